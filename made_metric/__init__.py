@@ -1,0 +1,9 @@
+"""Accuracy of multi-label predictions: macro-F1 by bucket, and Jaccard.
+
+The `evaluate` module is `made_metric.made_metric`. It is left out here because `evaluate` takes seconds to import.
+"""
+
+from .accuracy import accuracy_scores, label_f1, report_jaccard
+from .inputs import LabelSets, align
+
+__all__ = ["LabelSets", "accuracy_scores", "align", "label_f1", "report_jaccard"]

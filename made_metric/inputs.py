@@ -1,0 +1,123 @@
+"""Label sets, given as lists of codes or as a multi-hot matrix, in the one form that the arithmetic uses."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+
+@dataclass(frozen=True)
+class LabelSets:
+    """Every (report, code) entry of some label lists, in order and with repeats.
+
+    `columns` index `codes`. The first `n_labels` codes are the vocabulary; the rest were met outside it.
+    """
+
+    rows: np.ndarray
+    columns: np.ndarray
+    n_reports: int
+    n_labels: int
+    codes: list[str]
+
+    @cached_property
+    def matrix(self) -> sparse.csr_array:
+        """Reports by codes, 1 where the report has the code."""
+        ones = np.ones(len(self.rows), dtype=np.int32)
+        matrix = sparse.csr_array((ones, (self.rows, self.columns)), shape=(self.n_reports, len(self.codes)))
+        matrix.data[:] = 1  # repeats were summed
+        return matrix
+
+    @cached_property
+    def within(self) -> sparse.csr_array:
+        """`matrix` without the codes outside the vocabulary."""
+        return self.matrix[:, : self.n_labels]
+
+
+def as_rows(value: Any, name: str) -> np.ndarray | list[Any]:
+    """A numeric 2-D array where `value` is a tensor, frame or matrix of numbers, else a list of its rows."""
+    if sparse.issparse(value):
+        return value.toarray()
+    if hasattr(value, "detach"):
+        value = value.detach().cpu().float().numpy()
+    elif hasattr(value, "to_pylist"):
+        value = value.to_pylist()
+    elif hasattr(value, "to_numpy"):
+        value = value.to_numpy()
+    if isinstance(value, np.ndarray) and value.ndim == 2 and value.dtype.kind in "biuf":
+        return value
+    if isinstance(value, str | bytes | dict) or not hasattr(value, "__iter__"):
+        raise ValueError(f"`{name}` must hold one entry for each report, not be a {type(value).__name__}.")
+    return [row.tolist() if hasattr(row, "tolist") else row for row in value]
+
+
+def as_label_rows(value: Any, name: str) -> np.ndarray | list[Any]:
+    """A boolean matrix, or a list of lists of codes."""
+    rows = as_rows(value, name)
+    if isinstance(rows, list):
+        for number, row in enumerate(rows):
+            if not isinstance(row, list | tuple | set | frozenset):
+                raise ValueError(f"`{name}[{number}]` is {row!r}; give each report a list of codes, such as ['A04'].")
+        if all(isinstance(code, str) for code in chain.from_iterable(rows)):
+            return rows
+        rows = np.array(rows if len({len(row) for row in rows}) == 1 else None)
+    if rows.dtype != bool and not (rows.dtype.kind in "iuf" and ((rows == 0) | (rows == 1)).all()):
+        raise ValueError(
+            f"`{name}` must be lists of codes (strings) or a multi-hot matrix of 0 and 1. "
+            "Turn label ids into their names, and scores into decisions, first."
+        )
+    return rows.astype(bool, copy=False)
+
+
+def _vocabulary(labels: Sequence[str] | None, sides: list[Any]) -> list[str]:
+    if labels is not None:
+        codes = [str(label) for label in labels]
+        if repeated := [code for code, count in Counter(codes).items() if count > 1]:
+            raise ValueError(f"`labels` repeats {repeated[0]!r}.")
+        return codes
+    if all(isinstance(side, np.ndarray) for side in sides):
+        return [str(column) for column in range(sides[0].shape[1])]
+    if any(isinstance(side, np.ndarray) for side in sides):
+        raise ValueError("Give `labels`, so that the columns of the matrix can be matched with the codes.")
+    return sorted({code for side in sides for row in side for code in row})
+
+
+def _entries(side: Any, name: str, index: dict[str, int], n_labels: int) -> tuple[np.ndarray, np.ndarray]:
+    if isinstance(side, np.ndarray):
+        if side.shape[1] != n_labels:
+            raise ValueError(f"`{name}` has {side.shape[1]} columns, but there are {n_labels} labels.")
+        return np.divmod(np.flatnonzero(side), max(n_labels, 1))
+    columns = [index.setdefault(code, len(index)) for row in side for code in row]
+    return np.repeat(np.arange(len(side)), [len(row) for row in side]), np.array(columns, dtype=np.int64)
+
+
+def align(predictions: Any, references: Any, labels: Sequence[str] | None = None) -> tuple[LabelSets, LabelSets]:
+    """The predicted and the gold label sets over the same columns.
+
+    Without `labels`, the vocabulary is every code on either side.
+    """
+    sides = {"predictions": predictions, "references": references}
+    sides = {name: as_label_rows(side, name) for name, side in sides.items()}
+    n_reports = len(sides["references"])
+    if len(sides["predictions"]) != n_reports:
+        raise ValueError(f"There are {len(sides['predictions'])} predictions for {n_reports} references.")
+    if n_reports == 0:
+        raise ValueError("There are no reports to score.")
+    index = {code: column for column, code in enumerate(_vocabulary(labels, list(sides.values())))}
+    n_labels = len(index)
+    entries = [_entries(side, name, index, n_labels) for name, side in sides.items()]
+    predicted, gold = (LabelSets(rows, columns, n_reports, n_labels, list(index)) for rows, columns in entries)
+    return predicted, gold
+
+
+def bucket_columns(buckets: dict[str, Sequence[str]], sets: LabelSets) -> dict[str, list[int]]:
+    """Each bucket's columns. As everywhere in F1, codes outside the vocabulary are ignored."""
+    index = {code: column for column, code in enumerate(sets.codes[: sets.n_labels])}
+    for name, codes in buckets.items():
+        if isinstance(codes, str):
+            raise ValueError(f"`buckets` maps a name to a list of codes, but {name!r} maps to {codes!r}.")
+    return {name: [index[str(code)] for code in codes if str(code) in index] for name, codes in buckets.items()}

@@ -1,0 +1,1 @@
+from made_uq_metric.made_uq_metric import MadeUQ

@@ -1,0 +1,40 @@
+"""The `evaluate` module for MADE's uncertainty metrics."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import datasets
+import evaluate
+
+from made_metric.batches import ALL_INPUTS, PackedBatches, joined
+from made_metric.made_metric import CITATION
+
+from .confidence import LabelValues  # noqa: F401  `evaluate` copies only the siblings that this file imports itself.
+from .uncertainty import uncertainty_scores
+
+INPUTS = """
+Args:
+    predictions, references: a list of codes for each report, or a multi-hot matrix.
+    scores: optional, confidences in [0, 1]: a dict (or None) for each report, or a matrix.
+    uncertainties: optional, label uncertainties on any scale, in the same forms.
+    uncertainty: optional, a number (or None) for each report.
+    labels: the vocabulary, which also names a matrix's columns. Default: every predicted or gold code.
+Returns:
+    prr, prr_stable, spearman, ece_plus, and counts. What is undefined is None.
+"""
+
+
+class MadeUQ(PackedBatches, evaluate.Metric):
+    def _info(self) -> evaluate.MetricInfo:
+        return evaluate.MetricInfo(
+            description="Whether a multi-label model knows when it is wrong: PRR, Spearman's rho and ECE+.",
+            citation=CITATION,
+            inputs_description=INPUTS,
+            features=datasets.Features({name: datasets.Value("large_binary") for name in ALL_INPUTS}),
+        )
+
+    def _compute(
+        self, labels: Sequence[str] | None = None, buckets: dict[str, Sequence[str]] | None = None, **packed: Any
+    ) -> dict[str, Any]:
+        inputs = {name: joined(blobs, name, labels) for name, blobs in packed.items()}
+        return uncertainty_scores(**inputs, labels=labels)

@@ -1,0 +1,68 @@
+"""Uncertainty signals, as pure functions. Logarithms are natural, and a larger value means less sure."""
+
+import math
+from collections.abc import Callable, Collection, Sequence
+
+import numpy as np
+from scipy.special import entr
+
+Logprobs = Sequence[float]
+
+
+def binary_entropy(scores: np.ndarray) -> np.ndarray:
+    """A classifier's uncertainty about each label. Its uncertainty about a report is the sum over all labels."""
+    scores = np.asarray(scores, dtype=float)
+    return entr(scores) + entr(1 - scores)
+
+
+def token_entropy(alternatives: Logprobs) -> float:
+    """Entropy of a token's top alternatives, plus one outcome for the remaining mass."""
+    probabilities = [math.exp(logprob) for logprob in alternatives]
+    probabilities.append(1 - sum(probabilities))
+    return -sum(p * math.log(p) for p in probabilities if p > 0)
+
+
+def entropy(alternatives: Sequence[Logprobs]) -> float:
+    """Of a generated label, from the top alternatives of each of its tokens."""
+    return sum(token_entropy(token) for token in alternatives)
+
+
+def mean_logprob(logprobs: Logprobs) -> float:
+    return -sum(logprobs) / len(logprobs)
+
+
+def max_logprob(logprobs: Logprobs) -> float:
+    return -min(logprobs)
+
+
+def perplexity(logprobs: Logprobs) -> float:
+    # Servers write -9999 for "impossible", and JSON has no infinity.
+    return math.exp(min(mean_logprob(logprobs), 100))
+
+
+def improbability(logprobs: Logprobs) -> float:
+    return -math.expm1(sum(logprobs))
+
+
+def label_score(logprobs: Logprobs) -> float:
+    """The confidence in a generated label: the geometric mean of its tokens' probabilities."""
+    return min(math.exp(-mean_logprob(logprobs)), 1.0)
+
+
+def consistency(samples: Sequence[Collection[str]]) -> float:
+    """How many different answers the sampled label sets amount to: 1 if all agree, their number if none overlap."""
+    sets = [set(sample) for sample in samples]
+    similarity = np.array([[len(a & b) / len(a | b) if a | b else 1.0 for b in sets] for a in sets])
+    scale = similarity.sum(axis=1) ** -0.5
+    laplacian = np.eye(len(sets)) - scale[:, None] * similarity * scale
+    # Rounded, so that equal samples tie exactly whatever the eigenvalue routine does.
+    return round(float(np.maximum(0, 1 - np.linalg.eigvalsh(laplacian)).sum()), 12)
+
+
+# The signals that need only the log-probabilities of the chosen tokens.
+FROM_LOGPROBS: dict[str, Callable[[Logprobs], float]] = {
+    "mean_logprob": mean_logprob,
+    "max_logprob": max_logprob,
+    "perplexity": perplexity,
+    "improbability": improbability,
+}
