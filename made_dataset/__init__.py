@@ -1,0 +1,52 @@
+"""FDA's files to a release of the benchmark, and releases back into memory.
+
+Names are imported on first use, so that a command pays only for the libraries that it needs.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .building.pipeline import build
+    from .building.settings import BuildSettings
+    from .errors import InputError
+    from .inspection import inspect, inspect_rows
+    from .linking import link
+    from .release import Release, load
+    from .report import Report
+    from .taxonomy import Taxonomy
+    from .terminology import read_terminology
+
+__all__ = [
+    "BuildSettings",
+    "InputError",
+    "Release",
+    "Report",
+    "Taxonomy",
+    "build",
+    "inspect",
+    "inspect_rows",
+    "link",
+    "load",
+    "read_terminology",
+]
+
+_MODULES = {
+    "BuildSettings": "building.settings",
+    "InputError": "errors",
+    "Release": "release",
+    "Report": "report",
+    "Taxonomy": "taxonomy",
+    "build": "building.pipeline",
+    "inspect": "inspection",
+    "inspect_rows": "inspection",
+    "link": "linking",
+    "load": "release",
+    "read_terminology": "terminology",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_MODULES[name]}", __name__), name)

@@ -1,0 +1,1 @@
+"""The stages of a build. `pipeline.build` lists them in order."""

@@ -1,0 +1,155 @@
+"""Imports the layout in which the paper's authors publish their data, keeping their rows and order."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import pyarrow as pa
+
+from ..errors import InputError
+from ..files import StrPath, read_json, sha256
+from ..hub import HUB_PREFIX, download
+from ..progress import log
+from ..readers.json_lines import numbered_lines
+from ..release import SCHEMA
+from ..store import Draft, Split
+from ..taxonomy import Taxonomy, Term
+from .settings import PAPER_DATES, quarter_of
+from .shards import SHARD_ROWS, write_shard
+from .vocabulary import buckets_of
+
+SPLIT_FILES = {"train": "train.jsonl", "validation": "val.jsonl", "test": "test.jsonl"}
+LABELS, TERMS, PATHS = "labels.json", "imdrf_terminology.json", "code_to_parent_codes.json"
+FILES = (*SPLIT_FILES.values(), LABELS, TERMS, PATHS)
+# As a third party reports it; the gated file was not at hand.
+PAPER_TEST_SHA256 = "7dea78fdfa43b4f7b0e01ae1e66823afcdcb1ad4237cd1b47176b287b8c4827c"
+
+
+class _Row(msgspec.Struct, gc=False):
+    idx: Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
+    text: str
+    labels: list[str]
+
+
+def _layout_folder(folder: Path) -> Path | None:
+    for candidate in (folder, folder / "data"):
+        if sum((candidate / name).is_file() for name in FILES) >= 3:
+            return candidate
+    return None
+
+
+def is_authors_layout(given: StrPath) -> bool:
+    return str(given).startswith(HUB_PREFIX) or _layout_folder(Path(given)) is not None
+
+
+def read_typed(path: Path, form: Any, what: str) -> Any:
+    try:
+        return msgspec.convert(read_json(path), form)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{path} must hold {what} ({error}). Download it again.") from None
+
+
+def _term(entry: str | dict[str, Any]) -> Term:
+    """The names of the inner keys are not documented, so they are found by what they contain."""
+    if isinstance(entry, str):
+        return Term(entry)
+
+    def value(*words: str) -> str:
+        return next((v for word in words for k, v in entry.items() if word in k.lower() and isinstance(v, str)), "")
+
+    definition = value("definition", "desc")
+    entry = {key: text for key, text in entry.items() if text is not definition}
+    return Term(value("term", "name", "label", "title"), definition)
+
+
+def _taxonomy(folder: Path, labels: list[str]) -> Taxonomy:
+    for name in (TERMS, PATHS):
+        if not (folder / name).exists():
+            log.warning(f"{folder / name} is missing, so the release will lack what it holds.")
+    entries, paths = (
+        read_typed(folder / name, form, what) if (folder / name).exists() else {}
+        for name, form, what in (
+            (TERMS, dict[str, str | dict[str, Any]], "each code's term and definition"),
+            (PATHS, dict[str, list[list[str] | str]], "each code's list of paths"),
+        )
+    )
+    terms = {}
+    for code in sorted({*labels, *entries, *paths}):
+        listed = paths.get(code, [])
+        listed = [listed] if listed and all(isinstance(step, str) for step in listed) else listed
+        whole = {(*(step for step in path if step != code), code) for path in listed}
+        terms[code] = msgspec.structs.replace(_term(entries.get(code, "")), paths=tuple(sorted(whole)))
+    return Taxonomy(terms)
+
+
+def read_rows(path: Path, form: type[Any]) -> Iterator[tuple[int, Any]]:
+    """A split's rows as `form`, which has an `idx`, each with its line number."""
+    decoder, seen = msgspec.json.Decoder(form, strict=False), set()
+    for number, line in numbered_lines(path):
+        try:
+            row = decoder.decode(line)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise InputError(
+                f"{path}, line {number:,}: this is no JSON row with {', '.join(form.__struct_fields__)} ({error}). "
+                "Mend it, or download the file again."
+            ) from None
+        if row.idx in seen:
+            raise InputError(f"{path}, line {number:,}: idx {row.idx} is there twice. Remove one of the rows.")
+        seen.add(row.idx)
+        yield number, row
+    if not seen:
+        raise InputError(f"{path} is empty. Download it again.")
+
+
+def _rows(path: Path, labels: set[str]) -> Iterator[_Row]:
+    for number, row in read_rows(path, _Row):
+        if unknown := set(row.labels) - labels:
+            raise InputError(f"{path}, line {number:,}: {min(unknown)} is not in {LABELS}. Use files of one version.")
+        yield row
+
+
+def _import_split(path: Path, labels: list[str], scratch: Path) -> tuple[Split, Counter[str]]:
+    index = {label: number for number, label in enumerate(labels)}
+    rows, files, counts, size = _rows(path, set(labels)), [], Counter[str](), 0
+    while shard := list(islice(rows, SHARD_ROWS)):
+        codes = [sorted(set(row.labels)) for row in shard]
+        columns: dict[str, Any] = {
+            "idx": [row.idx for row in shard],
+            "text": [row.text for row in shard],
+            "labels": codes,
+            "label_ids": [[index[code] for code in row] for row in codes],
+        }
+        arrays = {name: pa.array(column, SCHEMA.field(name).type) for name, column in columns.items()}
+        files.append(write_shard(arrays, scratch / f"{path.stem}-{len(files)}.parquet"))
+        counts.update(code for row in codes for code in row)
+        size += len(shard)
+    return Split(files, size), counts
+
+
+def import_layout(given: StrPath, scratch: Path) -> Draft:
+    on_hub = str(given).startswith(HUB_PREFIX)
+    root = download(str(given), "dataset", [f"*{name}" for name in FILES]) if on_hub else Path(given)
+    folder = _layout_folder(root) or root
+    for name in (*SPLIT_FILES.values(), LABELS):
+        if not (folder / name).is_file():
+            raise InputError(f"{given} lacks {name}. The authors' layout has: {', '.join(FILES)}.")
+    labels = list(dict.fromkeys(read_typed(folder / LABELS, list[str], "a list of codes")))
+    imported = {split: _import_split(folder / name, labels, scratch) for split, name in SPLIT_FILES.items()}
+    splits = {name: split for name, (split, _) in imported.items()}
+    counts = {label: imported["train"][1][label] for label in labels}
+    hashes = {name: sha256(folder / name) for name in FILES if (folder / name).exists()}
+    record = {
+        "source": "authors",
+        "is_paper_test_set": hashes[SPLIT_FILES["test"]] == PAPER_TEST_SHA256,
+        "settings": {},
+        "inputs": [{"name": name, "sha256": digest} for name, digest in hashes.items()],
+        "records": sum(split.reports for split in splits.values()),
+        "dropped": {},
+        "train_label_counts": counts,
+    }
+    buckets = buckets_of(counts, splits["train"].reports)
+    splits["test_full"] = splits["test"]
+    return Draft(quarter_of(PAPER_DATES["test_until"]), splits, labels, buckets, _taxonomy(folder, labels), record)

@@ -1,0 +1,150 @@
+"""Stages 3 to 5: keep the usable reports, drop duplicates, and split by date. Only narrow columns are read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from ..errors import InputError
+from .settings import PAPER_DATES, BuildSettings, require_order
+from .staging import Part
+
+DATED_SPLITS = ("train", "validation", "test_full")
+# With `--split auto`, the shares of the reports that come before validation and before test.
+AUTO_SHARES = (0.7, 0.85)
+MEMORY_LIMIT = "1GB"  # beyond it, DuckDB works on disk
+
+_JUDGE = """
+CREATE VIEW judged AS SELECT *, file_index AS part, file_row_number AS position, CASE
+    WHEN date_received IS NULL THEN 'no_date'
+    WHEN date_received NOT BETWEEN DATE '{first}' AND DATE '{last}' THEN 'outside_dates'
+    WHEN description_length = 0 THEN 'no_description'
+    WHEN assigned = '' THEN 'no_label'
+    WHEN n_unmapped > 0 AND {drop_partly_mapped} THEN 'partly_mapped'
+END AS reason FROM read_parquet(getvariable('parts'))
+"""
+_REASONS = ("no_date", "outside_dates", "no_description", "no_label", "partly_mapped")
+
+_ONE_A_KEY = """
+CREATE TABLE keyed AS
+SELECT part::INTEGER AS part, position::INTEGER AS position, idx, date_received, description_hash, assigned,
+    product_code, n_unmapped > 0 AS partly_mapped
+FROM judged WHERE reason IS NULL
+QUALIFY row_number() OVER (
+    PARTITION BY idx
+    ORDER BY date_changed DESC NULLS LAST, len(assigned) - len(replace(assigned, ' ', '')) DESC,
+        description_length DESC, row_hash
+) = 1
+"""
+
+_ONE_A_DESCRIPTION = """
+CREATE TABLE kept AS FROM keyed
+QUALIFY row_number() OVER (PARTITION BY description_hash ORDER BY date_received, idx) = 1
+"""
+
+_IN_ORDER = """
+SELECT part, position, idx, date_received, sets.id AS label_set, coalesce(products.id, -1) AS product
+FROM kept JOIN sets USING (assigned) LEFT JOIN products USING (product_code) ORDER BY date_received, idx
+"""
+
+
+@dataclass
+class Rows:
+    """Reports in order of date, then key: where each is staged, and what later stages decide by."""
+
+    part: np.ndarray
+    position: np.ndarray
+    idx: np.ndarray
+    date_received: np.ndarray
+    label_set: np.ndarray  # indexes `Selection.label_sets`
+    product: np.ndarray  # equal for equal product codes
+
+    def __len__(self) -> int:
+        return len(self.idx)
+
+    def __getitem__(self, chosen: np.ndarray | slice) -> "Rows":
+        return Rows(**{name: column[chosen] for name, column in vars(self).items()})
+
+    def day(self, row: int) -> date:
+        return self.date_received[row].item()
+
+
+@dataclass
+class Selection:
+    rows: Rows
+    label_sets: list[list[str]]  # the distinct sets of assigned codes
+    dropped: dict[str, int]
+    partly_mapped_by_year: dict[str, dict[str, int]]
+    received: tuple[date | None, date | None]  # the first and last date in the input
+
+
+def select(parts: Sequence[Part], settings: BuildSettings, scratch: Path) -> Selection:
+    dates = settings.dates()
+    config: dict[str, Any] = {"memory_limit": MEMORY_LIMIT, "temp_directory": str(scratch / "duckdb")}
+    with duckdb.connect(config=config | {"autoinstall_known_extensions": False}) as db:
+        db.execute("SET enable_progress_bar = false")
+        db.execute("SET VARIABLE parts = ?", [[_literal_glob(part.path) for part in parts]])
+        first, last = dates.get("train_from", date.min), dates.get("test_until", date.max)
+        db.execute(_JUDGE.format(first=first, last=last, drop_partly_mapped=settings.drop_partly_mapped))
+        counts = dict(db.sql("SELECT reason, count(*) FROM judged GROUP BY reason").fetchall())
+        [received] = db.sql("SELECT min(date_received), max(date_received) FROM judged").fetchall()
+        [(keys,)] = db.execute(_ONE_A_KEY).fetchall()
+        [(descriptions,)] = db.execute(_ONE_A_DESCRIPTION).fetchall()
+        db.execute("DROP TABLE keyed")
+        for table, column in (("sets", "assigned"), ("products", "product_code")):
+            number = f"(row_number() OVER (ORDER BY {column}) - 1)::INTEGER"
+            db.execute(f"CREATE TABLE {table} AS SELECT {column}, {number} AS id FROM kept GROUP BY {column}")
+        ordered = pa.table(db.sql(_IN_ORDER))
+        label_sets = [codes.split() for (codes,) in db.sql("SELECT assigned FROM sets ORDER BY id").fetchall()]
+        years = db.sql("SELECT year(date_received), count(*), count_if(partly_mapped) FROM kept GROUP BY 1 ORDER BY 1")
+        by_year = {str(year): {"reports": n, "partly_mapped": int(partly)} for year, n, partly in years.fetchall()}
+    dropped = {reason: counts.get(reason, 0) for reason in _REASONS}
+    dropped |= {"duplicate_key": counts.get(None, 0) - keys, "duplicate_description": keys - descriptions}
+    rows = Rows(**{name: ordered[name].to_numpy() for name in ordered.column_names})
+    return Selection(rows, label_sets, dropped, by_year, received)
+
+
+def _literal_glob(path: Path) -> str:
+    """DuckDB reads every path as a pattern."""
+    return "".join(f"[{character}]" if character in "[*?" else character for character in str(path))
+
+
+def _why_so_few(selection: Selection) -> str:
+    first, last = selection.received
+    dropped = ", ".join(f"{n:,} {reason.replace('_', ' ')}" for reason, n in selection.dropped.items() if n)
+    received = f"The input was received from {first} to {last}" if first else "The input has no dates"
+    return received + (f" (dropped: {dropped})." if dropped else ".")
+
+
+def split_dates(selection: Selection, settings: BuildSettings) -> dict[str, date]:
+    """All four dates. Those that `--split auto` chooses fall between days, as near as can be to its shares."""
+    given, rows = settings.dates(), selection.rows
+    if len(given) == len(PAPER_DATES):
+        return given
+    days = np.unique(rows.date_received)
+    if len(days) < 3:
+        raise InputError(f"--split auto needs usable reports from three days or more. {_why_so_few(selection)}")
+    before = np.searchsorted(rows.date_received, days) / len(rows)
+    validation, test = (int(np.abs(before - share).argmin()) for share in AUTO_SHARES)
+    validation = min(max(validation, 1), len(days) - 2)
+    chosen = days[[0, validation, max(test, validation + 1), -1]].tolist()
+    dates = dict(zip(PAPER_DATES, chosen, strict=True)) | given
+    require_order(dates, given)
+    return dates
+
+
+def split(selection: Selection, dates: dict[str, date]) -> dict[str, Rows]:
+    bounds = np.array(list(dates.values()), dtype="datetime64[D]") + np.array([0, 0, 0, 1])
+    cuts = np.searchsorted(selection.rows.date_received, bounds)
+    for i, name in enumerate(DATED_SPLITS):
+        if cuts[i] == cuts[i + 1]:
+            raise InputError(
+                f"The {name} split, {bounds[i]} to {bounds[i + 1] - 1}, would be empty. {_why_so_few(selection)} Set "
+                "--train-from, --validation-from, --test-from and --test-until, or let --split auto choose them."
+            )
+    return {name: selection.rows[cuts[i] : cuts[i + 1]] for i, name in enumerate(DATED_SPLITS)}

@@ -1,0 +1,98 @@
+"""What a build can be told. The keys of a YAML config are the flags of `made build`, with underscores."""
+
+import re
+from datetime import date
+from itertools import combinations
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+import yaml
+
+from ..errors import InputError
+from ..files import StrPath
+
+Count = Annotated[int, msgspec.Meta(ge=1)]
+
+PAPER_DATES = {
+    "train_from": date(2015, 1, 1),
+    "validation_from": date(2024, 1, 1),
+    "test_from": date(2024, 7, 1),
+    "test_until": date(2025, 6, 30),
+}
+SHIPPED_CONFIGS = Path(__file__).parents[1] / "configs"
+
+
+def flag(key: str) -> str:
+    return "--" + key.replace("_", "-")
+
+
+class BuildSettings(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
+    """A date left out is the paper's or, with `split="auto"`, comes from the input. All dates are inclusive."""
+
+    train_from: date | None = None
+    validation_from: date | None = None
+    test_from: date | None = None
+    test_until: date | None = None
+    split: Literal["dates", "auto"] = "dates"
+    min_label_count: Count = 1
+    drop_partly_mapped: bool = False
+    downsample: bool = True
+    test_size: Count = 10_288
+    seed: Annotated[int, msgspec.Meta(ge=0)] = 0
+
+    def dates(self) -> dict[str, date]:
+        """Those that are known before the input is read."""
+        given = {key: value for key in PAPER_DATES if (value := getattr(self, key))}
+        dates = given if self.split == "auto" else PAPER_DATES | given
+        require_order(dates, given)
+        return dates
+
+
+def require_order(dates: dict[str, date], given: dict[str, date]) -> None:
+    for early, late in combinations([key for key in PAPER_DATES if key in dates], 2):
+        one_day_will_do = (early, late) == ("test_from", "test_until")
+        if dates[early] > dates[late] or (dates[early] == dates[late] and not one_day_will_do):
+            first, second = (f"{flag(k)} {dates[k]}{'' if k in given else ' (its default)'}" for k in (early, late))
+            raise InputError(f"The dates are out of order: {first} must come before {second}. Change one of them.")
+
+
+def require_release_name(name: str) -> str:
+    # `datasets` gives the name "default" a meaning of its own.
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", name) or name == "default":
+        raise InputError(f"{name!r} cannot name a release. Use up to 64 letters, digits and . _ -, such as 2025q2.")
+    return name
+
+
+def quarter_of(day: date) -> str:
+    return f"{day.year}q{(day.month + 2) // 3}"
+
+
+def read_config(config: StrPath) -> dict[str, Any]:
+    """The keys of a YAML file, or of a shipped config."""
+    shipped = {path.stem: path for path in SHIPPED_CONFIGS.glob("*.yaml")}
+    path = Path(config) if Path(config).is_file() else shipped.get(str(config))
+    if path is None:
+        raise InputError(f"There is no config {config}. Give a YAML file, or one of: {', '.join(sorted(shipped))}.")
+    try:
+        content = yaml.safe_load(path.read_bytes()) or {}
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}. Mend it.") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{path} must hold lines of `key: value`, such as `train_from: 2015-01-01`.")
+    return {str(key).replace("-", "_"): value for key, value in content.items()}
+
+
+def make_settings(config: StrPath | None = None, **given: Any) -> BuildSettings:
+    """The config's settings, overridden by those given that are not None."""
+    values = (read_config(config) if config else {}) | {key: value for key, value in given.items() if value is not None}
+    for key, value in values.items():
+        place = flag(key) if given.get(key) is not None else f"{config}: {key}"
+        if key not in BuildSettings.__struct_fields__:
+            raise InputError(f"{place} is no setting. The settings are: {', '.join(BuildSettings.__struct_fields__)}.")
+        try:
+            msgspec.convert({key: value}, BuildSettings)
+        except msgspec.ValidationError as error:
+            cause = "Write a date as 2025-04-30" if key in PAPER_DATES else str(error).split(" - at ")[0]
+            raise InputError(f"{place} cannot be {value!r}. {cause}.") from None
+    return msgspec.convert(values, BuildSettings)

@@ -1,0 +1,69 @@
+"""The last stage: writes each split's rows as Parquet files."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from scipy import sparse
+
+from ..progress import progress
+from ..release import SCHEMA
+from ..store import Split
+from .selection import Rows
+from .spill import read_group, spill
+from .staging import Part
+
+SHARD_ROWS = 50_000
+_STAGED_COLUMNS = ("text", "unmapped_terms", "event_type", "product_code")
+
+
+def write_shard(columns: Mapping[str, pa.Array | pa.ChunkedArray], path: Path) -> Path:
+    """A column that is left out is null."""
+    size = len(columns["idx"])
+    table = pa.table({field.name: columns.get(field.name, pa.nulls(size, field.type)) for field in SCHEMA}, SCHEMA)
+    # In one piece, since the file's bytes would otherwise depend on how the input was divided.
+    repetitive = ["labels", "label_ids", "assigned", "unmapped_terms"]
+    dictionary = ["event_type", "product_code", *(f"{name}.list.element" for name in repetitive)]
+    pq.write_table(table.combine_chunks(), path, 5_000, compression="zstd", use_dictionary=dictionary)
+    return path
+
+
+def label_columns(matrix: sparse.csr_array, labels: Sequence[str]) -> dict[str, pa.Array]:
+    """`labels` and `label_ids` for each row of a multi-hot matrix."""
+    starts, ids = pa.array(matrix.indptr, pa.int32()), pa.array(matrix.indices, pa.int64())
+    return {
+        "labels": pa.ListArray.from_arrays(starts, pa.array(labels, pa.string()).take(ids)),
+        "label_ids": pa.ListArray.from_arrays(starts, ids),
+    }
+
+
+def write_splits(
+    parts: Sequence[Part], splits: Mapping[str, Rows], by_set: Mapping[str, pa.Array], scratch: Path
+) -> dict[str, Split]:
+    """`by_set` holds the columns that follow from a report's label set."""
+    shards = [
+        (name, rows[start : start + SHARD_ROWS])
+        for name, rows in splits.items()
+        for start in range(0, len(rows), SHARD_ROWS)
+    ]
+    spilled = spill(parts, [rows for _, rows in shards], _STAGED_COLUMNS, scratch / "shards")
+
+    def write(rows: Rows, path: Path) -> Path:
+        staged = read_group(path)
+        path.unlink()
+        columns = {name: staged[name] for name in _STAGED_COLUMNS}
+        columns |= {name: column.take(rows.label_set) for name, column in by_set.items()}
+        columns |= {"idx": pa.array(rows.idx), "date_received": pa.array(rows.date_received)}
+        return write_shard(columns, path.with_suffix(".parquet"))
+
+    with ThreadPoolExecutor(2) as pool:
+        written = pool.map(write, [rows for _, rows in shards], spilled)
+        files = np.array(list(progress(written, "Writing", total=len(shards), unit="file")))
+    names = np.array([name for name, _ in shards])
+    return {
+        name: Split(list(files[names == name]), len(rows), str(rows.day(0)), str(rows.day(-1)))
+        for name, rows in splits.items()
+    }

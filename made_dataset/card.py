@@ -1,0 +1,113 @@
+"""Writes a dataset's card: the YAML that `load_dataset` reads, and a page for people."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import yaml
+
+from .layout import DIGEST_PREFIX, FORMAT_VERSION, SPLITS
+from .release import SCHEMA, Release
+
+_DTYPES = {"date32[day]": "date32"}
+
+BODY = """\
+# MADE: medical-device adverse events, coded with IMDRF Annexes A and E
+{warning}
+Reports from FDA's MAUDE database for hierarchical multi-label classification, split by the date that FDA received them.
+
+```python
+from datasets import load_dataset
+
+made = load_dataset("{location}")  # the default release
+made = load_dataset("{location}", "{default}")  # a release by name
+```
+
+## Releases
+
+| Release | train | validation | test | test_full | Labels | Test period |
+|---|--:|--:|--:|--:|--:|---|
+{rows}
+
+`test` is the part of `test_full` that is scored. Each folder under `releases/` holds the vocabulary, the frequency
+buckets, the taxonomy, and a manifest with the settings, the hashes, and the reports that each stage dropped.
+
+## Columns
+
+| Column | Holds |
+|---|---|
+| `idx` | FDA's report key |
+| `text` | The device, the event type and the event description, in lower case |
+| `labels`, `label_ids` | The assigned codes with their ancestors, within the vocabulary |
+| `assigned` | The codes before propagation |
+| `unmapped_terms` | The report's terms that have no IMDRF code; where there are any, its labels are incomplete |
+| `date_received`, `event_type`, `product_code` | As FDA gives them |
+| `near_duplicate` | Whether a validation or test report closely copies a training report; null where not computed |
+
+## Sources and their terms
+
+The reports and their problem terms come from FDA and those who report to it; openFDA's data is CC0. They are
+unverified, and do not show that a device caused an event or how often events occur. The codes are IMDRF's, whose
+terms of reuse are unconfirmed.
+
+## Relation to the paper
+
+The task is that of Agarwal, Wenzel, Baur, Zimmer, Harvey and Ma, [MADE: A Living Benchmark for Multi-Label Text
+Classification with Uncertainty Quantification of Medical Device Adverse
+Events](https://aclanthology.org/2026.acl-long.2148/), ACL 2026. Their pipeline is unpublished, so the rules for
+duplicates, downsampling and the test subset are this toolkit's own. A release built from FDA's files does not
+reproduce the authors' rows, and its scores do not compare with theirs.
+"""
+
+SYNTHETIC = (
+    "\n**This dataset is synthetic.** `made demo` generated it, and no score on it says anything about quality.\n"
+)
+
+
+def _features(labels: list[str]) -> list[dict[str, Any]]:
+    features: list[dict[str, Any]] = []
+    for field in SCHEMA:
+        if field.name == "label_ids":
+            form = {"list": {"class_label": {"names": {str(i): label for i, label in enumerate(labels)}}}}
+        elif hasattr(field.type, "value_type"):
+            form = {"list": str(field.type.value_type)}  # type: ignore[dict-item]
+        else:
+            form = {"dtype": _DTYPES.get(str(field.type), str(field.type))}  # type: ignore[dict-item]
+        features.append({"name": field.name, **form})
+    return features
+
+
+def _config(release: Release, is_default: bool) -> dict[str, Any]:
+    return {
+        "config_name": release.name,
+        "default": is_default,
+        # Part of the cache key of `datasets`. Without it, a rebuilt release can load with its old rows.
+        "description": DIGEST_PREFIX + release.digest,
+        "data_files": [{"split": s, "path": list(release.manifest["splits"][s]["files"])} for s in SPLITS],
+    }
+
+
+def _row(release: Release) -> str:
+    test = release.manifest["splits"]["test_full"]
+    period = f"{test['first']} to {test['last']}" if test["first"] else "not dated"
+    counts = [f"{count:,}" for count in (*map(release.size, SPLITS), len(release.labels))]
+    return f"| {' | '.join([release.name, *counts, period])} |"
+
+
+def card_text(releases: Sequence[Release], location: str = "made") -> str:
+    """The first release is the default."""
+    header = {
+        "pretty_name": "MADE (synthetic sample)" if releases[0].synthetic else "MADE",
+        "language": ["en"],
+        "task_categories": ["text-classification"],
+        "task_ids": ["multi-label-classification"],
+        "made_format_version": FORMAT_VERSION,
+        "configs": [_config(release, release is releases[0]) for release in releases],
+        "dataset_info": [{"config_name": r.name, "features": _features(r.labels)} for r in releases],
+    }
+    body = BODY.format(
+        warning=SYNTHETIC if releases[0].synthetic else "",
+        location=location,
+        default=releases[0].name,
+        rows="\n".join(map(_row, releases)),
+    )
+    return f"---\n{yaml.safe_dump(header, sort_keys=False)}---\n\n{body}"

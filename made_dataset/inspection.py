@@ -1,0 +1,75 @@
+"""What the readers see in some files, without building anything."""
+
+from array import array
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from .files import StrPath
+from .parallel import run_all
+from .progress import log, progress
+from .readers.formats import ReportFile, find_inputs
+from .taxonomy import Taxonomy
+from .terminology import find_terminology, merge, with_hierarchy
+
+
+def most_common(counts: Counter[str]) -> dict[str, int]:
+    """In an order that does not depend on the order of counting."""
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
+
+
+def _survey(file: ReportFile, taxonomy: Taxonomy) -> tuple[np.ndarray, Counter[str]]:
+    keys, unmapped = array("q"), Counter[str]()
+    for report in file.reports():
+        keys.append(report.key)
+        for term in taxonomy.assign(report)[1]:
+            unmapped[term] += 1
+    return np.asarray(keys), unmapped
+
+
+def inspect(
+    inputs: Sequence[StrPath], terminology: Sequence[StrPath] = (), workers: int | None = None
+) -> dict[str, Any]:
+    """Each file's format and records, the distinct reports, and how many records have each term without a code.
+
+    It downloads nothing: where no terminology is at hand, `unmapped_terms` is None.
+    """
+    found = find_inputs(inputs)
+    editions = find_terminology(terminology, found.terminology, download=False)
+    taxonomy = merge(editions.values()) if any(edition.terms for edition in editions.values()) else Taxonomy({})
+    if not taxonomy:
+        log.warning("The terms were not checked. To check them, give --terminology FILE.")
+    files, keys, unmapped = [], [], Counter[str]()
+    surveys = run_all(_survey, [(file, taxonomy) for file in found.files], found.workers(workers))
+    for file, (file_keys, counts) in zip(progress(found.files, "Reading", unit="file"), surveys, strict=True):
+        files.append({"path": file.source.name, "format": file.format, "records": len(file_keys)})
+        keys.append(file_keys)
+        unmapped += counts
+    return {
+        "files": files,
+        "reports": int(np.count_nonzero(np.diff(np.sort(np.concatenate(keys)), prepend=-1))),
+        "unmapped_terms": most_common(unmapped) if taxonomy else None,
+    }
+
+
+def inspect_rows(inputs: Sequence[StrPath], terminology: Sequence[StrPath] = ()) -> Iterator[dict[str, Any]]:
+    """Every record with a release's columns, before any is dropped. There is no vocabulary yet, so no `label_ids`."""
+    found = find_inputs(inputs)
+    taxonomy = with_hierarchy(find_terminology(terminology, found.terminology))
+    for file in found.files:
+        for report in file.reports():
+            assigned, unmapped = taxonomy.assign(report)
+            yield {
+                "idx": report.key,
+                "text": report.text(),
+                "labels": taxonomy.propagate(assigned),
+                "label_ids": None,
+                "assigned": assigned,
+                "unmapped_terms": unmapped,
+                "date_received": report.date_received,
+                "event_type": report.event_type or None,
+                "product_code": report.product_code or None,
+                "near_duplicate": None,
+            }

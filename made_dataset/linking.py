@@ -1,0 +1,90 @@
+"""Makes the bare names work in a folder: `load_dataset` and `evaluate.load` look only in the working directory."""
+
+import os
+import shutil
+from pathlib import Path
+
+from .errors import InputError
+from .files import StrPath, write_text
+from .layout import listed_releases
+from .progress import log
+from .release import load
+
+_MARK = "# Written by `made link`.\n"
+
+# `evaluate` needs a folder named like the package, and in the working directory that folder would hide the package.
+_HAND_OVER = """\
+# This folder is for `evaluate.load`. An import is handed on to the installed package of the same name.
+import importlib.machinery
+import importlib.util
+import os
+import sys
+
+_path = [entry for entry in sys.path if not os.path.isfile(os.path.join(entry, __name__, "linked"))]
+_specs = (
+    finder.find_spec(__name__, _path if finder is importlib.machinery.PathFinder else None) for finder in sys.meta_path
+)
+_spec = next(filter(None, _specs), None)
+if _spec is None:
+    raise ModuleNotFoundError("MADE is not installed in this Python environment.", name=__name__)
+sys.modules[__name__] = importlib.util.module_from_spec(_spec)
+_spec.loader.exec_module(sys.modules[__name__])
+"""
+
+_FILES = {
+    "made_metric/linked": "",
+    "made_metric/__init__.py": _HAND_OVER,
+    "made_metric/made_metric.py": "from made_metric.made_metric import MadeMetric\n",
+    "made_uq/made_uq.py": "from made_uq_metric.made_uq_metric import MadeUQ\n",
+}
+
+
+def _link_metrics(folder: Path) -> None:
+    if (folder / "made_metric" / "accuracy.py").exists() and (folder / "made_uq" / "made_uq.py").exists():
+        return  # a checkout, where the names already work
+    for path in (folder / name for name in _FILES):
+        if path.exists() and not path.read_text(encoding="utf-8", errors="replace").startswith(_MARK):
+            raise InputError(f"{path} exists, and `made link` did not write it. Move it away, or use another folder.")
+    for name, content in _FILES.items():
+        write_text(folder / name, _MARK + content)
+
+
+def _link_dataset(dataset: Path, target: Path) -> None:
+    load(dataset)
+    if target.resolve() == dataset.resolve():
+        return
+    if target.is_symlink():
+        target.unlink()
+    elif (target / ".copy").exists():
+        shutil.rmtree(target)
+    elif target.exists():
+        raise InputError(f"{target} exists already, and is no link. Move it away, or use another folder.")
+    try:
+        target.symlink_to(dataset.resolve(), target_is_directory=True)
+    except (OSError, NotImplementedError):
+        log.warning(f"Symbolic links are refused here, so {target} is a copy. Run `made link` again after a rebuild.")
+        target.mkdir()
+        (target / ".copy").touch()
+        shutil.copytree(dataset, target, copy_function=_share_or_copy, dirs_exist_ok=True)
+
+
+def _share_or_copy(source: str, target: str) -> None:
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy2(source, target)
+
+
+def link(dataset: StrPath | None = None, folder: StrPath = ".") -> Path | None:
+    """Returns the dataset that "made" now names there, if any.
+
+    Without `dataset`, that is the folder's own, else the one in the checkout that MADE is installed from.
+    """
+    folder = Path(folder)
+    target, in_checkout = folder / "made", Path(__file__).parents[1] / "made"
+    if dataset is None:
+        dataset = next((path for path in (target, in_checkout) if listed_releases(path)), None)
+    if dataset is not None:
+        _link_dataset(Path(dataset), target)
+    _link_metrics(folder)
+    return None if dataset is None else Path(dataset).resolve()

@@ -1,0 +1,44 @@
+"""Runs independent tasks in spawned processes."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+
+
+def _die_with(parent: int) -> None:
+    """A killed build must not leave workers writing into the folder that its rerun uses."""
+
+    def watch() -> None:
+        while os.getppid() == started_by:
+            time.sleep(0.2)
+        os._exit(1)
+
+    # On Windows a launcher stands between the two processes.
+    started_by = parent if os.name == "posix" else os.getppid()
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def run_all(function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]], workers: int) -> Iterator[Result]:
+    """`function(*task)` for each task, in order."""
+    if min(workers, len(tasks)) <= 1:
+        yield from (function(*task) for task in tasks)
+        return
+    # Unlike multiprocessing's, this pool does not run the caller's script again in each worker.
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    pool = ProcessPoolExecutor(min(workers, len(tasks)), initializer=_die_with, initargs=(os.getpid(),), env=one_thread)
+    try:
+        futures = [pool.submit(function, *task) for task in tasks][::-1]
+        while futures:
+            yield futures.pop().result()
+    finally:
+        pool.shutdown(kill_workers=True)

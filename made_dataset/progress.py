@@ -1,0 +1,23 @@
+"""Notes and progress bars, both on standard error."""
+
+import logging
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from tqdm import tqdm
+
+log = logging.getLogger("made")
+
+
+def show_notes() -> None:
+    """For programs: print the library's notes as well as its warnings."""
+    handler = logging.StreamHandler(sys.stderr)
+    log.handlers, log.propagate = [handler], False
+    log.setLevel(logging.INFO)
+
+
+def progress(items: Iterable[Any] | None, title: str, **options: Any) -> tqdm:
+    """A bar that stays hidden for short work, and writes rarely where standard error is a log file."""
+    interval = 0.2 if sys.stderr.isatty() else 15
+    return tqdm(items, title, delay=max(interval, 1), mininterval=interval, maxinterval=interval, **options)

@@ -1,0 +1,69 @@
+"""Dates as FDA and spreadsheets write them."""
+
+import re
+from collections.abc import Iterable
+from datetime import date, datetime, timedelta
+from functools import lru_cache
+from typing import Any
+
+_TIME = re.compile(r"[T ,]+\d{1,2}:\d\d.*$")
+_YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)|(\d{4})(\d\d)(\d\d)(?:\.0)?")
+_YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)")
+_SERIAL = re.compile(r"(\d{5})([.,]\d+)?")
+_WITH_MONTH_NAME = [f"{order} {year}" for order in ("%d %b", "%d %B", "%b %d", "%B %d") for year in ("%Y", "%y")]
+_EXCEL_EPOCH = date(1899, 12, 30)
+
+
+class AmbiguousDateError(ValueError):
+    """A date such as 03/04/2025, where nothing says which number is the day."""
+
+
+def _without_time(text: str) -> str:
+    return _TIME.sub("", " ".join(text.split())).lstrip("'")
+
+
+def day_comes_first(cells: Iterable[Any]) -> bool | None:
+    """What a table's dates show about the order of day and month; None where they show nothing, or both."""
+    seen = set()
+    for cell in cells:
+        if isinstance(cell, str) and (parts := _YEAR_LAST.fullmatch(_without_time(cell))):
+            if int(parts[1]) > 12 or parts[2] == ".":
+                seen.add(True)
+            if int(parts[3]) > 12:
+                seen.add(False)
+    return seen.pop() if len(seen) == 1 else None
+
+
+@lru_cache(maxsize=1 << 16)
+def parse_date(cell: Any, day_first: bool | None = False) -> date | None:
+    """None for an empty cell; ValueError for one that is no date."""
+    if isinstance(cell, date):
+        return cell.date() if isinstance(cell, datetime) else cell
+    text = _without_time("" if cell is None else str(cell))
+    if text.upper() in ("", "*", "NA", "N/A", "NI", "NAN", "NULL"):
+        return None
+    if parts := _YEAR_FIRST.fullmatch(text):
+        return date(*(int(part) for part in parts.groups() if part))
+    if parts := _SERIAL.fullmatch(text):
+        return _EXCEL_EPOCH + timedelta(int(parts[1]))
+    if parts := _YEAR_LAST.fullmatch(text):
+        first, second = int(parts[1]), int(parts[3])
+        if day_first is None and first != second and max(first, second) <= 12:
+            raise AmbiguousDateError(text)
+        month, day = (second, first) if day_first or first > 12 else (first, second)
+        return date(datetime.strptime(parts[4], "%Y" if len(parts[4]) == 4 else "%y").year, month, day)
+    for form in _WITH_MONTH_NAME:
+        try:
+            return datetime.strptime(re.sub(r"[-/,. ]+", " ", text), form).date()
+        except ValueError:
+            continue
+    raise ValueError(text)
+
+
+@lru_cache(maxsize=1 << 16)
+def fda_date(value: Any) -> date | None:
+    """From one of FDA's data files, where the month comes first and an unreadable date counts as none."""
+    try:
+        return parse_date(value)
+    except ValueError:
+        return None

@@ -1,0 +1,96 @@
+"""openFDA's `device/event` records: a bulk part, an API page, a bare list or JSON Lines."""
+
+import re
+from collections.abc import Iterator
+
+import msgspec
+
+from ..errors import InputError
+from ..report import Report
+from .dates import fda_date
+from .fda_words import OPERATORS
+from .json_stream import RecordStream
+from .sources import Source
+
+# openFDA writes null for a problem number that FDA's dictionary lacks.
+UNNAMED = "(a problem that openFDA does not name)"
+_DESCRIPTION = ("Description of Event or Problem", "D")
+_KEY = re.compile(r"\s*(\d{1,18})(?:\.0+)?\s*")
+
+# openFDA writes only strings, but files that went through pandas or jq come back with numbers and nulls.
+Scalar = str | int | float | None
+
+
+class _Device(msgspec.Struct, gc=False):
+    device_sequence_number: Scalar = None
+    generic_name: Scalar = None
+    brand_name: Scalar = None
+    manufacturer_d_name: Scalar = None
+    device_operator: Scalar = None
+    device_report_product_code: str | None = None
+
+
+class _Patient(msgspec.Struct, gc=False):
+    patient_problems: list[str | None] | None = None
+
+
+class _Text(msgspec.Struct, gc=False):
+    mdr_text_key: Scalar = None
+    text_type_code: str | None = None
+    text: str | None = None
+
+
+class _Record(msgspec.Struct, gc=False):
+    mdr_report_key: str | int | float
+    date_received: Scalar = None
+    date_changed: Scalar = None
+    event_type: str | None = None
+    product_problems: list[str | None] | None = None
+    device: list[_Device] | None = None
+    patient: list[_Patient] | None = None
+    mdr_text: list[_Text] | None = None
+
+
+def parse_key(value: object) -> int | None:
+    """A key or sequence number, which FDA may pad with spaces or end with ".0"."""
+    text = str(value)
+    if text.isdecimal() and len(text) <= 18:
+        return int(text)
+    return int(match[1]) if (match := _KEY.fullmatch(text)) else None
+
+
+def _report(key: int, record: _Record) -> Report:
+    devices = record.device or [_Device()]
+    device = devices[0] if len(devices) == 1 else min(devices, key=lambda d: parse_key(d.device_sequence_number) or 0)
+    texts = [text for text in record.mdr_text or () if text.text_type_code in _DESCRIPTION]
+    if len(texts) > 1:
+        texts.sort(key=lambda text: parse_key(text.mdr_text_key) or 0)
+    patients = [term for patient in record.patient or () for term in patient.patient_problems or ()]
+    operator = str(device.device_operator or "")
+    return Report(
+        key,
+        fda_date(record.date_received),
+        fda_date(record.date_changed),
+        record.event_type or "",
+        device.device_report_product_code or "",
+        str(device.generic_name or ""),
+        str(device.brand_name or ""),
+        str(device.manufacturer_d_name or ""),
+        OPERATORS.get(operator, operator),
+        [text.text or "" for text in texts],
+        [term or UNNAMED for term in record.product_problems or () if term != ""],
+        [term or UNNAMED for term in patients if term != ""],
+    )
+
+
+def read(source: Source) -> Iterator[Report]:
+    number = 0
+    for records in RecordStream(source, _Record, "an openFDA device report"):
+        for record in records:
+            number += 1
+            if (key := parse_key(record.mdr_report_key)) is None:
+                raise InputError(
+                    f"{source.name}, record {number:,}: mdr_report_key is {record.mdr_report_key!r}, not a number. "
+                    "Mend or remove the record."
+                )
+            yield _report(key, record)

@@ -1,0 +1,191 @@
+"""Input files as streams of bytes: found in folders, unpacked from zip or gzip, and held to the size limits."""
+
+import codecs
+import glob
+import struct
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+from isal import igzip, igzip_lib, isal_zlib
+
+from ..errors import InputError
+from ..files import StrPath
+from ..progress import log
+
+MIB = 1 << 20
+CHUNK = MIB // 2  # small enough to stay in the processor's cache between inflating and parsing
+# FDA's files expand about 10 times, and the largest to under 10 GiB.
+MAX_EXPANDED = 32 * 1024 * MIB
+MAX_EXPANSION = 200
+EXPANSION_FREE_BELOW = 128 * MIB
+# Spreadsheets are read whole.
+MAX_TABLE = 1024 * MIB
+
+ZIP, GZIP, EXCEL_97 = b"PK", b"\x1f\x8b", b"\xd0\xcf\x11\xe0"
+_DATA_SUFFIXES = {"", ".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".zip", ".gz", ".ods", ".xls"}
+_DATA_SUFFIXES |= {".xlsx", ".xlsm", ".xlsb"}
+_DAMAGE = (zipfile.BadZipFile, zlib.error, igzip_lib.IsalError, igzip.BadGzipFile, EOFError, struct.error)
+
+
+def require_expansion(name: str, packed: int, expanded: int, limit: int = MAX_EXPANDED) -> None:
+    if expanded > min(limit, max(EXPANSION_FREE_BELOW, packed * MAX_EXPANSION)):
+        raise InputError(
+            f"{name} expands from {packed:,} to {expanded:,} bytes or more. The limits are {limit // MIB:,} MiB and "
+            f"{MAX_EXPANSION} times the packed size. If the file is sound, unpack it and give it in smaller parts."
+        )
+
+
+def damaged(name: object, cause: object) -> InputError:
+    return InputError(f"{name} is cut off or damaged ({cause}). Download or save it again.")
+
+
+@dataclass(frozen=True, order=True)
+class Source:
+    """A file, or one member of a zip."""
+
+    path: Path
+    member: str = ""
+    name: str = ""  # as messages show it
+
+    @property
+    def short_name(self) -> str:
+        """For a manifest, which may be published and must not show where the file lay."""
+        return f"{self.path.name}/{self.member}" if self.member else self.path.name
+
+    def stamp(self) -> tuple[str, str, int, int]:
+        """Changes when the file does."""
+        status = self.path.stat()
+        return str(self.path.resolve()), self.member, status.st_size, status.st_mtime_ns
+
+    def chunks(self) -> Iterator[bytes]:
+        try:
+            yield from self._member_chunks() if self.member else self._file_chunks()
+        except _DAMAGE as error:
+            raise damaged(self.name, error) from None
+
+    def utf8_chunks(self) -> Iterator[bytes]:
+        """Without a byte-order mark, and re-encoded where Windows tools wrote UTF-16 or UTF-32."""
+        chunks = self.chunks()
+        first = next(chunks, b"")
+        if encoding := _wide_encoding(first):
+            try:
+                yield from (text.encode() for text in codecs.iterdecode(chain([first], chunks), encoding))
+            except UnicodeError as error:
+                raise damaged(self.name, error) from None
+        else:
+            yield from chain([first.removeprefix(codecs.BOM_UTF8)], chunks)
+
+    def read(self, *, as_utf8: bool = False) -> bytes:
+        parts, size = [], 0
+        for chunk in self.utf8_chunks() if as_utf8 else self.chunks():
+            parts.append(chunk)
+            size += len(chunk)
+            if max(size, 0 if self.member else self.path.stat().st_size) > MAX_TABLE:
+                raise InputError(f"{self.name} is over the limit of {MAX_TABLE // MIB:,} MiB for a table. Split it.")
+        return b"".join(parts)
+
+    def _file_chunks(self) -> Iterator[bytes]:
+        with self.path.open("rb") as file:
+            if not file.peek(2).startswith(GZIP):
+                yield from iter(lambda: file.read(CHUNK), b"")
+                return
+            with igzip.open(file) as stream:
+                packed = self.path.stat().st_size
+                while chunk := stream.read(CHUNK):
+                    require_expansion(self.name, packed, stream.tell())
+                    yield chunk
+
+    def _member_chunks(self) -> Iterator[bytes]:
+        with zipfile.ZipFile(self.path) as archive:
+            info = archive.getinfo(self.member)
+            require_expansion(self.name, info.compress_size, info.file_size)
+            try:
+                stream = archive.open(info)
+            except (RuntimeError, NotImplementedError) as error:
+                raise InputError(f"{self.name} cannot be unpacked ({error}). Unpack it yourself first.") from None
+            with stream:
+                if info.compress_type == zipfile.ZIP_DEFLATED:
+                    yield from self._inflate(info)
+                else:
+                    yield from iter(lambda: stream.read(CHUNK), b"")
+
+    def _inflate(self, info: zipfile.ZipInfo) -> Iterator[bytes]:
+        """isal inflates several times faster than the zlib inside `zipfile`."""
+        with self.path.open("rb") as file:
+            file.seek(info.header_offset + 26)
+            file.seek(sum(struct.unpack("<HH", file.read(4))), 1)
+            inflater, checksum, size = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_DEFLATE), 0, 0
+            while not inflater.eof and size <= info.file_size:
+                packed = b""
+                if inflater.needs_input and not (packed := file.read(CHUNK // 2)):
+                    raise EOFError("the data ends early")
+                if chunk := inflater.decompress(packed, CHUNK):
+                    checksum, size = isal_zlib.crc32(chunk, checksum), size + len(chunk)
+                    yield chunk
+        if (checksum, size) != (info.CRC, info.file_size):
+            raise zipfile.BadZipFile("its checksum does not match")
+
+
+def _wide_encoding(head: bytes) -> str | None:
+    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    return {(False, True) * 2: "utf-16-le", (True, False) * 2: "utf-16-be"}.get(tuple(byte == 0 for byte in head[:4]))
+
+
+def is_workbook_zip(archive: zipfile.ZipFile) -> bool:
+    return any(name.startswith("xl/workbook") or name == "content.xml" for name in archive.namelist())
+
+
+def _is_litter(parts: Iterable[str]) -> bool:
+    """What operating systems and open spreadsheets leave beside a file."""
+    return any(part.startswith((".", "~$")) or part in ("__MACOSX", "Thumbs.db", "desktop.ini") for part in parts)
+
+
+def _data_files(names: Iterable[str], container: Path) -> list[str]:
+    kept = []
+    for name in sorted(name for name in names if not _is_litter(Path(name).parts)):
+        if Path(name).suffix.lower() in _DATA_SUFFIXES:
+            kept.append(name)
+        else:
+            log.warning(f"Skipped {container / name}, which is not named like a data file. Name it to have it read.")
+    if not kept:
+        raise InputError(f"{container} holds no data files. Check the path.")
+    return kept
+
+
+def sources_of(path: Path) -> list[Source]:
+    """The file itself or, for a zip that is not a workbook, its members."""
+    with path.open("rb") as file:
+        if file.read(4) not in (ZIP + b"\x03\x04", ZIP + b"\x05\x06"):
+            return [Source(path, "", str(path))]
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if is_workbook_zip(archive):
+                return [Source(path, "", str(path))]
+            members = _data_files((info.filename for info in archive.infolist() if not info.is_dir()), path)
+    except _DAMAGE as error:
+        raise damaged(path, error) from None
+    return [Source(path, member, str(path if len(members) == 1 else path / member)) for member in members]
+
+
+def find_files(inputs: Iterable[StrPath]) -> list[Path]:
+    """The files that the inputs name, each once. Patterns are expanded here, since Windows' shells do not."""
+    files: dict[Path, Path] = {}
+    for given in map(str, inputs):
+        path = Path(given).expanduser()
+        matches = [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
+        if not matches:
+            raise InputError(f"{given} does not exist. Check the path.")
+        for match in matches:
+            if match.is_dir():
+                names = (str(file.relative_to(match)) for file in match.rglob("*") if file.is_file())
+                files.update({(match / name).resolve(): match / name for name in _data_files(names, match)})
+            elif match == path or not _is_litter([match.name]):
+                files[match.resolve()] = match
+    return list(files.values())

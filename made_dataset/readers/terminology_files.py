@@ -1,0 +1,121 @@
+"""Reads one terminology file, in any form that IMDRF, FDA or NCI ships, or a user's table of renamed terms."""
+
+import csv
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from ..errors import InputError
+from ..report import clean
+from ..taxonomy import CODE, Term
+from .openfda import parse_key
+from .sources import Source, damaged
+from .tables import cell_text, column_name, is_workbook, read_tables, read_text
+
+_TERM_COLUMNS = ("level1term", "level2term", "level3term", "term", "cdrhpreferredterm")
+
+
+@dataclass
+class Edition:
+    """What one file says. MedDRA's column is licensed, and is never read."""
+
+    name: str
+    year: int = 0
+    terms: dict[str, Term] = field(default_factory=dict)
+    renamed: list[tuple[str, str]] = field(default_factory=list)  # spelling, code
+    numbered: dict[int, str] = field(default_factory=dict)  # FDA's number to its term, with no code
+
+
+def _first(row: Mapping[str, str], *columns: str) -> str:
+    return next((row[column] for column in columns if row.get(column)), "")
+
+
+def _add_row(edition: Edition, row: Mapping[str, str], place: str) -> None:
+    code = _first(row, "imdrfcode", "code").upper().removeprefix("IMDRF:")
+    term, number = _first(row, *_TERM_COLUMNS), parse_key(_first(row, "fdacode", "cdrhsourcecode"))
+    if not code and number and term:
+        edition.numbered[number] = term
+    if not CODE.fullmatch(code):
+        return  # another annex, or a note
+    # The consolidated JSON puts the annex itself at the root of each path.
+    path = tuple(step for step in map(str.strip, row.get("codehierarchy", "").upper().split("|")) if len(step) > 1)
+    if not term or ("codehierarchy" in row and (path[-1:] != (code,) or not all(map(CODE.fullmatch, path)))):
+        raise InputError(f"{place}: {code} needs a term, and a CodeHierarchy that ends in it. Get the file again.")
+    status = row.get("status", "").casefold()
+    entry = edition.terms.setdefault(
+        code,
+        Term(term, _first(row, "definition", "cdrhdefinition"), (), number, "not selectable" not in status),
+    )
+    entry.retired |= "retired" in status
+    entry.paths = tuple(sorted({*entry.paths, path} - {()}))
+
+
+def _latest_year(pattern: str, texts: Iterable[str]) -> int:
+    return max((int(year) for text in texts for year in re.findall(pattern, text, re.IGNORECASE)), default=0)
+
+
+def _read_json(source: Source, text: str) -> Edition:
+    try:
+        items = json.loads(text)
+    except ValueError as error:
+        raise damaged(source.name, error) from None
+    edition, notes = Edition(source.name), []
+    for number, item in enumerate(items if isinstance(items, list) else [], 1):
+        if isinstance(item, dict):
+            row = {column_name(key): clean(cell_text(value)) for key, value in item.items()}
+            _add_row(edition, row, f"{source.name}, entry {number}")
+            notes.append(row.get("statusdescription", ""))
+    # The JSON does not state its release, but its notes name the release of each change.
+    edition.year = _latest_year(r"Release Number:? (20\d\d)", notes) or _latest_year(r"20\d\d", [source.path.name])
+    return edition
+
+
+def _is_header(names: set[str]) -> bool:
+    return bool(names & {"imdrfcode", "code"} and names & set(_TERM_COLUMNS))
+
+
+def _read_tables(source: Source) -> Edition:
+    edition = Edition(source.name)
+    for table in read_tables(source, _is_header):
+        titles = [cell_text(cell) for row in table.rows[: table.header] for cell in row]
+        edition.year = max(edition.year, _latest_year(r"Release Number:?\s*(20\d\d)", titles))
+        if "annex" in table.columns and edition.terms:
+            continue  # FDA's Combined sheet repeats the annexes, without paths or retired codes
+        is_renaming = not {"imdrfcode", "codehierarchy"} & set(table.columns)
+        for number, row in table.records():
+            if not is_renaming:
+                _add_row(edition, row, f"{table.name}, row {number}")
+            elif row.get("term") and CODE.fullmatch(row.get("code", "").upper()):
+                edition.renamed.append((row["term"], row["code"].upper()))
+            elif any(row.values()):
+                raise InputError(f"{table.name}, row {number}: give a term and an Annex A or E code, such as A0401.")
+    return edition
+
+
+def _read_numbered(source: Source, text: str) -> Edition:
+    """FDA's older dictionaries: a number and a term on each line, and no header."""
+    lines = text.splitlines()
+    rows = [line.split("|", 1) for line in lines] if "|" in lines[0] else list(csv.reader(lines))
+    numbered = {number: clean(row[1]) for row in rows if len(row) == 2 and (number := parse_key(row[0]))}
+    return Edition(source.name, numbered=numbered)
+
+
+def read_edition(source: Source) -> Edition:
+    text = "" if is_workbook(next(source.chunks(), b"")) else read_text(source).strip()
+    if text.startswith(("[", "{")):
+        edition = _read_json(source, text)
+    elif re.match(r"\d+[|,]", text):
+        edition = _read_numbered(source, text)
+    else:
+        edition = _read_tables(source)
+    if not (edition.terms or edition.renamed or edition.numbered):
+        raise NotTerminologyError(
+            f"{source.name} holds no terms of Annex A or E. Give FDA's or IMDRF's annex workbook, IMDRF's JSON, NCI's "
+            "list, FDA's problem-code dictionaries, or a table with the columns `term` and `code`."
+        )
+    return edition
+
+
+class NotTerminologyError(InputError):
+    """A sound file that holds something else."""

@@ -1,0 +1,120 @@
+"""The export of FDA's MAUDE web search, as served (Excel 97 under a .csv name) or as people re-save it."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ..errors import InputError
+from ..progress import log
+from ..report import Report, clean
+from .dates import AmbiguousDateError, day_comes_first, parse_date
+from .sources import Source, damaged
+from .tables import Table, cell_text, column_name, read_tables
+
+REQUIRED = ("Web Address", "Date Received", "Device Problem", "Patient Problem", "Event Text")
+_NAMES = {column_name(name) for name in REQUIRED}
+_KEY = re.compile(r"mdrfoi__id=(\d{1,18})(?!\d)", re.IGNORECASE)
+_BLOCK = r"(Event\sDescription|Manufacturer\sNarrative):"
+_DISCLAIMER = "the maude database houses"
+
+
+def is_header(names: set[str]) -> bool:
+    """Looser than `REQUIRED`, so that an export that lacks a column is told which."""
+    return len(names & _NAMES) >= 3
+
+
+def description_blocks(event_text: str) -> list[str]:
+    # Narratives are in capitals and may themselves say "EVENT DESCRIPTION:", so case matters where it is intact.
+    flags = re.NOFLAG if re.search(_BLOCK, event_text) else re.IGNORECASE
+    unmarked, *marked = re.split(_BLOCK, event_text, flags=flags)
+    blocks = [text for kind, text in zip(marked[::2], marked[1::2], strict=True) if kind[0] in "Ee"]
+    return [unmarked, *blocks]
+
+
+def _terms(cell: Any) -> list[str]:
+    return [term for term in map(clean, cell_text(cell).split(";")) if term]
+
+
+def _report_rows(table: Table) -> Iterator[tuple[int, dict[str, Any]]]:
+    """The rows that hold a report, with any narrative that spilled into the rows below joined on."""
+    columns, notes = table.columns, []
+    current: tuple[int, dict[str, Any]] | None = None
+    in_disclaimer = False
+    for number, row in table.body():
+        cells = dict(zip(columns, row, strict=False))
+        filled = [text for text in map(cell_text, row) if text.strip()]
+        if _KEY.search(cell_text(cells.get("webaddress"))):
+            if table.ends_mid_row and number == len(table.rows):
+                raise damaged(table.name, f"row {number} has {len(row)} of {len(columns)} cells")
+            if any(cell_text(cell).strip() for cell in row[len(columns) :]):
+                raise InputError(
+                    f"{table.name}, row {number}: there are more cells than columns, so a cell that holds the "
+                    "separator has lost its quotes. Save the file again from a spreadsheet program."
+                )
+            if current:
+                yield current
+            current, in_disclaimer = (number, cells), False
+        elif any(_KEY.search(text) for text in filled[:3]) and len(filled) > 1:
+            raise InputError(
+                f"{table.name}, row {number}: the report's address is not under 'Web Address'. Line the row up with "
+                "the header, or keep each export in a file of its own."
+            )
+        elif not filled or in_disclaimer or is_header(set(map(column_name, filled))):
+            continue
+        elif clean(filled[0]).casefold().startswith(_DISCLAIMER):
+            in_disclaimer = True
+        elif current and filled == [cell_text(cells.get("eventtext"))]:
+            current[1]["eventtext"] = f"{cell_text(current[1].get('eventtext'))} {filled[0]}"
+        elif len(filled) > 1 and cell_text(cells.get("datereceived")).strip():
+            raise InputError(
+                f"{table.name}, row {number}: 'Web Address' has no MDRFOI__ID, which is the report's key. "
+                "Restore the address, or delete the row."
+            )
+        else:
+            notes.append(number)
+    if current:
+        yield current
+    if notes:
+        log.warning(f"{table.name}: left out {len(notes)} row(s) that hold no report, the first being row {notes[0]}.")
+
+
+def _read_table(table: Table) -> Iterator[Report]:
+    for name in REQUIRED:
+        if (count := table.columns.count(column_name(name))) != 1:
+            raise InputError(
+                f"{table.name}, row {table.header + 1}: the column {name!r} is {'repeated' if count else 'missing'}. "
+                f"An export needs one each of: {', '.join(REQUIRED)}."
+            )
+    rows = list(_report_rows(table))
+    day_first = day_comes_first(cells.get(name) for _, cells in rows for name in ("datereceived", "eventdate"))
+    for number, cells in rows:
+        try:
+            received = parse_date(cells.get("datereceived"), day_first)
+        except ValueError as error:
+            cause = "could have the day or the month first" if isinstance(error, AmbiguousDateError) else "is no date"
+            raise InputError(
+                f"{table.name}, row {number}: 'Date Received' {cells['datereceived']!r} {cause}. "
+                "Write dates as 2025-04-30, or save the file as xlsx."
+            ) from None
+        yield Report(
+            key=int(_KEY.findall(cells["webaddress"])[0]),
+            date_received=received,
+            event_type=clean(cell_text(cells.get("eventtype"))).capitalize(),
+            product_code=clean(cell_text(cells.get("productcode"))).upper(),
+            brand_name=cell_text(cells.get("brandname")),
+            manufacturer=cell_text(cells.get("manufacturer")),
+            description_blocks=description_blocks(cell_text(cells.get("eventtext"))),
+            device_problems=_terms(cells.get("deviceproblem")),
+            patient_problems=_terms(cells.get("patientproblem")),
+        )
+
+
+def read(source: Source) -> Iterator[Report]:
+    tables = read_tables(source, is_header)
+    if not tables:
+        raise InputError(
+            f"{source.name} is not a file of reports that MADE knows: no row near its top names the columns "
+            f"{', '.join(REQUIRED)}. Give a MAUDE web-search export or openFDA's JSON."
+        )
+    for table in tables:
+        yield from _read_table(table)

@@ -1,0 +1,70 @@
+"""One adverse-event report, whatever file it came from, and the text that a model sees of it."""
+
+import codecs
+from collections.abc import Sequence
+from datetime import date
+
+import msgspec
+
+TEMPLATE = (
+    "Device Information: {generic_name} ({brand_name}; {manufacturer}) operated by {operator}\n"
+    "Event Type: {event_type}\n"
+    "Description of Event: {description}"
+)
+DESCRIPTION_PREFIX = "Description of Event: "
+
+# Windows-1252 as browsers read it: its five unassigned bytes stay as they are.
+_CP1252 = "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256))
+# openFDA reads FDA's files as Latin-1, which turns their quotes and dashes into control characters.
+_CONTROLS = {byte: _CP1252[byte] for byte in range(0x80, 0xA0)}
+
+
+def decode_cp1252(data: bytes) -> str:
+    return codecs.charmap_decode(data, "strict", _CP1252)[0]  # type: ignore[arg-type]
+
+
+def clean(text: str) -> str:
+    """The same words, however a format spelled the spaces and line breaks between them."""
+    if not text.isascii():
+        text = text.translate(_CONTROLS)
+    elif "  " not in text and text.isprintable():
+        return text.strip()
+    return " ".join(text.split())
+
+
+class Report(msgspec.Struct, gc=False):
+    key: int
+    date_received: date | None = None
+    date_changed: date | None = None
+    event_type: str = ""
+    product_code: str = ""
+    generic_name: str = ""
+    brand_name: str = ""
+    manufacturer: str = ""
+    operator: str = ""
+    description_blocks: Sequence[str] = ()
+    device_problems: Sequence[str] = ()
+    patient_problems: Sequence[str] = ()
+
+    def description(self) -> str:
+        """The distinct blocks in order, in lower case. Follow-ups often repeat a block word for word."""
+        return " ".join(dict.fromkeys(filter(None, (clean(block).lower() for block in self.description_blocks))))
+
+    def text(self, description: str | None = None) -> str:
+        """`TEMPLATE`, filled in. A part with no value is left out, with its punctuation."""
+        description = self.description() if description is None else description
+        maker = "; ".join(filter(None, (clean(self.brand_name), clean(self.manufacturer))))
+        operator, event_type = clean(self.operator), clean(self.event_type)
+        parts = (clean(self.generic_name), maker and f"({maker})", operator and f"operated by {operator}")
+        device = " ".join(filter(None, parts))
+        lines = (
+            device and f"Device Information: {device.lower()}",
+            event_type and f"Event Type: {event_type.lower()}",
+            description and DESCRIPTION_PREFIX + description,
+        )
+        return "\n".join(filter(None, lines))
+
+
+def description_of(text: str) -> str:
+    """The description within a filled template; the whole text where it follows no template."""
+    return text.partition(DESCRIPTION_PREFIX)[2] or text

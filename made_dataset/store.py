@@ -1,0 +1,144 @@
+"""Adds a release to a dataset folder, whole or not at all."""
+
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from .card import card_text
+from .errors import InputError
+from .files import digest_of, replacing, sha256, write_json, write_text
+from .layout import CARD, FORMAT_VERSION, SPLITS, Listed
+from .release import Release, releases
+from .taxonomy import Taxonomy
+
+# After a failure, less scratch data than this is quicker to make again than to explain.
+_WORTH_KEEPING = 32 << 20
+
+
+@dataclass
+class Split:
+    files: Sequence[Path]
+    reports: int
+    first: str | None = None
+    last: str | None = None
+
+
+@dataclass
+class Draft:
+    """A release whose rows lie in scratch files."""
+
+    name: str
+    splits: Mapping[str, Split]
+    labels: list[str]
+    buckets: dict[str, list[str]]
+    taxonomy: Taxonomy
+    record: dict[str, Any]  # how it was made, for the manifest
+    synthetic: bool = False
+
+
+def require_dataset_folder(dataset: Path) -> list[Release]:
+    """The releases there, after making sure that writing to `dataset` destroys nothing of someone else's."""
+    if dataset.exists() and not dataset.is_dir():
+        raise InputError(f"{dataset} is a file, and a dataset is a folder. Choose another with --out.")
+    existing = releases(dataset)
+    names = [path.name for path in dataset.glob("*") if not path.name.startswith(".")]
+    if not existing and (others := sorted(set(names) - {"data", "releases"})):
+        raise InputError(f"{dataset} is not a MADE dataset, and holds {others[0]}. Choose another folder with --out.")
+    return existing
+
+
+@contextmanager
+def workspace(dataset: Path) -> Iterator[Path]:
+    """A scratch folder beside the dataset, for one writer at a time. It outlives a kill, so that work can resume."""
+    resolved = dataset.resolve()
+    work = resolved.with_name(f".{resolved.name}.work")
+    work.mkdir(parents=True, exist_ok=True)
+    lock, finished = FileLock(work / "lock"), False
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another process is writing {dataset}. Wait for it to end, then run this again.") from None
+    try:
+        shutil.rmtree(work / "scratch", ignore_errors=True)
+        (work / "scratch").mkdir()
+        yield work
+        finished = True
+    finally:
+        shutil.rmtree(work / "scratch", ignore_errors=True)
+        discard = finished or sum(path.stat().st_size for path in work.rglob("*")) < _WORTH_KEEPING
+        if discard:
+            shutil.rmtree(work, ignore_errors=True)
+        lock.release()
+        if discard and not any(path.name != "lock" for path in work.glob("*")):
+            shutil.rmtree(work, ignore_errors=True)  # Windows keeps the lock file until it is released
+
+
+def _move(source: Path, target: Path) -> None:
+    with replacing(target) as temporary:
+        shutil.move(source, temporary)
+
+
+def _require_replaceable(draft: Draft, digest: str, existing: list[Release], overwrite: bool) -> None:
+    for release in existing:
+        if draft.synthetic and not release.synthetic:
+            raise InputError(
+                f"{release.dataset} holds the real release {release.name}, which the demo never replaces. "
+                "Run the demo elsewhere with --out DIR."
+            )
+        if release.name == draft.name and release.digest != digest and not (overwrite or release.synthetic):
+            raise InputError(
+                f"{release.dataset} already has a release {draft.name}, with other content. "
+                "Name this one with --release, or replace that one with --overwrite."
+            )
+
+
+def commit(draft: Draft, dataset: Path, scratch: Path, *, overwrite: bool = False) -> Release:
+    """Makes the draft the dataset's default release."""
+    details = {"labels.json": draft.labels, "buckets.json": draft.buckets, "taxonomy.json": draft.taxonomy.to_json()}
+    for name, content in details.items():
+        write_json(scratch / name, content)
+    hashes = {path: sha256(path) for split in draft.splits.values() for path in split.files}
+    stored = {path: f"data/{digest[:24]}.parquet" for path, digest in hashes.items()}
+    splits = {s: vars(draft.splits[s]) | {"files": [stored[path] for path in draft.splits[s].files]} for s in SPLITS}
+    detail_hashes = {name: sha256(scratch / name) for name in details}
+    listed = Listed(draft.name, digest_of([splits, detail_hashes]))
+
+    existing = require_dataset_folder(dataset)
+    _require_replaceable(draft, listed.digest, existing, overwrite)
+    for path, name in stored.items():
+        # A file of this name has this content, unless it was damaged.
+        if not (dataset / name).exists() or sha256(dataset / name) != hashes[path]:
+            _move(path, dataset / name)
+    folder = dataset / listed.folder
+    for name, digest in detail_hashes.items():
+        if not (folder / name).exists() or sha256(folder / name) != digest:
+            _move(scratch / name, folder / name)
+    if not any(r.folder == folder and r.synthetic == draft.synthetic for r in existing):
+        outputs = {stored[path]: digest for path, digest in hashes.items()}
+        outputs |= {f"{listed.folder}/{name}": digest for name, digest in detail_hashes.items()}
+        header = {"format_version": FORMAT_VERSION, "name": draft.name, "digest": listed.digest}
+        manifest = header | {"synthetic": draft.synthetic, "splits": splits, **draft.record, "outputs": outputs}
+        write_json(folder / "manifest.json", manifest)
+
+    added = Release(dataset, listed)
+    kept = [added, *(release for release in existing if release.name != draft.name and not release.synthetic)]
+    write_text(dataset / CARD, card_text(kept))
+    _remove_replaced(existing, kept)
+    return added
+
+
+def _remove_replaced(before: list[Release], after: list[Release]) -> None:
+    def files(group: list[Release]) -> set[Path]:
+        return {path for release in group for split in SPLITS for path in release.files(split)}
+
+    for path in files(before) - files(after):
+        if path.parent == after[0].dataset / "data":
+            path.unlink(missing_ok=True)
+    for folder in {release.folder for release in before} - {release.folder for release in after}:
+        if folder.parent == after[0].folder.parent:
+            shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,102 @@
+"""IMDRF Annex A (device problems) and Annex E (clinical signs): codes, the words for them, and their hierarchy."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import msgspec
+
+from .report import Report, clean
+
+DEVICE, PATIENT = "A", "E"
+CODE = re.compile(r"[AE]\d\d(?:\d\d){0,2}")
+FORMAT_VERSION = 1
+_TERM_WITH_NUMBER = re.compile(r"(.*?) ?\((\d+)\)")
+
+
+def spelling(term: str) -> str:
+    """What two spellings share if they differ only in case, or in spacing."""
+    return re.sub(r" ?/ ?", "/", clean(unicodedata.normalize("NFKC", term))).casefold()
+
+
+def level(code: str) -> int:
+    """1 for A04, 2 for A0401, 3 for A040104. Labels from outside IMDRF are all on level 1."""
+    return len(code) // 2 if CODE.fullmatch(code) else 1
+
+
+class Term(msgspec.Struct, omit_defaults=True):
+    term: str
+    definition: str = ""
+    paths: tuple[tuple[str, ...], ...] = ()  # each ends in the code itself
+    fda_number: int | None = None
+    selectable: bool = True
+    retired: bool = False
+
+
+class Taxonomy(Mapping[str, Term]):
+    """Code to `Term`. `aliases` holds, by annex, further spellings and FDA numbers with their codes."""
+
+    def __init__(
+        self,
+        terms: Mapping[str, Term],
+        aliases: Mapping[str, Mapping[str, str]] | None = None,
+        release: str | None = None,
+    ) -> None:
+        self.terms = dict(sorted(terms.items()))
+        self.aliases = {annex: dict(sorted((aliases or {}).get(annex, {}).items())) for annex in (DEVICE, PATIENT)}
+        self.release = release
+        self._codes = {(annex, key): code for annex, keys in self.aliases.items() for key, code in keys.items()}
+        # A retired code yields its term to a live one.
+        for code, term in sorted(self.terms.items(), key=lambda item: not item[1].retired):
+            for key in filter(None, (spelling(term.term), code.casefold(), str(term.fda_number or ""))):
+                self._codes[code[0], key] = code
+        self._found: dict[tuple[str, str], str | None] = {}
+
+    def __getitem__(self, code: str) -> Term:
+        return self.terms[code]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.terms)
+
+    def __len__(self) -> int:
+        return len(self.terms)
+
+    def lookup(self, term: str, annex: str) -> str | None:
+        """The code for a term, FDA number, code or "Term (number)". One spelling can mean a code in each annex."""
+        if (annex, term) not in self._found:
+            keys = [spelling(term)]
+            if numbered := _TERM_WITH_NUMBER.fullmatch(keys[0]):
+                keys += [numbered[2], numbered[1]]
+            self._found[annex, term] = next((self._codes[annex, k] for k in keys if (annex, k) in self._codes), None)
+        return self._found[annex, term]
+
+    def assign(self, report: Report) -> tuple[list[str], list[str]]:
+        """A report's codes, and its terms that have none; both sorted and distinct."""
+        codes, unmapped = set(), set()
+        for annex, terms in ((DEVICE, report.device_problems), (PATIENT, report.patient_problems)):
+            for term in terms:
+                if code := self.lookup(term, annex):
+                    codes.add(code)
+                else:
+                    unmapped.add(clean(term))
+        return sorted(codes), sorted(unmapped)
+
+    def paths(self, code: str) -> tuple[tuple[str, ...], ...]:
+        return (self.terms[code].paths if code in self.terms else ()) or ((code,),)
+
+    def propagate(self, codes: Iterable[str]) -> list[str]:
+        """The codes with everything on their own listed paths. Once: an ancestor's other paths are not followed."""
+        return sorted({ancestor for code in codes for path in self.paths(code) for ancestor in path})
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "release": self.release,
+            "terms": msgspec.to_builtins(self.terms),
+            "aliases": self.aliases,
+        }
+
+    @classmethod
+    def from_json(cls, content: Mapping[str, Any]) -> "Taxonomy":
+        return cls(msgspec.convert(content["terms"], dict[str, Term]), content["aliases"], content["release"])
