@@ -1,0 +1,1 @@
+"""The `made` command. Each command imports its libraries when it runs, so that `made --help` is quick."""

@@ -1,0 +1,32 @@
+"""Gathers the commands, and turns a user's mistake into one message and exit status 2."""
+
+import sys
+
+import typer
+
+from . import data, demo, models, results
+
+app = typer.Typer(
+    help="Code medical-device adverse events, and measure whether a model knows when it is wrong. Start with `made demo`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for command in (demo.demo, data.inspect, data.build, data.link, models.baseline, results.score):
+    app.command()(command)
+
+
+@app.callback()
+def _set_up() -> None:
+    from made_dataset.progress import show_notes
+
+    show_notes()
+
+
+def main() -> None:
+    from made_dataset.errors import reported
+
+    with reported():
+        app(args=sys.argv[1:], prog_name="made")

@@ -1,0 +1,40 @@
+"""Commands that train and use models."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import made_dataset
+
+from .options import Dataset, ReleaseName
+
+
+def baseline(
+    dataset: Dataset = "made",
+    release: ReleaseName = None,
+    out: Annotated[Path, Option(metavar="DIR", help="The run's folder.")] = Path("runs/baseline"),
+    max_eval_samples: Annotated[
+        int | None, Option("--max-eval-samples", "--max_eval_samples", metavar="N", help="Cap validation and test.")
+    ] = None,
+    max_validation_samples: Annotated[
+        int | None, Option("--max-validation-samples", "--max_validation_samples", metavar="N", help="Cap validation.")
+    ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace another run in that folder.")] = False,
+) -> None:
+    """Train the CPU model, write a run, and print its scores.
+
+    Example: made baseline --dataset made --out runs/baseline
+    """
+    chosen = made_dataset.load(dataset, release)
+    from made_runs.scoring import run_summary
+    from made_training.baseline import train_baseline
+
+    run = train_baseline(
+        chosen,
+        out,
+        max_eval_samples=max_eval_samples,
+        max_validation_samples=max_validation_samples,
+        overwrite=overwrite,
+    )
+    print(run_summary(run, chosen))

@@ -1,0 +1,15 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Inputs = Annotated[list[str], Argument(metavar="INPUT...", help="Files, folders or patterns, in any supported format.")]
+Terminology = Annotated[
+    list[Path] | None,
+    Option(metavar="FILE", help="A terminology file; repeatable. Default: MADE_TERMINOLOGY, else FDA's workbook."),
+]
+Workers = Annotated[int | None, Option(min=1, metavar="N", help="Processes that read. Default: every core.")]
+Dataset = Annotated[str, Option(metavar="DIR", help="The dataset.")]
+ReleaseName = Annotated[str | None, Option(metavar="NAME", help="One of its releases. Default: its default one.")]

@@ -1,0 +1,47 @@
+"""What the data commands print."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from made_dataset.layout import SPLITS
+from made_dataset.release import Release
+from made_runs.tables import text_table
+
+_SHOWN_TERMS = 10
+
+
+def unmapped_summary(terms: Mapping[str, int], full_list: str) -> str:
+    if not terms:
+        return "Every term has a code."
+    rows = [("Terms without a code", "Records"), *((t, f"{n:,}") for t, n in list(terms.items())[:_SHOWN_TERMS])]
+    more = f"\n... and {len(terms) - _SHOWN_TERMS:,} more: see {full_list}" if len(terms) > _SHOWN_TERMS else ""
+    return text_table(rows) + more
+
+
+def inspection_summary(seen: Mapping[str, Any]) -> str:
+    rows = [("File", "Format", "Records"), *((f["path"], f["format"], f"{f['records']:,}") for f in seen["files"])]
+    parts = [text_table(rows, left=2), f"{seen['reports']:,} distinct reports."]
+    if seen["unmapped_terms"] is not None:
+        parts.append(unmapped_summary(seen["unmapped_terms"], "--json"))
+    return "\n\n".join(parts)
+
+
+def release_summary(release: Release) -> str:
+    manifest = release.manifest
+    rows = [("Split", "First", "Last", "Reports")]
+    for name in SPLITS:
+        split = manifest["splits"][name]
+        rows.append((name, split["first"] or "-", split["last"] or "-", f"{split['reports']:,}"))
+    buckets = ", ".join(f"{len(codes):,} {name.replace('_', ' ')}" for name, codes in release.buckets.items())
+    dropped = ", ".join(f"{n:,} {reason.replace('_', ' ')}" for reason, n in manifest["dropped"].items() if n)
+    facts = [
+        f"{len(release.labels):,} labels: {buckets}.",
+        f"Read {manifest['records']:,}; dropped {dropped or 'none'}.",
+    ]
+    if partly := sum(year["partly_mapped"] for year in manifest.get("partly_mapped_by_year", {}).values()):
+        facts.append(f"{partly:,} reports have a term without a code; --drop-partly-mapped leaves them out.")
+    title = f"Release {release.name} is in {release.dataset}{' (synthetic data)' if release.synthetic else ''}."
+    parts = [title, text_table(rows, left=3), "\n".join(facts)]
+    if "unmapped_terms" in manifest:
+        parts.append(unmapped_summary(manifest["unmapped_terms"], str(release.folder / "manifest.json")))
+    return "\n\n".join(parts)

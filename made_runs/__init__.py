@@ -1,0 +1,19 @@
+"""What a model leaves behind: runs and predictions files, and their scores. Nothing here needs PyTorch."""
+
+from .gold import Gold
+from .predictions import Prediction, Predictions, read_predictions, write_predictions
+from .run import Run
+from .scoring import score, score_predictions
+from .tables import score_table
+
+__all__ = [
+    "Gold",
+    "Prediction",
+    "Predictions",
+    "Run",
+    "read_predictions",
+    "score",
+    "score_predictions",
+    "score_table",
+    "write_predictions",
+]

@@ -1,0 +1,62 @@
+"""The gold side of a score: from a release, or from files in the authors' layout."""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+
+from made_dataset.building.authors import LABELS, SPLIT_FILES, read_rows, read_typed
+from made_dataset.building.vocabulary import buckets_of
+from made_dataset.errors import InputError
+from made_dataset.files import StrPath
+from made_dataset.release import Release
+
+
+class _Row(msgspec.Struct, gc=False):
+    idx: int
+    labels: list[str]
+
+
+@dataclass
+class Gold:
+    references: dict[int, list[str]]  # by report key, in the test set's order
+    labels: list[str]
+    buckets: dict[str, list[str]]
+    release: Release | None = None
+
+    @classmethod
+    def of_release(cls, release: Release, split: str = "test") -> "Gold":
+        table = release.table(split, ["idx", "labels"])
+        references = dict(zip(table["idx"].to_pylist(), table["labels"].to_pylist(), strict=True))
+        return cls(references, release.labels, release.buckets, release)
+
+    @classmethod
+    def of_files(
+        cls,
+        data_dir: StrPath | None = None,
+        test_file: StrPath | None = None,
+        labels: StrPath | None = None,
+        buckets: StrPath | None = None,
+    ) -> "Gold":
+        """A file that is not named is looked for in `data_dir`. Buckets can also follow from its training split."""
+        folder = None if data_dir is None else Path(data_dir)
+        if folder:
+            test_file, labels = test_file or folder / SPLIT_FILES["test"], labels or folder / LABELS
+            buckets = buckets or next(folder.glob("buckets.json"), None)
+        if not (test_file and labels):
+            raise InputError("The gold side is incomplete. Give --data-dir, or --test-file together with --labels.")
+        vocabulary = list(dict.fromkeys(read_typed(Path(labels), list[str], "a list of codes")))
+        grouped = {}
+        if buckets:
+            grouped = read_typed(Path(buckets), dict[str, list[str]], "a list of codes for each bucket")
+        elif folder and (folder / SPLIT_FILES["train"]).exists():
+            train = [set(row.labels) for _, row in read_rows(folder / SPLIT_FILES["train"], _Row)]
+            counts = Counter(code for codes in train for code in codes)
+            grouped = buckets_of({label: counts[label] for label in vocabulary}, len(train))
+        return cls({row.idx: row.labels for _, row in read_rows(Path(test_file), _Row)}, vocabulary, grouped)
+
+    def only(self, keys: Collection[int]) -> "Gold":
+        keys = set(keys)
+        return replace(self, references={idx: codes for idx, codes in self.references.items() if idx in keys})

@@ -1,0 +1,147 @@
+"""The authors' predictions format: JSON Lines, a row a report. Their two raw forms are read as well."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import numpy as np
+
+from made_dataset.errors import InputError
+from made_dataset.files import StrPath, replacing
+from made_dataset.readers.json_lines import numbered_lines
+from made_uq_metric import LabelValues, signals
+
+Probability = Annotated[float, msgspec.Meta(ge=0, le=1)]
+_BLOCK_ROWS = 1024
+
+
+class Signal(msgspec.Struct, gc=False):
+    report: float | None = None
+    labels: dict[str, float] = {}
+
+
+class Prediction(msgspec.Struct, omit_defaults=True, gc=False):
+    idx: int
+    predictions: list[str]
+    scores: dict[str, float] | None = None
+    uncertainties: dict[str, float] | None = None
+    uncertainty: float | None = None
+    signals: dict[str, Signal] | None = None
+    labels: list[str] | None = None  # the gold ones, in a run's validation file
+
+
+class _Line(msgspec.Struct, gc=False):
+    """A row in any of the three forms."""
+
+    idx: int | Annotated[str, msgspec.Meta(pattern=r"^\d{1,18}$")]
+    predictions: list[str] | None = None
+    scores: dict[str, Probability] | None = None
+    uncertainties: dict[str, float] | None = None
+    uncertainty: float | None = None
+    signals: dict[str, Signal] | None = None
+    predicted_labels: list[str] | None = None
+    label_probabilities: dict[str, Probability] | None = None
+    logprobs: dict[str, dict[str, list[tuple[str, float]] | None] | None] | None = None
+
+
+@dataclass
+class Predictions:
+    """Rows, with their scores moved into one matrix over `labels`, since dicts of a thousand floats are large."""
+
+    rows: list[Prediction]
+    scores: LabelValues
+    labels: Sequence[str]
+
+    @classmethod
+    def of(cls, rows: Iterable[Prediction], labels: Sequence[str]) -> "Predictions":
+        index = {code: column for column, code in enumerate(labels)}
+        kept: list[Prediction] = []
+        blocks: list[LabelValues] = []
+        for number, row in enumerate(rows):
+            if number % _BLOCK_ROWS == 0:
+                blocks.append(LabelValues.empty(_BLOCK_ROWS, len(labels)))
+            if row.scores:
+                blocks[-1].set_row(number % _BLOCK_ROWS, row.scores, index)
+            kept.append(msgspec.structs.replace(row, scores=None, uncertainties=_needed_uncertainties(row)))
+        return cls(kept, LabelValues.stack(blocks, len(kept), len(labels)), labels)
+
+
+def _needed_uncertainties(row: Prediction) -> dict[str, float] | None:
+    """Those of the predicted codes. One other is kept if need be, as a row with any does not fall back on scores."""
+    if not row.uncertainties:
+        return None
+    stated = row.uncertainties
+    return {code: stated[code] for code in row.predictions if code in stated} or dict([next(iter(stated.items()))])
+
+
+def classifier_prediction(idx: int, predictions: list[str], scores: dict[str, float]) -> Prediction:
+    """With the paper's uncertainties for a classifier: binary entropy, summed over all labels for the report."""
+    entropies = dict(zip(scores, signals.binary_entropy(np.array(list(scores.values()))).tolist(), strict=True))
+    of_predicted = {code: entropies[code] for code in predictions if code in entropies}
+    return Prediction(idx, predictions, scores, of_predicted, sum(entropies.values()) if scores else None)
+
+
+def _from_raw_logprobs(idx: int, predictions: list[str], line: _Line) -> Prediction:
+    by_label = {code: list((tokens or {}).values()) for code, tokens in (line.logprobs or {}).items()}
+    if not all(tokens and all(tokens) for tokens in by_label.values()):
+        return Prediction(idx, predictions)
+    top = {code: [[logprob for _, logprob in token or ()] for token in tokens] for code, tokens in by_label.items()}
+    scores = {code: signals.label_score([token[0] for token in tokens]) for code, tokens in top.items()}
+    return Prediction(idx, predictions, scores, {code: signals.entropy(tokens) for code, tokens in top.items()})
+
+
+def _prediction(line: _Line) -> Prediction:
+    idx = int(line.idx)
+    codes = line.predicted_labels if line.predictions is None else line.predictions
+    if codes is None:
+        raise msgspec.ValidationError("Object missing required field `predictions`")
+    if line.label_probabilities is not None and line.scores is None:
+        return classifier_prediction(idx, codes, line.label_probabilities)
+    if line.logprobs is not None and line.scores is None and line.uncertainties is None:
+        return _from_raw_logprobs(idx, codes, line)
+    return Prediction(idx, codes, line.scores, line.uncertainties, line.uncertainty, line.signals)
+
+
+def _explain(error: Exception, text: bytes) -> str:
+    if re.search(rb"[:,\[]\s*-?(NaN|Infinity)\b", text):
+        return "it holds NaN or Infinity. Leave out a value that the model does not give"
+    if not isinstance(error, msgspec.ValidationError):
+        return f"it is not JSON ({error}). Write one whole JSON object a line"
+    if re.search("Expected `float` [<>]=", str(error)):
+        row = msgspec.json.decode(text)
+        scores = (row.get("scores") or {}) | (row.get("label_probabilities") or {})
+        code, value = next((code, value) for code, value in scores.items() if not 0 <= value <= 1)
+        return (
+            f"the score of {code} is {value}, outside [0, 1]. Scores are probabilities: pass logits through a sigmoid"
+        )
+    return f'{error}. A row looks like {{"idx": 20031503, "predictions": ["A04"], "scores": {{"A04": 0.9}}}}'
+
+
+def iter_predictions(path: StrPath) -> Iterator[Prediction]:
+    decoder, first_seen = msgspec.json.Decoder(_Line), dict[int, int]()
+    for number, text in numbered_lines(Path(path)):
+        try:
+            row = _prediction(decoder.decode(text))
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise InputError(f"{path}, line {number}: {_explain(error, text)}.") from None
+        if first_seen.setdefault(row.idx, number) != number:
+            raise InputError(
+                f"{path}, line {number}: idx {row.idx} is already on line {first_seen[row.idx]}. Keep one row a report."
+            )
+        yield row
+    if not first_seen:
+        raise InputError(f"{path} holds no predictions. Write one JSON object a line, with `idx` and `predictions`.")
+
+
+def read_predictions(path: StrPath, labels: Sequence[str]) -> Predictions:
+    return Predictions.of(iter_predictions(path), labels)
+
+
+def write_predictions(path: StrPath, rows: Iterable[Prediction]) -> None:
+    encoder = msgspec.json.Encoder()
+    with replacing(Path(path)) as temporary, temporary.open("wb") as file:
+        for row in rows:
+            file.write(encoder.encode(row) + b"\n")

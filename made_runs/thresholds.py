@@ -1,0 +1,72 @@
+"""Turns a classifier's scores into decisions, by a rule fitted on validation."""
+
+from collections.abc import Callable, Iterator
+from itertools import product
+
+import numpy as np
+
+DEFAULT = 0.5
+FOLDS = 5
+_BASES = np.arange(0.1, 0.75, 0.05)
+_POWERS = (0.0, 0.05, 0.1, 0.15, 0.2, 0.3)
+
+
+def shared(scores: np.ndarray, gold: np.ndarray, label_counts: np.ndarray) -> np.ndarray:
+    """base * (count / largest count) ** power, with the two numbers chosen for macro-F1 + Jaccard.
+
+    A label with three examples cannot fit a threshold of its own, but all rare labels together can fit two numbers.
+    """
+    rarity = np.maximum(label_counts, 1) / max(label_counts.max(), 1)
+    candidates = [base * rarity**power for power, base in product(_POWERS, _BASES)]
+    rows, columns = np.nonzero(scores >= np.min(candidates, axis=0))
+    values, correct = scores[rows, columns], gold[rows, columns]
+    gold_by_label, gold_by_report = gold.sum(axis=0), gold.sum(axis=1)
+
+    def merit(thresholds: np.ndarray) -> float:
+        chosen = values >= thresholds[columns]
+        hits, predicted = (np.bincount(columns[m], minlength=gold.shape[1]) for m in (chosen & correct, chosen))
+        right, wrong = (np.bincount(rows[chosen & m], minlength=len(gold)) for m in (correct, ~correct))
+        macro_f1 = np.mean(2 * hits / np.maximum(predicted + gold_by_label, 1))
+        return float(macro_f1 + np.mean(right / np.maximum(gold_by_report + wrong, 1)))
+
+    return max(candidates, key=merit)
+
+
+def per_label(scores: np.ndarray, gold: np.ndarray, label_counts: np.ndarray) -> np.ndarray:
+    """The paper's rule: for each label, the threshold with the best F1. A label without positives keeps 0.5."""
+    thresholds = np.full(scores.shape[1], DEFAULT)
+    for label in np.flatnonzero(gold.any(axis=0)):
+        values, group, sizes = np.unique(-scores[:, label], return_inverse=True, return_counts=True)
+        hits = np.cumsum(np.bincount(group, gold[:, label]))
+        thresholds[label] = -values[np.argmax(hits / (np.cumsum(sizes) + hits[-1]))]
+    return thresholds
+
+
+def fixed(scores: np.ndarray, gold: np.ndarray, label_counts: np.ndarray) -> np.ndarray:
+    return np.full(scores.shape[1], DEFAULT)
+
+
+RULES: dict[str, Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]] = {
+    "shared": shared,
+    "per_label": per_label,
+    "fixed": fixed,
+}
+
+
+def fit_thresholds(rule: str, scores: np.ndarray, gold: np.ndarray, label_counts: np.ndarray) -> np.ndarray:
+    """A threshold for each label; 0.5 where there are no validation reports."""
+    return RULES[rule if len(scores) else "fixed"](scores, gold, np.asarray(label_counts))
+
+
+def folds(n_reports: int, count: int = FOLDS) -> Iterator[np.ndarray]:
+    """Masks of the held-out reports. Reports come in order of date, so each fold is a stretch of time."""
+    fold = np.arange(n_reports) * count // max(n_reports, 1)
+    return (fold == number for number in np.unique(fold))
+
+
+def cross_fitted_decisions(rule: str, scores: np.ndarray, gold: np.ndarray, label_counts: np.ndarray) -> np.ndarray:
+    """Each report's decisions under thresholds fitted without it, so that later steps can use validation honestly."""
+    decisions = np.zeros(scores.shape, dtype=bool)
+    for held in folds(len(scores)):
+        decisions[held] = scores[held] >= fit_thresholds(rule, scores[~held], gold[~held], label_counts)
+    return decisions

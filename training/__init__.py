@@ -1,0 +1,1 @@
+"""Models: the CPU baseline, which needs no PyTorch, and the fine-tuning scripts with their library."""

@@ -1,0 +1,46 @@
+"""TF-IDF over words and word pairs, saved without pickle."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from made_dataset.errors import InputError
+from made_dataset.files import read_json, write_json
+
+MAX_FEATURES = 100_000
+# Word pairs of every report would not fit in memory, and a sample finds the frequent ones as well.
+MAX_FIT_REPORTS = 50_000
+
+
+class Tfidf:
+    def __init__(self, terms: Sequence[str], idf: Sequence[float]) -> None:
+        self.terms, self.idf = list(terms), list(idf)
+        self._vectorizer = _vectorizer(vocabulary=self.terms)
+        self._vectorizer.idf_ = np.array(self.idf, dtype=np.float32)
+
+    @classmethod
+    def fit(cls, texts: Sequence[str]) -> "Tfidf":
+        sample = texts[:: -(-len(texts) // MAX_FIT_REPORTS)]
+        try:
+            fitted = _vectorizer(min_df=2 if len(sample) > 100 else 1, max_features=MAX_FEATURES).fit(sample)
+        except ValueError:
+            raise InputError("The training reports have no words in common. Check the release's `text`.") from None
+        return cls(fitted.get_feature_names_out().tolist(), fitted.idf_.tolist())
+
+    def __call__(self, texts: Sequence[str]) -> sparse.csr_array:
+        """Rows of unit length."""
+        return sparse.csr_array(self._vectorizer.transform(texts))
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / "tfidf.json", {"terms": self.terms, "idf": self.idf})
+
+    @classmethod
+    def load(cls, folder: Path) -> "Tfidf":
+        return cls(**read_json(folder / "tfidf.json"))
+
+
+def _vectorizer(**options: object) -> TfidfVectorizer:
+    return TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, dtype=np.float32, **options)
