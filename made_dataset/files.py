@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -45,6 +46,15 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def share_or_copy(source: StrPath, target: StrPath) -> None:
+    """A hard link where one is allowed. That is safe because stored files are replaced, never changed in place."""
+    Path(target).unlink(missing_ok=True)
+    try:
+        os.link(Path(source).resolve(), target)
+    except OSError:
+        shutil.copy2(source, target)
+
+
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as temporary:
         temporary.write_text(text, encoding="utf-8", newline="\n")
@@ -61,6 +71,19 @@ def read_json(path: Path) -> Any:
         raise InputError(f"{path} is missing. Check the path, or restore the file.") from None
     except ValueError as error:
         raise InputError(f"{path} is not valid JSON ({error}). Restore it, or write it again.") from None
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """A file of settings. Keys may be spelled with hyphens, as flags are."""
+    import yaml
+
+    try:
+        content = yaml.safe_load(path.read_bytes()) or {}
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}. Mend it.") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{path} must hold lines of `key: value`.")
+    return {str(key).replace("-", "_"): value for key, value in content.items()}
 
 
 def require_version(found: Any, supported: int, path: Path) -> None:

@@ -1,4 +1,4 @@
-"""Downloads from the Hugging Face Hub, with its refusals put into words."""
+"""Downloads from and uploads to the Hugging Face Hub, with its refusals put into words."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -34,3 +34,31 @@ def download(address: str, repo_type: str, patterns: Sequence[str] | None = None
             f"{page} cannot be reached ({type(refusal or error).__name__}). Check the connection, or download its "
             "files elsewhere and give their folder."
         ) from None
+
+
+def require_token(token: str | None = None) -> str:
+    from huggingface_hub import get_token
+
+    if not (token := token or get_token()):
+        raise InputError(
+            "Uploading needs a Hugging Face token with write access. Run `hf auth login`, or set HF_TOKEN."
+        )
+    return token
+
+
+def upload(folder: Path, repo: str, repo_type: str, message: str, *, private: bool, token: str | None = None) -> str:
+    """Uploads the folder in one commit, to a repository that is created if need be. Returns its address."""
+    from huggingface_hub import HfApi, errors
+
+    api = HfApi(token=require_token(token))
+    try:
+        created = api.create_repo(repo.removeprefix(HUB_PREFIX), repo_type=repo_type, private=private, exist_ok=True)
+        api.upload_folder(repo_id=created.repo_id, repo_type=repo_type, folder_path=folder, commit_message=message)
+    except errors.HFValidationError:
+        raise InputError(f"{repo} is not the name of a repository. Write it as OWNER/NAME.") from None
+    except errors.HfHubHTTPError as error:
+        raise InputError(
+            f"The Hub refused the upload to {repo} (HTTP {error.response.status_code}). Check that the token may "
+            "write there, then run this again."
+        ) from None
+    return str(created)

@@ -1,11 +1,10 @@
 """Makes the bare names work in a folder: `load_dataset` and `evaluate.load` look only in the working directory."""
 
-import os
 import shutil
 from pathlib import Path
 
 from .errors import InputError
-from .files import StrPath, write_text
+from .files import StrPath, share_or_copy, write_text
 from .layout import listed_releases
 from .progress import log
 from .release import load
@@ -65,14 +64,7 @@ def _link_dataset(dataset: Path, target: Path) -> None:
         log.warning(f"Symbolic links are refused here, so {target} is a copy. Run `made link` again after a rebuild.")
         target.mkdir()
         (target / ".copy").touch()
-        shutil.copytree(dataset, target, copy_function=_share_or_copy, dirs_exist_ok=True)
-
-
-def _share_or_copy(source: str, target: str) -> None:
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copy2(source, target)
+        shutil.copytree(dataset, target, copy_function=share_or_copy, dirs_exist_ok=True)
 
 
 def link(dataset: StrPath | None = None, folder: StrPath = ".") -> Path | None:

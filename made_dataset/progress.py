@@ -10,10 +10,14 @@ from tqdm import tqdm
 log = logging.getLogger("made")
 
 
+class _AboveTheBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(self.format(record), sys.stderr)
+
+
 def show_notes() -> None:
     """For programs: print the library's notes as well as its warnings."""
-    handler = logging.StreamHandler(sys.stderr)
-    log.handlers, log.propagate = [handler], False
+    log.handlers = [_AboveTheBars()]
     log.setLevel(logging.INFO)
 
 

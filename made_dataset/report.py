@@ -19,8 +19,12 @@ _CP1252 = "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte
 _CONTROLS = {byte: _CP1252[byte] for byte in range(0x80, 0xA0)}
 
 
-def decode_cp1252(data: bytes) -> str:
-    return codecs.charmap_decode(data, "strict", _CP1252)[0]  # type: ignore[arg-type]
+def decode_line(data: bytes) -> str:
+    """As UTF-8 where it is that, else as Windows-1252."""
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return codecs.charmap_decode(data, "strict", _CP1252)[0]  # type: ignore[arg-type]
 
 
 def clean(text: str) -> str:

@@ -89,6 +89,11 @@ class Taxonomy(Mapping[str, Term]):
         """The codes with everything on their own listed paths. Once: an ancestor's other paths are not followed."""
         return sorted({ancestor for code in codes for path in self.paths(code) for ancestor in path})
 
+    def without_definitions(self) -> "Taxonomy":
+        """For publishing: IMDRF's terms of reuse are unconfirmed."""
+        terms = {code: msgspec.structs.replace(term, definition="") for code, term in self.terms.items()}
+        return Taxonomy(terms, self.aliases, self.release)
+
     def to_json(self) -> dict[str, Any]:
         return {
             "format_version": FORMAT_VERSION,

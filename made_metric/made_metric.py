@@ -1,4 +1,7 @@
-"""The `evaluate` module for MADE's accuracy metrics."""
+"""The `evaluate` module for MADE's accuracy metrics.
+
+`evaluate` copies only the siblings that this file imports itself, so it imports one that it does not use.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +11,7 @@ import evaluate
 
 from .accuracy import accuracy_scores
 from .batches import PackedBatches, joined
-from .inputs import LabelSets  # noqa: F401  `evaluate` copies only the siblings that this file imports itself.
+from .inputs import LabelSets
 
 CITATION = """\
 @inproceedings{agarwal2026made,

@@ -1,4 +1,7 @@
-"""The `evaluate` module for MADE's uncertainty metrics."""
+"""The `evaluate` module for MADE's uncertainty metrics.
+
+`evaluate` copies only the siblings that this file imports itself, so it imports one that it does not use.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +12,7 @@ import evaluate
 from made_metric.batches import ALL_INPUTS, PackedBatches, joined
 from made_metric.made_metric import CITATION
 
-from .confidence import LabelValues  # noqa: F401  `evaluate` copies only the siblings that this file imports itself.
+from .confidence import LabelValues
 from .uncertainty import uncertainty_scores
 
 INPUTS = """

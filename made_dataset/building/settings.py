@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
-import yaml
 
 from ..errors import InputError
-from ..files import StrPath
+from ..files import StrPath, read_yaml
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 
@@ -74,13 +73,7 @@ def read_config(config: StrPath) -> dict[str, Any]:
     path = Path(config) if Path(config).is_file() else shipped.get(str(config))
     if path is None:
         raise InputError(f"There is no config {config}. Give a YAML file, or one of: {', '.join(sorted(shipped))}.")
-    try:
-        content = yaml.safe_load(path.read_bytes()) or {}
-    except (yaml.YAMLError, ValueError) as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}. Mend it.") from None
-    if not isinstance(content, dict):
-        raise InputError(f"{path} must hold lines of `key: value`, such as `train_from: 2015-01-01`.")
-    return {str(key).replace("-", "_"): value for key, value in content.items()}
+    return read_yaml(path)
 
 
 def make_settings(config: StrPath | None = None, **given: Any) -> BuildSettings:

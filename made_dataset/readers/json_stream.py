@@ -5,13 +5,14 @@ The file may be a list, an object with a `results` list, records one after anoth
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, Generic, TypeVar
 
 import msgspec
 import numpy as np
 
 from ..errors import InputError
-from ..report import decode_cp1252
+from ..report import decode_line
 from .sources import MIB, Source, damaged
 
 # FDA's longest narrative has 10 million characters.
@@ -143,7 +144,7 @@ class RecordStream(Generic[Record]):
         """Slower, but it knows which record is at fault."""
         positions, depths = brackets(self.buffer[:end])
         cuts = [0, *(positions[depths == 0] + 1).tolist(), end]
-        pieces = (self.buffer[start:stop].strip(b" \t\r\n,") for start, stop in zip(cuts, cuts[1:], strict=False))
+        pieces = (self.buffer[start:stop].strip(b" \t\r\n,") for start, stop in pairwise(cuts))
         records: list[Record] = []
         for piece in filter(None, pieces):
             try:
@@ -159,8 +160,8 @@ class RecordStream(Generic[Record]):
     def _decode_one(self, piece: bytes) -> Any:
         try:
             return self.one.decode(piece)
-        except UnicodeDecodeError:
-            return self.one.decode(decode_cp1252(piece))
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            return self.one.decode(decode_line(piece))
 
     def _advance(self, records: list[Record], end: int) -> list[Record]:
         self.buffer, self.count = self.buffer[end:], self.count + len(records)

@@ -12,7 +12,7 @@ from typing import Any
 from python_calamine import CalamineError, CalamineWorkbook
 
 from ..errors import InputError
-from ..report import clean, decode_cp1252
+from ..report import clean, decode_line
 from .sources import EXCEL_97, MAX_TABLE, ZIP, Source, damaged, require_expansion
 
 SEPARATORS = ",;\t|"
@@ -80,13 +80,6 @@ def read_text(source: Source) -> str:
     except UnicodeDecodeError:
         # Line by line, since exports of different origin get pasted into one file.
         return "".join(map(decode_line, data.splitlines(keepends=True)))
-
-
-def decode_line(data: bytes) -> str:
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return decode_cp1252(data)
 
 
 def _header_index(rows: Sequence[Row], is_header: Callable[[set[str]], bool]) -> int | None:

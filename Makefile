@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+SOURCE := made_cli made_dataset made_metric made_runs made_uq_metric training benchmarks
+
+.PHONY: install demo test lint
+
+install: .venv/core-installed
+
+demo: .venv/core-installed
+	@$(BIN)/made demo
+
+test: lint
+	$(BIN)/python -m pytest
+
+lint: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy $(SOURCE)
+
+.venv/pyvenv.cfg:
+	$(PYTHON) -m venv .venv
+
+.venv/core-installed: setup.cfg constraints.txt | .venv/pyvenv.cfg
+	@echo "Installing MADE into .venv. The first time takes a few minutes."
+	$(INSTALL) .
+	@touch $@
+
+.venv/dev-installed: setup.cfg constraints.txt | .venv/pyvenv.cfg
+	@echo "Installing MADE with PyTorch and the test tools into .venv. The first time takes a few minutes."
+	$(INSTALL) ".[dev]"
+	@touch $@ .venv/core-installed

@@ -1,0 +1,91 @@
+import json
+import shutil
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from made_dataset import load
+from made_dataset.release import releases
+from tests.helpers import ROOT, contents, one_of_each_split, python, write_json
+
+THREE_CALLS = """
+import evaluate, datasets
+assert datasets.load_dataset("made")["test"][0]["labels"]
+sets = dict(predictions=[["A04"]], references=[["A04", "A0401"]])
+assert evaluate.load("made_metric").compute(**sets)["jaccard"] == 0.5
+assert evaluate.load("made_uq").compute(**sets, scores=[{"A04": 0.5}])["ece_plus"] == 0.75
+import made_runs, made_metric
+print(made_metric.__file__)
+"""
+WITHOUT_TORCH = """
+import sys
+from made_cli.main import main
+try:
+    main()
+finally:
+    print("HEAVY:", *(name for name in ("torch", "numpy", "datasets") if name in sys.modules))
+"""
+
+
+def test_the_demo_scores_a_synthetic_long_tail_without_pytorch(tmp_path):
+    out = python("-c", WITHOUT_TORCH, "demo", "--out", "here", cwd=tmp_path, PYTHONIOENCODING="cp1252").stdout
+    assert "synthetic" in out and "Type next" in out and "torch" not in out.split("HEAVY:")[1]
+    release = load(tmp_path / "here" / "made")
+    assert release.buckets["tail"] and "synthetic" in (release.dataset / "README.md").read_text()
+    python("-m", "made_cli", "score", "runs/baseline", "--output", "s.json", cwd=tmp_path / "here")
+    scores = json.loads((tmp_path / "here" / "s.json").read_text())
+    assert 0.3 < scores["macro_f1"]["overall"] < 0.95 and 0.3 < scores["jaccard"] < 0.95 and scores["synthetic"]
+
+
+def test_help_imports_nothing_heavy():
+    assert python("-c", WITHOUT_TORCH, "--help").stdout.strip().endswith("HEAVY:")
+
+
+def test_a_real_build_replaces_the_demo_and_never_the_reverse(made, terminology):
+    assert made("demo").status == 0
+    assert made("build", write_json("r.json", one_of_each_split()), "--terminology", terminology).status == 0
+    assert made("baseline").status == 0
+    assert [release.name for release in releases()] == ["2025q2"]
+    before = contents("made"), contents("runs")
+    made("demo").refused("never replaces", "--out")
+    assert (contents("made"), contents("runs")) == before
+
+
+def test_the_bare_names_work_in_another_folder_after_link(made, release, tmp_path):
+    assert made("link", "--dataset", release.dataset).status == made("link").status == 0
+    assert Path(python("-c", THREE_CALLS, cwd=tmp_path).stdout.strip()).parent == ROOT / "made_metric"
+
+
+def test_link_copies_where_symbolic_links_are_refused(made, release, monkeypatch):
+    def refuse(*_, **__):
+        raise PermissionError
+
+    monkeypatch.setattr(Path, "symlink_to", refuse)
+    for _ in range(2):
+        assert "is a copy" in made("link", "--dataset", release.dataset).err
+    assert load().digest == release.digest
+
+
+@pytest.mark.parametrize("name", ["made/notes.txt", "made_uq/made_uq.py"])
+def test_link_replaces_nothing_of_the_users(made, release, name):
+    write_json(name, "mine")
+    made("link", "--dataset", release.dataset).refused("Move it away")
+    assert Path(name).read_text() == '"mine"'
+
+
+def test_the_wheel_holds_everything_and_works_outside_the_checkout(tmp_path):
+    junk = shutil.ignore_patterns(
+        ".*", "__pycache__", "*.egg-info", "made", "runs", "tests", "build", "dumps", "*.lock"
+    )
+    source = shutil.copytree(ROOT, tmp_path / "source", ignore=junk)
+    python("-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, source)
+    site, folder = tmp_path / "site", tmp_path / "work"
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(site)
+    for package in site.glob("made_*[a-z]"):
+        if not package.name.endswith("info"):
+            assert contents(package) == contents(source / package.name.replace("made_training", "training"))
+    folder.mkdir()
+    for command in ("demo", "link"):
+        python("-m", "made_cli", command, cwd=folder, PYTHONPATH=str(site))
+    assert Path(python("-c", THREE_CALLS, cwd=folder, PYTHONPATH=str(site)).stdout.strip()).is_relative_to(site)

@@ -1,0 +1,109 @@
+import os
+import socket
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+# Set before any library reads them, and inherited by subprocesses: no test may reach a default address.
+_HOME = tempfile.TemporaryDirectory(prefix="made-tests-")
+_NOBODY = "http://127.0.0.1:9"
+os.environ.update(
+    HF_HOME=f"{_HOME.name}/hf",
+    HF_ENDPOINT=_NOBODY,
+    HF_HUB_DISABLE_TELEMETRY="1",
+    HF_HUB_DISABLE_XET="1",
+    HF_UPDATE_DOWNLOAD_COUNTS="0",
+    MADE_CACHE=f"{_HOME.name}/made",
+    MADE_TERMINOLOGY_URL=_NOBODY,
+)
+for _name in ("MADE_TERMINOLOGY", "HF_TOKEN", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "HF_HUB_OFFLINE", "OPENFDA_API_KEY"):
+    os.environ.pop(_name, None)
+
+from hypothesis import settings  # noqa: E402
+
+import made_dataset  # noqa: E402
+from made_cli.main import main  # noqa: E402
+from made_dataset.sample import write_sample  # noqa: E402
+from tests.hub_stand_in import serve_hub  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def only_loopback(monkeypatch):
+    look_up = socket.getaddrinfo
+
+    def guarded(host, *arguments, **options):
+        assert host in ("127.0.0.1", "localhost", None), f"a test tried to reach {host}"
+        return look_up(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", guarded)
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    def refused(self, *words):
+        """Asserts exit status 2 and one message with these words."""
+        assert self.status == 2, self
+        assert self.err.count("Error:") == 1
+        for word in words:
+            assert str(word) in self.err
+
+
+@pytest.fixture
+def made(monkeypatch, capsys, tmp_path):
+    """Runs the `made` command in `tmp_path`."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["made", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ending:
+            main()
+        return Outcome(ending.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def real():
+    """FDA's and IMDRF's own files, which the project may not hold."""
+    folder = Path(os.environ.get("MADE_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("MADE_TEST_DATA does not name a folder of real files")
+    return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def annexes(real):
+    return real / "terminology" / "fda-annexes-2025.xlsx"
+
+
+@pytest.fixture(scope="session")
+def sample(tmp_path_factory):
+    """Synthetic reports, and their terminology."""
+    return write_sample(tmp_path_factory.mktemp("sample"), reports=600)
+
+
+@pytest.fixture(scope="session")
+def terminology(sample):
+    return sample[1]
+
+
+@pytest.fixture(scope="session")
+def release(sample, tmp_path_factory):
+    """Shared between tests: do not change it."""
+    return made_dataset.build(sample[0], tmp_path_factory.mktemp("dataset") / "made", terminology=sample[1])
+
+
+@pytest.fixture
+def hub():
+    with serve_hub() as stand_in:
+        yield stand_in

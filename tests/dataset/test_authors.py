@@ -1,0 +1,68 @@
+from pathlib import Path
+
+import pytest
+
+from made_dataset import load
+from tests.helpers import contents, python, write_json, write_lines
+from tests.hub_stand_in import Repo
+
+TRAIN = [{"idx": 9, "text": "Nine", "labels": ["E0116", "E01"]}, {"idx": 2, "text": "two", "labels": ["E01"]}]
+REPO = "ragarwal/MADE-Multilabel-Benchmark"
+
+
+@pytest.fixture
+def layout(tmp_path):
+    """A stand-in for the authors' gated data."""
+    folder = tmp_path / "theirs"
+    write_json(folder / "labels.json", ["E0116", "E01", "A04"])
+    write_json(
+        folder / "imdrf_terminology.json", {"E0116": {"Term": "Headache", "Definition": "It hurts."}, "E01": "N"}
+    )
+    write_json(folder / "code_to_parent_codes.json", {"E0116": [["E01", "E0116"], ["E23", "E2330", "E0116"]]})
+    write_lines(folder / "train.jsonl", TRAIN)
+    write_lines(folder / "val.jsonl", [{"idx": 3, "text": "three", "labels": []}])
+    write_lines(folder / "test.jsonl", [{"idx": 4, "text": "four", "labels": ["A04"]}])
+    return folder
+
+
+def test_rows_and_order_are_kept_with_null_for_what_they_lack(made, layout):
+    assert made("build", layout).status == 0
+    release = load()
+    lacking = dict.fromkeys(
+        ["assigned", "unmapped_terms", "date_received", "event_type", "product_code", "near_duplicate"]
+    )
+    assert release["train"][0] == {"idx": 9, "text": "Nine", "labels": ["E01", "E0116"], "label_ids": [1, 0], **lacking}
+    assert list(release["train"]["idx"]) == [9, 2] and list(release["test_full"]["idx"]) == [4]
+    assert release.buckets == {"head": ["E0116", "E01"], "medium": [], "tail": [], "extreme_tail": ["A04"]}
+    assert release.taxonomy.propagate(["E0116"]) == ["E01", "E0116", "E23", "E2330"]
+    assert (release.taxonomy["E0116"].term, release.taxonomy["E0116"].definition) == ("Headache", "It hurts.")
+    assert made("baseline").status == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("val.jsonl", None, ["lacks val.jsonl"]),
+        ("val.jsonl", "", ["val.jsonl is empty"]),
+        ("test.jsonl", '{"idx": 1, "text": "x", "labels": []}\n{"idx": 2, "te', ["test.jsonl, line 2"]),
+        ("test.jsonl", '{"idx": 1, "text": "x", "labels": ["A99"]}', ["line 1", "A99"]),
+        ("labels.json", "{}", ["labels.json", "a list of codes"]),
+    ],
+)
+def test_a_broken_layout_is_refused(made, layout, name, content, words):
+    (layout / name).unlink() if content is None else (layout / name).write_text(content)
+    made("build", layout).refused(*words)
+
+
+def test_settings_that_would_be_ignored_are_refused(made, layout):
+    made("build", layout, "--min-label-count", "5").refused("imported as it is")
+
+
+def test_from_the_hub_once_its_terms_are_accepted(tmp_path, layout, hub):
+    repo = hub.repos[f"datasets/{REPO}"] = Repo(contents(layout), gated=True)
+    command = ("-m", "made_cli", "build", f"hf://{REPO}")
+    refusal = python(*command, cwd=tmp_path, status=2, HF_ENDPOINT=hub.url).stderr
+    assert f"accept its terms at {hub.url}/datasets/{REPO}" in refusal and "Traceback" not in refusal
+    repo.gated = False
+    python(*command, cwd=tmp_path, HF_ENDPOINT=hub.url)
+    assert load(Path(tmp_path, "made")).table("train")["idx"].to_pylist() == [9, 2]
