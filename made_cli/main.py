@@ -7,7 +7,7 @@ import typer
 from . import data, demo, models, results
 
 app = typer.Typer(
-    help="Code medical-device adverse events, and measure whether a model knows when it is wrong. Start with `made demo`.",
+    help="Code medical-device adverse events, and measure whether a model knows when it is wrong.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -1,5 +1,6 @@
 """What a model leaves behind: runs and predictions files, and their scores. Nothing here needs PyTorch."""
 
+from .generations import Generation, read_generations
 from .gold import Gold
 from .predictions import Prediction, Predictions, read_predictions, write_predictions
 from .run import Run
@@ -7,10 +8,12 @@ from .scoring import score, score_predictions
 from .tables import score_table
 
 __all__ = [
+    "Generation",
     "Gold",
     "Prediction",
     "Predictions",
     "Run",
+    "read_generations",
     "read_predictions",
     "score",
     "score_predictions",

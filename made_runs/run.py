@@ -4,6 +4,7 @@ run.json                  what was run, on what, and the reports asked for
 test.jsonl                predictions in the authors' format
 validation.jsonl          the same, with gold labels
 validation_scores.npy     a classifier's dense validation scores
+generations/              what a generative model wrote, token by token
 model/                    the model, and in task.json what it needs to predict without the release
 """
 
@@ -23,6 +24,7 @@ from made_dataset.release import Release, load, releases
 from made_dataset.sampling import seeded_sample
 
 from .predictions import Predictions, classifier_prediction, iter_predictions
+from .task import NAME as TASK
 
 FORMAT_VERSION = 1
 INFO = "run.json"
@@ -144,7 +146,8 @@ class Run:
 
     @property
     def model_folder(self) -> Path:
-        return self.folder / "model"
+        """On the Hub, the model lies at the top."""
+        return self.folder if (self.folder / TASK).exists() else self.folder / "model"
 
     def require_finished(self) -> None:
         if not self.info["finished"]:

@@ -15,9 +15,11 @@ from made_dataset.sampling import seeded_sample
 from made_metric import accuracy_scores
 from made_uq_metric import LabelValues, uncertainty_scores
 
+from .generations import read_generations
 from .gold import Gold
 from .predictions import Prediction, Predictions, read_predictions
 from .run import Run
+from .signals import load_signal, with_signal
 from .tables import score_table
 
 
@@ -36,10 +38,20 @@ class Paired:
         return [row.predictions for row in self.rows]
 
     def uncertainty_scores(self) -> dict[str, Any]:
-        uncertainties, uncertainty = [row.uncertainties for row in self.rows], [row.uncertainty for row in self.rows]
-        return uncertainty_scores(
-            self.codes, self.references, self.scores, uncertainties, uncertainty, self.gold.labels
-        )
+        return self._judge(self.rows, self.scores)
+
+    def signal_scores(self, name: str) -> dict[str, Any]:
+        """PRR and rho of one signal. A row that lacks it has no uncertainty: scores do not stand in."""
+        found = self._judge([with_signal(row, (row.signals or {}).get(name)) for row in self.rows], None)
+        return {key: value for key, value in found.items() if not key.startswith("ece_plus")}
+
+    def scores_by_signal(self) -> dict[str, dict[str, Any]]:
+        names = dict.fromkeys(name for row in self.rows for name in row.signals or ())
+        return {name: self.signal_scores(name) for name in names}
+
+    def _judge(self, rows: list[Prediction], scores: LabelValues | None) -> dict[str, Any]:
+        uncertainties, uncertainty = [row.uncertainties for row in rows], [row.uncertainty for row in rows]
+        return uncertainty_scores(self.codes, self.references, scores, uncertainties, uncertainty, self.gold.labels)
 
 
 def pair(predictions: Predictions, gold: Gold, skip_missing: bool = False) -> Paired:
@@ -53,18 +65,35 @@ def pair(predictions: Predictions, gold: Gold, skip_missing: bool = False) -> Pa
     return Paired(rows, scores, [gold.references[idx] for idx in keys], gold, n_missing)
 
 
-def score_predictions(predictions: Predictions, gold: Gold, *, skip_missing: bool = False) -> dict[str, Any]:
+def score_predictions(
+    predictions: Predictions, gold: Gold, *, skip_missing: bool = False, signal: str | None = None
+) -> dict[str, Any]:
     """A report without a row counts as an empty prediction, unless `skip_missing`. What is undefined is None."""
     paired = pair(predictions, gold, skip_missing)
     accuracy = accuracy_scores(paired.codes, paired.references, gold.labels, dict(gold.buckets))
     by_bucket = {key.removeprefix("macro_f1_"): value for key, value in accuracy.items() if key.startswith("macro_f1_")}
+    by_signal = paired.scores_by_signal()
+    if signal is not None and signal not in by_signal:
+        saved = f"They have: {', '.join(by_signal)}" if by_signal else "Only generative models save signals"
+        raise InputError(f"The predictions have no signal {signal!r}. {saved}. Give your own as my_file.py:function.")
     return {
         "n_evaluated": len(paired.rows),
         "n_missing": paired.n_missing,
         "macro_f1": {"overall": accuracy["macro_f1"], **by_bucket},
         "jaccard": accuracy["jaccard"],
         **paired.uncertainty_scores(),
+        **(by_signal[signal] if signal else {}),
+        "signal": signal,
+        "signals": by_signal,
     }
+
+
+def _add_signal(predictions: Predictions, address: str, run: StrPath) -> None:
+    generations, function = read_generations(run), load_signal(address)
+    values = {generation.idx: function(generation) for generation in generations}
+    for row in predictions.rows:
+        if row.idx in values:
+            row.signals = (row.signals or {}) | {address: values[row.idx]}
 
 
 def score(
@@ -74,10 +103,12 @@ def score(
     *,
     gold: Gold | None = None,
     skip_missing: bool = False,
+    signal: str | None = None,
 ) -> dict[str, Any]:
     """Scores a run's folder or a predictions file against `gold`, or else against the test split of a release.
 
     A run is scored on its own release unless `release` names another, and on the reports that it asked for.
+    `signal` names a saved signal, or `my_file.py:function`, to be judged in place of the rows' own uncertainty.
     """
     if not Path(source).exists():
         raise InputError(f"{source} does not exist. Give a run's folder or a predictions file.")
@@ -92,7 +123,10 @@ def score(
         log.warning(f"{path}: ignored {len(unknown):,} row(s) for reports outside the test set, such as {unknown[0]}.")
     if run and run.info["reports"]["test"]["idx"] is not None:
         gold = gold.only(run.info["reports"]["test"]["idx"])
-    scores = score_predictions(predictions, gold, skip_missing=skip_missing)
+    if signal and ":" in signal:
+        _add_signal(predictions, signal, source)
+    scores = score_predictions(predictions, gold, skip_missing=skip_missing, signal=signal)
+    scores["signal"] = signal or (run and run.info.get("signal"))
     if scores["n_missing"]:
         fate = "are left out" if skip_missing else "count as empty predictions"
         log.warning(f"{path}: {scores['n_missing']:,} test report(s) have no row, and {fate}.")

@@ -32,6 +32,14 @@ def reports_scored(scores: Mapping[str, Any]) -> str:
     return f"{scored:,}" if scored == total else f"{scored:,} of {total:,}"
 
 
+def signal_table(scores: Mapping[str, Any]) -> str:
+    rows = [["Signal", "PRR", "PRR, stable", "Spearman rho", "Reports"]]
+    for name, found in scores["signals"].items():
+        figures = [figure(found[key]) for key in ("prr", "prr_stable", "spearman")]
+        rows.append([name + " (used above)" * (name == scores["signal"]), *figures, f"{found['prr_n_samples']:,}"])
+    return text_table(rows)
+
+
 def score_table(results: Mapping[str, Mapping[str, Any]]) -> str:
     """A column for each named result of `score`."""
     columns = list(results.values())
@@ -47,4 +55,5 @@ def score_table(results: Mapping[str, Mapping[str, Any]]) -> str:
             notes.append(f"{name}: PRR covers only the {scores['prr_n_samples']:,} reports that have an uncertainty.")
     if any(scores.get("synthetic") for scores in columns):
         notes.append("The data is synthetic: these scores say nothing about quality on real reports.")
-    return "\n".join([text_table(rows), "", *notes])
+    signals = [signal_table(scores) for scores in columns if scores.get("signals")]
+    return "\n\n".join([text_table(rows), *signals, "\n".join(notes)])

@@ -1,0 +1,73 @@
+"""What a generative model wrote, token by token. Every signal is computed from this, without the model."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from made_dataset.errors import InputError
+from made_dataset.files import StrPath, replacing
+from made_dataset.readers.json_lines import numbered_lines
+
+Place = tuple[int, int]
+
+
+class Generation(msgspec.Struct, omit_defaults=True, gc=False):
+    idx: int
+    text: str
+    predictions: list[str]  # distinct, in the order written
+    tokens: list[str] = []
+    logprobs: list[float] = []  # of each chosen token; empty where the model gives none
+    alternatives: list[list[tuple[str, float]]] = []  # each token's likeliest rivals, itself usually among them
+    spans: dict[str, Place] = {}  # a code's tokens, as a slice of `tokens`
+    samples: list[list[str]] = []  # the codes of each sampled answer
+    finish: Literal["stop", "length"] = "stop"
+
+    def label_logprobs(self, code: str) -> list[float]:
+        return self.logprobs[slice(*self.spans[code])]
+
+    def label_alternatives(self, code: str) -> list[list[float]]:
+        return [[logprob for _, logprob in token] for token in self.alternatives[slice(*self.spans[code])]]
+
+
+def split_codes(text: str) -> dict[str, Place]:
+    """The paper's reading of an answer: whatever stands between ";", "," and line ends, with its first place."""
+    places: dict[str, Place] = {}
+    for piece in re.finditer(r"[^;,\s](?:[^;,\n]*[^;,\s])?", text):
+        places.setdefault(piece[0], piece.span())
+    return places
+
+
+def token_spans(tokens: Sequence[str], places: dict[str, Place]) -> dict[str, Place]:
+    """For places in the joined tokens, the tokens that overlap each."""
+    ends = list(accumulate(map(len, tokens)))
+    return {code: (bisect_right(ends, start), bisect_left(ends, stop) + 1) for code, (start, stop) in places.items()}
+
+
+def generations_file(run: StrPath, split: str) -> Path:
+    return Path(run) / "generations" / f"{split}.jsonl"
+
+
+def read_generation_file(path: Path) -> Iterator[Generation]:
+    decoder = msgspec.json.Decoder(Generation)
+    for number, line in numbered_lines(path):
+        try:
+            yield decoder.decode(line)
+        except msgspec.DecodeError as error:
+            raise InputError(f"{path}, line {number}: it is damaged ({error}). Restore it, or predict again.") from None
+
+
+def read_generations(run: StrPath, split: str = "test") -> Iterator[Generation]:
+    """The generations that a run saved for "test" or "validation"."""
+    if not generations_file(run, split).exists():
+        raise InputError(f"{run} has no saved generations for {split}. Only a generative model's run has them.")
+    return read_generation_file(generations_file(run, split))
+
+
+def write_generation_file(path: Path, generations: Iterable[Generation]) -> None:
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        file.writelines(msgspec.json.encode(generation) + b"\n" for generation in generations)

@@ -1,0 +1,92 @@
+"""The uncertainty signals of a generation: the built-in ones, and a researcher's own."""
+
+import math
+import runpy
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import msgspec
+
+from made_dataset.errors import InputError
+from made_uq_metric import signals
+
+from .generations import Generation
+from .predictions import Prediction, Signal
+
+INFORMATION = ("entropy", *signals.FROM_LOGPROBS)
+NAMES = (*INFORMATION, "consistency", *(f"{name}_x_consistency" for name in INFORMATION))
+
+
+def of_labels(values: Mapping[str, float]) -> Signal:
+    """A report's uncertainty is the mean over its predicted labels."""
+    return Signal(fmean(values.values()) if values else None, dict(values))
+
+
+def signals_of(generation: Generation) -> dict[str, Signal]:
+    """Those that follow from what was saved. The others are absent."""
+    found, codes = {}, generation.spans
+    if generation.alternatives:
+        found["entropy"] = of_labels({code: signals.entropy(generation.label_alternatives(code)) for code in codes})
+    if generation.logprobs:
+        for name, signal in signals.FROM_LOGPROBS.items():
+            found[name] = of_labels({code: signal(generation.label_logprobs(code)) for code in codes})
+    if len(samples := generation.samples) > 1:
+        factor = signals.consistency(samples)
+        combined = {
+            f"{name}_x_consistency": of_labels({code: value * factor for code, value in signal.labels.items()})
+            for name, signal in found.items()
+        }
+        # The paper's signal is one number a report. For a label, ours is the share of samples that lack it.
+        lacking = {code: fmean(code not in sample for sample in samples) for code in generation.predictions}
+        found |= {"consistency": Signal(factor, lacking), **combined}
+    return found
+
+
+def with_signal(row: Prediction, signal: Signal | None) -> Prediction:
+    signal = signal or Signal()
+    return msgspec.structs.replace(row, uncertainties=signal.labels or None, uncertainty=signal.report)
+
+
+def prediction_of(generation: Generation, signal: str = "entropy") -> Prediction:
+    """With every signal, of which `signal` is also the row's own uncertainty."""
+    found = signals_of(generation)
+    codes = generation.spans if generation.logprobs else ()
+    scores = {code: signals.label_score(generation.label_logprobs(code)) for code in codes}
+    row = Prediction(generation.idx, generation.predictions, scores or None, signals=found or None)
+    return with_signal(row, found.get(signal))
+
+
+def _as_signal(value: Any) -> Signal:
+    if isinstance(value, Mapping):
+        signal = of_labels({str(code): float(number) for code, number in value.items()})
+    else:
+        signal = value if isinstance(value, Signal) else Signal(None if value is None else float(value))
+    if not all(math.isfinite(number) for number in (signal.report or 0, *signal.labels.values())):
+        raise ValueError("it returned NaN or infinity")
+    return signal
+
+
+def load_signal(address: str) -> Callable[[Generation], Signal]:
+    """The function at `FILE.py:NAME`. It takes a `Generation`, and returns a number, a dict by code, or None."""
+    file, _, name = address.rpartition(":")
+    if not Path(file).is_file():
+        raise InputError(f"{file} does not exist. Give the signal as my_file.py:function.")
+    try:
+        function = runpy.run_path(file).get(name)
+    except Exception as error:
+        raise InputError(f"{file} fails when it is run: {error!r}. Mend it.") from None
+    if not callable(function):
+        raise InputError(f"{file} has no function {name!r}. Give the signal as my_file.py:function.")
+
+    def signal(generation: Generation) -> Signal:
+        try:
+            return _as_signal(function(generation))
+        except Exception as error:
+            raise InputError(
+                f"{address} fails on report {generation.idx}: {error!r}. It must return a finite number, a dict of "
+                "code to number, or None."
+            ) from None
+
+    return signal

@@ -1,0 +1,219 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification, BertConfig, BertModel
+
+from made_dataset import BuildSettings, InputError, build
+from made_dataset.sampling import seeded_sample
+from made_runs import Gold, Run, read_generations, score, score_predictions
+from made_runs.scoring import score_frequent_labels
+from made_runs.signals import NAMES
+from made_training import classification, disc_ft, fitting, gen_ft, predict, shares
+from made_training.batching import padded
+from made_training.label_text import LabelText
+from made_training.pretrained import load_tokenizer
+from tests.helpers import read_lines
+
+CASES = [("disc", "modernbert"), ("disc", "llama"), ("gen", "modernbert-decoder"), ("gen", "llama")]
+METHODS = {"full": {}, "lora": {"use_peft": True}, "qlora": {"load_in_4bit": True}}
+
+
+@pytest.fixture
+def trained_models(monkeypatch):
+    """Each model as it was in memory when its training ended."""
+    seen = []
+
+    def fit(job, trainer, prediction):
+        fitting.fit(job, trainer, prediction)
+        seen.append(trainer.model.eval())
+
+    for script in (disc_ft, gen_ft):
+        monkeypatch.setattr(script, "fit", fit)
+    return seen
+
+
+def training_sample(release, size):
+    table = release.table("train")
+    return table.take(seeded_sample(table["idx"].to_numpy(), size))
+
+
+def assert_saved_model_is_the_trained_one(run, model):
+    batch = padded([[5, 6, 7, 8]], 0)
+    with torch.no_grad():
+        assert torch.allclose(shares.load_predictor(run, 1).model(**batch).logits, model(**batch).logits, atol=2e-3)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("script", "architecture"), CASES)
+def test_each_architecture_trains_and_saves_what_it_learnt(train, trained_models, script, architecture, method):
+    settings = {"max_train_samples": 8, "num_train_epochs": 6, "logging_steps": 1, **METHODS[method]}
+    run = train(script, architecture, **settings)
+    losses = [entry["loss"] for entry in run.info["losses"]]
+    assert losses[-1] < 0.99 * losses[0]
+    assert_saved_model_is_the_trained_one(run, trained_models[0])
+    assert (score(run.folder)["n_evaluated"], score(run.folder)["n_missing"]) == (11, 0)
+    assert not [path for path in run.folder.rglob("*") if path.suffix in (".bin", ".pt", ".pth", ".pkl")]
+
+
+def test_lora_saves_a_head_of_any_name_also_when_it_starts_from_the_terms(train, trained_models, models, tmp_path):
+    tokenizer = load_tokenizer(models["llama"])
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+    BertModel(BertConfig(vocab_size=len(tokenizer), **sizes)).save_pretrained(tmp_path / "bert")
+    tokenizer.save_pretrained(tmp_path / "bert")
+    settings = {"use_peft": True, "head_init": "terms", "head_learning_rate": 0.1}
+    run = train("disc", "llama", model_name_or_path=tmp_path / "bert", **settings)
+    assert any("pooler" in name for name in load_file(run.model_folder / "adapter_model.safetensors"))
+    assert_saved_model_is_the_trained_one(run, trained_models[0])
+
+
+def test_the_classifiers_loss_is_summed_over_levels_at_any_accumulation(train, release):
+    settings = {"learning_rate": 0, "global_batch_size": 21, "dropout": 0, "eval_strategy": "epoch"}
+    runs = [train("disc", "modernbert", per_device_train_batch_size=size, **settings) for size in (21, 4)]
+    reports = training_sample(release, 21).to_pydict()
+    scores = shares.load_predictor(runs[0], 1)(reports["idx"], reports["text"])
+    gold = np.array([[label in codes for label in release.labels] for codes in reports["labels"]])
+    losses, lengths = -np.log(np.where(gold, scores, 1 - scores)), np.array([len(label) for label in release.labels])
+    expected = sum(losses[:, lengths == length].mean() for length in (3, 5, 7))
+    first, second = (run.info["losses"] for run in runs)
+    assert [first[0]["loss"], second[0]["loss"]] == pytest.approx([expected] * 2, rel=1e-4)
+    assert first[0]["grad_norm"] == pytest.approx(second[0]["grad_norm"], rel=1e-4)
+    assert 0.5 < first[1]["eval_loss"] / expected < 2
+
+
+def test_the_generative_loss_is_on_the_labels_and_the_end_token_only(train, release, models):
+    run = train("gen", "llama", learning_rate=0, global_batch_size=21, per_device_train_batch_size=4, max_length=24)
+    model, tokenizer = AutoModelForCausalLM.from_pretrained(models["llama"]), load_tokenizer(models["llama"])
+    assert tokenizer.pad_token_id == tokenizer.eos_token_id
+    text, total, count = LabelText(tokenizer, release.labels, 24), 0, 0
+    for report in training_sample(release, 21).to_pylist():
+        [prompt] = text.prompts([report["text"]])
+        target = [*tokenizer("; ".join(report["labels"]))["input_ids"], tokenizer.eos_token_id]
+        loss = model(input_ids=torch.tensor([prompt + target]), labels=torch.tensor([[-100] * 24 + target])).loss
+        total, count = total + loss.item() * len(target), count + len(target)
+    assert run.info["losses"][0]["loss"] == pytest.approx(total / count, rel=1e-4)
+
+
+def test_a_long_report_is_cut_and_keeps_its_labels(models):
+    tokenizer = load_tokenizer(models["llama"])
+    text = LabelText(tokenizer, ["A04", "E23"], max_length=1100)
+    short, long = text.prompts(["it broke <|end|>", "qz " * 9000])
+    assert tokenizer.decode(short) == "INPUT\nit broke <|end|>\n\nOUTPUT\n" and tokenizer.eos_token_id not in short
+    for context in (2048, 1024):
+        ids, _ = text.example(long, ["E23", "A04"], context)
+        assert len(long) == 1100 and len(ids) <= context
+        assert tokenizer.decode(ids).endswith("\n\nOUTPUT\nA04; E23<|end|>")
+
+
+def test_a_decoders_scores_do_not_depend_on_its_batch(train, release):
+    run = train("disc", "llama", head_init="terms")
+    texts = ["short", *release.table("test")["text"][:3].to_pylist(), ""]
+    alone, together = (shares.load_predictor(run, size)(range(5), texts) for size in (1, 5))
+    assert together == pytest.approx(alone, abs=1e-5) and np.ptp(alone[:, 0]) > 1e-4
+    stock = AutoModelForSequenceClassification.from_pretrained(run.model_folder)
+    assert stock.config.pad_token_id is not None and list(stock.config.id2label.values()) == release.labels
+
+
+def test_label_tokens_spell_the_same_answer_in_one_token_a_code(train, release):
+    run = train("gen", "modernbert-decoder", label_tokens=True)
+    text = LabelText(load_tokenizer(run.model_folder), release.labels, 64)
+    target = text.target(["A0401", "A04"])
+    assert [text.tokenizer.decode([token]) for token in target] == ["A04", "; A0401", "<|end|>"]
+
+
+def test_a_generative_run_learns_and_saves_every_signal(generative_run, release):
+    scores = score(generative_run.folder)
+    assert scores["jaccard"] > 0.8 * score_frequent_labels(generative_run, release)["jaccard"]
+    assert tuple(scores["signals"]) == NAMES and scores["prr"] == scores["signals"][scores["signal"]]["prr"]
+    for generation in read_generations(generative_run.folder):
+        assert len(generation.samples) == 5 and {len(top) for top in generation.alternatives} == {5}
+        for code, (start, stop) in generation.spans.items():
+            assert "".join(generation.tokens[start:stop]).strip("; ,\n") == code
+
+
+def test_the_signal_is_chosen_on_validation(generative_run, release):
+    validation, gold = generative_run.validation(release.labels)
+    found = score_predictions(validation, Gold(gold, release.labels, {}))["signals"]
+    assert found[generative_run.info["signal"]]["prr_stable"] == max(one["prr_stable"] for one in found.values())
+
+
+def test_prediction_resumes_and_does_only_what_is_missing(train, release, monkeypatch):
+    whole, run = train("gen", "llama"), train("gen", "llama", predict=False)
+    with pytest.raises(InputError, match="not finished"):
+        score(run.folder)
+    write, written = shares._write, []
+
+    def dies_once(path, predicted):
+        if len(written) == 3 and written.append(None) is None:
+            raise KeyboardInterrupt
+        write(path, predicted)
+        written.append(path)
+
+    monkeypatch.setattr(shares, "_write", dies_once)
+    with pytest.raises(KeyboardInterrupt):
+        predict.main(["--run", str(run.folder)])
+    predict.main(["--run", str(run.folder), "--per_device_eval_batch_size", "2"])
+    assert len(written) == len(set(written)) == len(shares.plan(run, release)) + 1
+    answers = [[(g.idx, g.text, g.samples) for g in read_generations(one.folder)] for one in (whole, run)]
+    assert answers[0] == answers[1]
+
+
+@pytest.mark.parametrize("paradigm", ["disc", "gen", "baseline"])
+def test_a_trained_run_predicts_on_another_release(train, sample, release, made, paradigm):
+    if paradigm == "baseline":
+        made("baseline", "--dataset", release.dataset, "--max_eval_samples", 11)
+    trained = Run("runs/baseline") if paradigm == "baseline" else train(paradigm, "llama")
+    other = build(sample[0], "other", terminology=sample[1], settings=BuildSettings(test_size=7), release="small")
+    predict.main(["--run", str(trained.folder), "--dataset", "other", "--output_dir", "new"])
+    assert [row["idx"] for row in read_lines("new/test.jsonl")] == other.table("test")["idx"].to_pylist()
+    assert score("new")["release"] == "small"
+    assert Path("new/model/task.json").read_bytes() == (trained.model_folder / "task.json").read_bytes()
+
+
+def test_constrained_decoding_gives_only_valid_codes_from_an_untrained_model(train, release):
+    run = train("gen", "llama", learning_rate=0, constrained=True)
+    written = [codes for g in read_generations(run.folder) for codes in (g.predictions, *g.samples)]
+    assert all(written) and {code for codes in written for code in codes} <= set(release.labels)
+
+
+def test_running_out_of_memory_names_the_setting(train, monkeypatch, tmp_path):
+    def fail(*_, **__):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="Lower --per_device_train_batch_size"):
+        patch.setattr(classification.ClassifierTrainer, "compute_loss", fail)
+        train("disc", "llama", tmp_path, global_batch_size=16)
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="saved. Lower --per_device_eval_batch_size"):
+        patch.setattr(classification.Classifier, "__call__", fail)
+        train("disc", "llama", tmp_path, global_batch_size=16, per_device_train_batch_size=2)
+    assert train("disc", "llama", tmp_path, global_batch_size=16, per_device_eval_batch_size=1).info["finished"]
+
+
+def test_a_half_written_checkpoint_is_passed_over(tmp_path):
+    for step, state in ((9, "{}"), (10, "{}"), (11, '{"global_st'), (12, None)):
+        (tmp_path / f"checkpoint-{step}").mkdir()
+        if state:
+            (tmp_path / f"checkpoint-{step}" / "trainer_state.json").write_text(state)
+    assert fitting.last_checkpoint(tmp_path).name == "checkpoint-10"
+
+
+def test_a_researchers_own_signal_is_scored_without_the_model(made, generative_run):
+    shutil.copytree(generative_run.folder, "run", ignore=shutil.ignore_patterns("model"))
+    Path("mine.py").write_text(
+        "def worst(generation):\n"
+        "    return {code: -min(generation.label_logprobs(code)) for code in generation.predictions}\n"
+        "def broken(generation):\n"
+        "    return float('nan')\n"
+    )
+    found = []
+    for signal in ("mine.py:worst", "max_logprob"):
+        assert signal in made("score", "run", "--signal", signal, "--output", "s.json").out
+        found.append([json.loads(Path("s.json").read_text())[key] for key in ("prr", "spearman", "ece_plus")])
+    assert found[0] == found[1] and None not in found[0]
+    made("score", "run", "--signal", "mine.py:broken").refused("fails on report", "NaN")
+    made("score", "run", "--signal", "mine.py:absent").refused("no function")
+    made("score", "run", "--signal", "verbalized").refused("no signal", "entropy")

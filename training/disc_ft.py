@@ -1,0 +1,55 @@
+"""Discriminative fine-tuning: an encoder or a decoder with a classification head.
+
+Example: accelerate launch training/disc_ft.py --config ettin-150m
+"""
+
+from collections.abc import Sequence
+
+from peft import get_peft_model
+from transformers import TrainingArguments, set_seed
+from trl import get_peft_config
+
+from made_training.arguments import DiscArguments
+from made_training.classification import ClassifierTrainer, examples, head_modules, load_classifier
+from made_training.fitting import fit, is_trained
+from made_training.job import Job, start_job
+from made_training.pretrained import fit_context, load_config, load_tokenizer
+from made_training.program import as_program, finish
+
+
+def train(job: Job) -> None:
+    options, settings, labels = job.options, job.model, job.task.labels
+    set_seed(job.training.seed)
+    tokenizer = load_tokenizer(settings.model_name_or_path, settings.model_revision)
+    tokenizer.padding_side = "right"
+    config = load_config(settings.model_name_or_path, tokenizer, settings.model_revision, options.dropout)
+    max_length = fit_context(options.max_length, config, tokenizer)
+
+    model = load_classifier(settings, config, tokenizer, job.task, options.head_init, job.training.device)
+    if lora := get_peft_config(settings):
+        lora.task_type, lora.revision = "SEQ_CLS", settings.model_revision
+        lora.modules_to_save = [*(lora.modules_to_save or ()), *head_modules(config)]
+        model = get_peft_model(model, lora)
+
+    trainer = ClassifierTrainer(
+        model=model,
+        args=job.training,
+        processing_class=tokenizer,
+        **job.datasets(lambda reports: examples(reports, tokenizer, labels, max_length)),
+        labels=labels,
+        global_batch_size=options.global_batch_size,
+        head_learning_rate=options.head_learning_rate,
+    )
+    fit(job, trainer, {"max_length": max_length, "thresholds": options.thresholds})
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    job = start_job("discriminative", (DiscArguments, TrainingArguments), argv)
+    if not is_trained(job):
+        train(job)
+    finish(job)
+
+
+if __name__ == "__main__":
+    with as_program():
+        main()

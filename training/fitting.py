@@ -1,0 +1,127 @@
+"""What both trainers share: batches, the head's learning rate, resuming, and saving the model."""
+
+import json
+import math
+import shutil
+import time
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow.compute as pc
+
+from made_dataset.progress import log
+from made_runs.task import NAME as TASK
+
+from .batching import StepSampler
+from .hardware import memory_advice
+from .job import Job, wait_for_all
+
+_ADVICE = (
+    "Lower --per_device_train_batch_size (--global_batch_size keeps the step as it is) or --max_length, or add "
+    "--activation_checkpointing or --use_peft."
+)
+
+
+class MadeTrainer:
+    """Mixed into a Transformers trainer. The training set ends with the blank row of `StepSampler`."""
+
+    args: Any
+    state: Any
+    accelerator: Any
+    model: Any
+    train_dataset: Any
+    optimizer: Any
+
+    def __init__(self, *, global_batch_size: int, head_learning_rate: float | None = None, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.global_batch_size, self.head_learning_rate = global_batch_size, head_learning_rate
+        # `compute_loss` divides by the weight of the whole step itself.
+        self.loss_is_scaled_for_ga = True
+
+    def weight(self, batch: dict[str, Any]) -> Any:
+        """How many items, reports or tokens, this batch adds to the loss."""
+        raise NotImplementedError
+
+    def head_parameters(self) -> list[Any]:
+        raise NotImplementedError
+
+    def mean_over_step(self, total: Any, batch: dict[str, Any], step_weight: Any) -> Any:
+        """A batch's share of the step's mean loss. Ranks average their gradients, which is undone here."""
+        if not self.model.training:
+            return total / self.weight(batch).clamp(min=1)
+        return total / step_weight * self.accelerator.num_processes
+
+    def get_batch_samples(self, epoch_iterator: Iterator[Any], num_batches: int, device: Any) -> tuple[list[Any], Any]:
+        """One step's batches, and their weight over all ranks."""
+        batches = list(islice(epoch_iterator, num_batches))
+        return batches, self.accelerator.reduce(sum(map(self.weight, batches)).to(device), "sum")
+
+    def _get_train_sampler(self, train_dataset: Any = None) -> StepSampler:
+        args = self.args
+        return StepSampler(
+            lengths=pc.list_value_length(self.train_dataset.with_format("arrow")["input_ids"]).to_numpy()[:-1],
+            size=self.global_batch_size,
+            slots=args.train_batch_size * args.gradient_accumulation_steps * args.world_size,
+            seed=args.seed if args.data_seed is None else args.data_seed,
+            epoch=lambda: int(self.state.epoch or 0),
+            by_length=args.train_sampling_strategy == "group_by_length",
+        )
+
+    def create_optimizer(self, *arguments: Any, **options: Any) -> Any:
+        is_new = self.optimizer is None
+        optimizer = super().create_optimizer(*arguments, **options)  # type: ignore[misc]
+        if is_new and self.head_learning_rate is not None:
+            head = set(map(id, self.head_parameters()))
+            for group in list(optimizer.param_groups):
+                if moved := [parameter for parameter in group["params"] if id(parameter) in head]:
+                    group["params"] = [parameter for parameter in group["params"] if id(parameter) not in head]
+                    optimizer.add_param_group(group | {"params": moved, "lr": self.head_learning_rate})
+        return optimizer
+
+    def _save_rng_state(self, output_dir: str) -> None:
+        super()._save_rng_state(output_dir)  # type: ignore[misc]
+        wait_for_all()  # so that the trainer's state, which is written next, marks a whole checkpoint
+
+
+def last_checkpoint(folder: Path) -> Path | None:
+    """The newest whole one. The trainer's own search would take one that a kill left half written."""
+    for path in sorted(folder.glob("checkpoint-[0-9]*"), key=lambda path: -int(path.name.split("-")[1])):
+        try:
+            json.loads((path / "trainer_state.json").read_bytes())
+        except (OSError, ValueError):
+            continue
+        return path
+    return None
+
+
+def is_trained(job: Job) -> bool:
+    return (job.run.model_folder / TASK).exists()
+
+
+def fit(job: Job, trainer: Any, prediction: dict[str, Any]) -> None:
+    """Trains from the last checkpoint on, and saves the model with the settings that `prediction` needs."""
+    checkpoints, folder = Path(job.training.output_dir), job.run.model_folder
+    if checkpoint := job.training.resume_from_checkpoint or last_checkpoint(checkpoints):
+        log.info(f"Resuming from {checkpoint}.")
+    started = time.perf_counter()
+    with memory_advice(_ADVICE):
+        trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+    if trainer.is_fsdp_enabled:
+        trainer.accelerator.state.fsdp_plugin.set_state_dict_type("FULL_STATE_DICT")
+    trainer.save_model(str(folder))
+    wait_for_all()
+    if trainer.is_world_process_zero():
+        (folder / "training_args.bin").unlink(missing_ok=True)  # a pickle; run.json has the settings
+        if job.model.use_peft:
+            trainer.accelerator.unwrap_model(trainer.model).get_base_model().config.save_pretrained(folder)
+        history = [entry for entry in trainer.state.log_history if {"loss", "eval_loss"} & set(entry)]
+        kept = ("step", "loss", "eval_loss", "grad_norm")
+        # JSON has no NaN, and a run that diverged should still be saved.
+        losses = [{key: entry[key] for key in kept if math.isfinite(entry.get(key, math.nan))} for entry in history]
+        job.run.update(prediction=prediction, losses=losses, processes=job.training.world_size)
+        job.run.add_time("train", time.perf_counter() - started)
+        job.task.save(folder)  # last: it marks the model as whole
+        shutil.rmtree(checkpoints, ignore_errors=True)
+    wait_for_all()

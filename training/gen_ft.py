@@ -1,0 +1,58 @@
+"""Generative fine-tuning: a decoder learns to write a report's codes. --max_length limits the prompt, not the labels.
+
+Example: accelerate launch training/gen_ft.py --config ettin-400m
+"""
+
+from collections.abc import Sequence
+
+from transformers import AutoModelForCausalLM, set_seed
+from trl import SFTConfig, get_peft_config
+
+from made_training.arguments import DecodingArguments, GenArguments
+from made_training.fitting import fit, is_trained
+from made_training.generation import LabelTrainer
+from made_training.job import Job, start_job
+from made_training.label_text import LabelText, add_label_tokens
+from made_training.pretrained import context_of, fit_context, load_config, load_for_training, load_tokenizer
+from made_training.program import as_program, finish
+
+
+def train(job: Job) -> None:
+    options, settings = job.options, job.model
+    set_seed(job.training.seed)
+    tokenizer = load_tokenizer(settings.model_name_or_path, settings.model_revision)
+    config = load_config(settings.model_name_or_path, tokenizer, settings.model_revision, options.dropout)
+    max_length = fit_context(job.training.max_length, config, tokenizer, reserved=options.max_new_tokens)
+
+    model = load_for_training(AutoModelForCausalLM, settings, config, job.training.device)
+    if options.label_tokens:
+        add_label_tokens(model, tokenizer, job.task)
+    if lora := get_peft_config(settings):
+        lora.revision = settings.model_revision
+
+    # The examples come tokenized, since SFT would cut a long one at its end, where the labels are.
+    text = LabelText(tokenizer, job.task.labels, max_length)
+    job.training.dataset_kwargs = {"skip_prepare_dataset": True}
+    trainer = LabelTrainer(
+        model=model,
+        args=job.training,
+        processing_class=tokenizer,
+        **job.datasets(lambda reports: text.examples(reports, context_of(config, tokenizer))),
+        peft_config=lora,
+        global_batch_size=options.global_batch_size,
+        head_learning_rate=options.head_learning_rate,
+    )
+    decoding = {name: getattr(options, name) for name in DecodingArguments.__dataclass_fields__}
+    fit(job, trainer, {"max_length": max_length, "seed": job.training.seed, **decoding})
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    job = start_job("generative", (GenArguments, SFTConfig), argv)
+    if not is_trained(job):
+        train(job)
+    finish(job)
+
+
+if __name__ == "__main__":
+    with as_program():
+        main()

@@ -1,0 +1,116 @@
+"""The generative paradigm: its trainer, and its answers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import AutoModelForCausalLM
+from trl import SFTTrainer
+
+from made_runs.generations import Generation, split_codes, token_spans
+from made_runs.task import Task
+
+from .batching import IGNORED, by_length
+from .decoding import CodeGrammar, Decoded, decode, end_tokens
+from .fitting import MadeTrainer
+from .label_text import LabelText
+
+
+class LabelTrainer(MadeTrainer, SFTTrainer):
+    """The output layer sees only the positions that have a label, which are few beside the report's."""
+
+    def weight(self, batch: dict[str, Any]) -> Any:
+        return (batch["labels"][:, 1:] != IGNORED).sum()
+
+    def head_parameters(self) -> list[Any]:
+        return list(self.model.get_output_embeddings().parameters())
+
+    def compute_loss(
+        self, model: Any, inputs: dict[str, Any], return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> Any:
+        if self.args.loss_type != "nll":
+            return super().compute_loss(model, inputs, return_outputs, num_items_in_batch)
+        targets = inputs["labels"][:, 1:]
+        labelled = targets != IGNORED
+        # A hook, because the call must go through whatever wraps the model for DDP, FSDP or DeepSpeed.
+        head = self.model.get_output_embeddings()
+        with head.register_forward_pre_hook(lambda _, states: states[0][:, :-1][labelled][None]):
+            outputs = model(input_ids=inputs["input_ids"], attention_mask=inputs["attention_mask"], use_cache=False)
+        total = torch.nn.functional.cross_entropy(
+            outputs.logits[0].float(),
+            targets[labelled],
+            reduction="sum",
+            label_smoothing=self.args.label_smoothing_factor,
+        )
+        loss = self.mean_over_step(total, inputs, num_items_in_batch)
+        return (loss, outputs) if return_outputs else loss
+
+
+class Generator:
+    """Predicts with a trained model."""
+
+    auto_class = AutoModelForCausalLM
+    suffix = ".jsonl"
+
+    def __init__(
+        self,
+        model: Any,
+        tokenizer: Any,
+        task: Task,
+        *,
+        max_length: int,
+        batch_size: int,
+        max_new_tokens: int = 100,
+        top_logprobs: int = 5,
+        num_samples: int = 5,
+        constrained: bool = False,
+        seed: int = 0,
+        **_: Any,
+    ) -> None:
+        self.model, self.tokenizer, self.text = model, tokenizer, LabelText(tokenizer, task.labels, max_length)
+        self.batch_size, self.max_new_tokens, self.top_logprobs = batch_size, max_new_tokens, top_logprobs
+        self.num_samples, self.seed, self.ends = num_samples, seed, end_tokens(model, tokenizer)
+        self.grammar = (
+            CodeGrammar(self.text.first.values(), self.text.later.values(), self.ends) if constrained else None
+        )
+        self._words: dict[int, str] = {}
+
+    def __call__(self, keys: Sequence[int], texts: Sequence[str]) -> list[Generation]:
+        prompts, generations = self.text.prompts(texts), {}
+        for rows in by_length(prompts, self.batch_size):
+            # Seeded by the report, so that its samples do not depend on its batch, its rank or a resume.
+            seeds = ([self.seed, keys[row] % 2**64] for row in rows)
+            draws = np.stack([np.random.default_rng(s).random((self.num_samples, self.max_new_tokens)) for s in seeds])
+            decoded = decode(
+                self.model, [prompts[row] for row in rows], draws, self.ends, self.top_logprobs, self.grammar
+            )
+            generations |= {row: self._generation(keys[row], answer) for row, answer in zip(rows, decoded, strict=True)}
+        return [generations[row] for row in range(len(prompts))]
+
+    def _word(self, token: int) -> str:
+        if token not in self._words:
+            self._words[token] = self.tokenizer.decode([token])
+        return self._words[token]
+
+    def _read(self, tokens: list[int]) -> tuple[str, dict[str, tuple[int, int]]]:
+        """An answer's text, and its codes with their places in it."""
+        text = "".join(self._word(token) for token in tokens if token not in self.ends)
+        places = split_codes(text)
+        if self.grammar:  # the limit on tokens may fall within a code
+            places = {code: place for code, place in places.items() if code in self.text.first}
+        return text, places
+
+    def _generation(self, key: int, decoded: Decoded) -> Generation:
+        (text, places), tokens = self._read(decoded.tokens), list(map(self._word, decoded.tokens))
+        return Generation(
+            idx=key,
+            text=text,
+            predictions=list(places),
+            tokens=tokens,
+            logprobs=decoded.logprobs,
+            alternatives=[[(self._word(token), logprob) for token, logprob in top] for top in decoded.alternatives],
+            spans=token_spans(tokens, places),
+            samples=[list(self._read(sample)[1]) for sample in decoded.samples],
+            finish="stop" if decoded.tokens[-1] in self.ends else "length",
+        )

@@ -1,0 +1,96 @@
+"""The processes that a launcher started, and the machine under them."""
+
+import ctypes
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from made_dataset.errors import InputError
+from made_dataset.parallel import cores
+
+# Of a GPU's memory, the share that weights may take; activations and the cache need the rest.
+WEIGHT_SHARE = 0.7
+
+
+@dataclass(frozen=True)
+class Ranks:
+    rank: int = 0
+    world: int = 1
+    local_rank: int = 0
+    local_world: int = 1
+
+    @classmethod
+    def of_environment(cls) -> "Ranks":
+        names = {"RANK": 0, "WORLD_SIZE": 1, "LOCAL_RANK": 0, "LOCAL_WORLD_SIZE": 1}
+        return cls(*(int(os.environ.get(name, default)) for name, default in names.items()))
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a process predicts, and which of how many shares of the reports is its own."""
+
+    device_map: str
+    share: int
+    shares: int
+
+
+def place(ranks: Ranks, device: str, model_bytes: int, device_bytes: int | None) -> Placement | None:
+    """A model too large for one GPU is spread over those of its node, whose other processes then have no share."""
+    if device_bytes is None:
+        return Placement(device, ranks.rank, ranks.world)
+    if model_bytes <= WEIGHT_SHARE * device_bytes:
+        return Placement(f"{device}:{ranks.local_rank}", ranks.rank, ranks.world)
+    if ranks.local_rank:
+        return None
+    return Placement("auto", ranks.rank // ranks.local_world, ranks.world // ranks.local_world)
+
+
+def device_type(use_cpu: bool = False) -> str:
+    found = None if use_cpu else torch.accelerator.current_accelerator(check_available=True)
+    return found.type if found else "cpu"
+
+
+def has_bf16(device: str) -> bool:
+    return device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+
+
+def trainer_defaults(use_cpu: bool, fp16: bool) -> dict[str, Any]:
+    """Without `use_cpu`, several CPU processes would each train alone."""
+    device = device_type(use_cpu)
+    return {
+        "use_cpu": device == "cpu",
+        "bf16": has_bf16(device) and not fp16,
+        "dataloader_pin_memory": device == "cuda",
+    }
+
+
+def tune_cpu(threads: int | None = None) -> None:
+    # `accelerate launch` sets OMP_NUM_THREADS=1, even for a single process.
+    if threads or os.environ.get("OMP_NUM_THREADS") == "1":
+        torch.set_num_threads(threads or max(cores() // Ranks.of_environment().local_world, 1))
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        # By default glibc returns each large tensor to the kernel, and every step faults the pages in again.
+        trim_threshold, mmap_max = -1, -4
+        libc.mallopt(mmap_max, 0)
+        libc.mallopt(trim_threshold, 2**31 - 1)
+
+
+@contextmanager
+def memory_advice(advice: str) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not any(s in str(error) for s in ("out of memory", "allocate memory")):
+            raise
+        raise InputError(f"Out of memory. {advice} Then run the command again.") from None
+
+
+def require_finite(values: Any) -> Any:
+    if not values.isfinite().all():
+        raise InputError("The model gives NaN: its training diverged. Train again with a lower --learning_rate.")
+    return values

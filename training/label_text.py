@@ -1,0 +1,82 @@
+"""The paper's prompt and target for generative fine-tuning, as tokens."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from datasets import Dataset
+
+from made_dataset.errors import InputError
+from made_runs.task import Task
+
+from .batching import IGNORED, Reports, training_rows
+
+OPENING, CLOSING, SEPARATOR = "INPUT\n", "\n\nOUTPUT\n", "; "
+MAX_CHARACTERS = 5_000
+
+
+class LabelText:
+    def __init__(self, tokenizer: Any, labels: Sequence[str], max_length: int) -> None:
+        if tokenizer.eos_token_id is None:
+            raise InputError("The model's tokenizer has no end-of-text token, so it cannot generate. Choose a decoder.")
+        self.tokenizer, self.max_length = tokenizer, max_length
+        self.start = [tokenizer.bos_token_id] * (tokenizer("x")["input_ids"][0] == tokenizer.bos_token_id)
+        self.closing = self._encode([CLOSING])[0]
+        self.first = dict(zip(labels, self._encode(labels), strict=True))
+        self.later = dict(zip(labels, self._encode([SEPARATOR + label for label in labels]), strict=True))
+        if max_length <= len(self.start + self.closing + self._encode([OPENING])[0]):
+            raise InputError(f"max_length {max_length} leaves no room for the report. Raise it.")
+
+    def _encode(self, texts: Sequence[str]) -> list[list[int]]:
+        return self.tokenizer(list(texts), add_special_tokens=False, split_special_tokens=True, verbose=False)[
+            "input_ids"
+        ]
+
+    def prompts(self, texts: Sequence[str]) -> list[list[int]]:
+        """At most `max_length` tokens each. It is the report that is cut, so every prompt asks for the output."""
+        room = self.max_length - len(self.start) - len(self.closing)
+        reports = self._encode([OPENING + text[:MAX_CHARACTERS] for text in texts])
+        return [self.start + report[:room] + self.closing for report in reports]
+
+    def target(self, codes: Sequence[str]) -> list[int]:
+        pieces = ((self.later if number else self.first)[code] for number, code in enumerate(sorted(codes)))
+        return [token for piece in pieces for token in piece] + [self.tokenizer.eos_token_id]
+
+    def example(self, prompt: list[int], codes: Sequence[str], context: int) -> tuple[list[int], list[int]]:
+        """The tokens, and those that the loss is on. Where the two overflow the model, the report gives way."""
+        target = self.target(codes)
+        if (excess := len(prompt) + len(target) - context) > 0:
+            if excess >= len(prompt) - len(self.closing):
+                raise InputError(
+                    f"A report's {len(codes)} labels overflow the model's {context} positions. Use another."
+                )
+            prompt = prompt[: -len(self.closing) - excess] + self.closing
+        return prompt + target, [IGNORED] * len(prompt) + target
+
+    def examples(self, reports: Reports, context: int) -> Dataset:
+        def convert(batch: Reports) -> Reports:
+            prompts = self.prompts(batch["text"])
+            pairs = [self.example(*pair, context) for pair in zip(prompts, batch["codes"], strict=True)]
+            return {"input_ids": [ids for ids, _ in pairs], "labels": [labels for _, labels in pairs]}
+
+        return training_rows(reports, convert, {"input_ids": [0, 0], "labels": [IGNORED, IGNORED]})
+
+
+@torch.no_grad()
+def add_label_tokens(model: Any, tokenizer: Any, task: Task) -> None:
+    """A token for each code, and one for each with its separator. The answer's text stays the paper's.
+
+    A small model spends most of a short training on learning to spell codes. With these it need not, and each code
+    starts from the mean embedding of its term.
+    """
+    terms = [" " + (task.taxonomy[label].term.lower() or label) for label in task.labels]
+    words = tokenizer(terms, add_special_tokens=False)["input_ids"]
+    known = len(tokenizer)
+    tokenizer.add_tokens([prefix + label for prefix in ("", SEPARATOR) for label in task.labels])
+    if len(tokenizer) > model.get_input_embeddings().num_embeddings:
+        model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    for table in (model.get_input_embeddings(), model.get_output_embeddings()):
+        for parameter in table.parameters():
+            for label, ids in zip(task.labels, words, strict=True):
+                new = [i for i in tokenizer.convert_tokens_to_ids([label, SEPARATOR + label]) if i >= known]
+                parameter[new] = parameter[ids].mean(0)

@@ -1,0 +1,171 @@
+"""Loads models and tokenizers: a pretrained one to train, or a run's own to predict. Never from pickle."""
+
+import json
+import os
+import re
+import threading
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub import constants, errors, get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
+from peft import PeftModel
+from transformers import AutoConfig, AutoTokenizer, BitsAndBytesConfig
+
+from made_dataset.errors import InputError
+from made_dataset.progress import log
+
+HUB_PATIENCE = 5  # seconds
+
+
+def _is_cached(name: str, revision: str | None = None) -> bool:
+    def has(*files: str) -> bool:
+        return any(isinstance(try_to_load_from_cache(name, file, revision=revision), str) for file in files)
+
+    return has("config.json") and has("model.safetensors", "model.safetensors.index.json")
+
+
+def _hub_error(name: str, revision: str | None = None) -> Exception | None:
+    """Asked from a thread, since the client retries for minutes and no time-out covers a name lookup."""
+    outcome: list[Exception | None] = [TimeoutError()]
+
+    def ask() -> None:
+        try:
+            get_hf_file_metadata(hf_hub_url(name, "config.json", revision=revision), timeout=HUB_PATIENCE)
+            outcome[0] = None
+        except Exception as error:
+            outcome[0] = error
+
+    thread = threading.Thread(target=ask, daemon=True)
+    thread.start()
+    thread.join(HUB_PATIENCE)
+    return outcome[0]
+
+
+def is_available(name: str) -> bool:
+    if _hub_error(name) is None:
+        return True
+    if _is_cached(name):
+        constants.HF_HUB_OFFLINE = True  # spares every later load the client's retries
+    return _is_cached(name)
+
+
+def require_model(name: str, revision: str | None = None) -> None:
+    if (Path(name) / "config.json").is_file():
+        return
+    if Path(name).exists() or not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name):
+        raise InputError(f"{name} is not a model's folder: it has no config.json. Check --model_name_or_path.")
+    if _is_cached(name, revision) or (error := _hub_error(name, revision)) is None:
+        return
+    if isinstance(error, errors.HfHubHTTPError):
+        raise InputError(
+            f"The Hub refused the model {name}. Check its name; if it is gated, accept its terms at "
+            f"{constants.ENDPOINT}/{name} and log in with `hf auth login`."
+        )
+    raise InputError(f"The Hub cannot be reached for the model {name}. Download it elsewhere, and give its folder.")
+
+
+def load_tokenizer(name: str | Path, revision: str | None = None) -> Any:
+    tokenizer = AutoTokenizer.from_pretrained(name, revision=revision)
+    tokenizer.truncation_side = "right"
+    if tokenizer.pad_token is None:
+        tokenizer.pad_token = tokenizer.eos_token or tokenizer.unk_token
+    return tokenizer
+
+
+def load_config(name: str | Path, tokenizer: Any, revision: str | None = None, dropout: float | None = None) -> Any:
+    config = AutoConfig.from_pretrained(name, revision=revision)
+    # A decoder's classifier finds the last real token by this id.
+    config.get_text_config().pad_token_id = tokenizer.pad_token_id
+    for key, value in config.to_dict().items():
+        if dropout is not None and re.search("dropout|pdrop", key) and type(value) in (int, float):
+            setattr(config, key, dropout)
+        if value == "gelu_new":
+            setattr(config, key, "gelu_pytorch_tanh")  # the same function, in one kernel instead of eight
+    return config
+
+
+def context_of(config: Any, tokenizer: Any) -> int:
+    return min(getattr(config.get_text_config(), "max_position_embeddings", None) or 10**9, tokenizer.model_max_length)
+
+
+def fit_context(wanted: int | None, config: Any, tokenizer: Any, reserved: int = 0) -> int:
+    """The longest prompt, up to `wanted` tokens, that leaves `reserved` of the model's positions free."""
+    context = context_of(config, tokenizer)
+    wanted = wanted or context - reserved
+    if context - reserved < 16:
+        raise InputError(
+            f"The model has {context} positions, too few for answers of {reserved}. Lower --max_new_tokens."
+        )
+    if wanted > context - reserved:
+        log.info(f"The model has {context} positions, so the input is cut at {context - reserved} tokens.")
+    return min(wanted, context - reserved)
+
+
+def quantization(settings: Any, dtype: Any, keep: list[str] | None = None) -> Any:
+    """From TRL's `ModelConfig`. The modules in `keep` are trained in full, and so stay as they are."""
+    if not (settings.load_in_4bit or settings.load_in_8bit):
+        return None
+    try:
+        import bitsandbytes  # noqa: F401
+    except ImportError:
+        raise InputError('QLoRA needs bitsandbytes. Install it with: pip install ".[qlora]"') from None
+    return BitsAndBytesConfig(
+        load_in_4bit=settings.load_in_4bit,
+        load_in_8bit=settings.load_in_8bit,
+        bnb_4bit_compute_dtype=None if dtype == "auto" else dtype,
+        bnb_4bit_quant_type=settings.bnb_4bit_quant_type,
+        bnb_4bit_use_double_quant=settings.use_bnb_nested_quant,
+        bnb_4bit_quant_storage=settings.bnb_4bit_quant_storage,
+        llm_int8_skip_modules=keep,
+    )
+
+
+def load_weights(auto_class: Any, name: str | Path, **options: Any) -> Any:
+    try:
+        return auto_class.from_pretrained(name, use_safetensors=True, **options)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{name} cannot be loaded by {auto_class.__name__}: {str(error).splitlines()[0]} "
+            "Choose a model of that kind, with weights in safetensors."
+        ) from None
+
+
+def load_for_training(auto_class: Any, settings: Any, config: Any, device: Any, keep: list[str] | None = None) -> Any:
+    quantized = quantization(settings, settings.dtype, keep)
+    options = {"quantization_config": quantized, "device_map": {"": device}} if quantized else {}
+    if settings.attn_implementation:
+        options["attn_implementation"] = settings.attn_implementation
+    # A checkpoint may already have a head, for other labels.
+    options |= {"revision": settings.model_revision, "dtype": settings.dtype, "ignore_mismatched_sizes": True}
+    return load_weights(auto_class, settings.model_name_or_path, config=config, **options)
+
+
+def weight_bytes(auto_class: Any, folder: Path, dtype: Any) -> int:
+    config = AutoConfig.from_pretrained(folder)
+    with torch.device("meta"):
+        count = auto_class.from_config(config).num_parameters()
+    return count * 6 // 10 if getattr(config, "quantization_config", None) else count * dtype.itemsize
+
+
+def leave_sharded_mode() -> None:
+    """Under FSDP or ZeRO-3, `from_pretrained` gives most ranks empty weights. Prediction needs whole ones."""
+    from transformers.integrations.deepspeed import unset_hf_deepspeed_config
+
+    unset_hf_deepspeed_config()
+    for name in ("ACCELERATE_USE_FSDP", "FSDP_CPU_RAM_EFFICIENT_LOADING"):
+        os.environ.pop(name, None)
+
+
+def load_trained(auto_class: Any, folder: Path, device_map: str, dtype: Any) -> Any:
+    """A run's model. LoRA's adapter goes onto its base model, which is quantized if it was in training."""
+    options = {"device_map": device_map, "dtype": dtype}
+    if not (folder / "adapter_config.json").exists():
+        return load_weights(auto_class, folder, **options).eval()
+    adapter = json.loads((folder / "adapter_config.json").read_text(encoding="utf-8"))
+    config = AutoConfig.from_pretrained(folder)
+    if quantized := vars(config).pop("quantization_config", None):
+        options["quantization_config"] = BitsAndBytesConfig.from_dict(quantized)
+    options |= {"config": config, "revision": adapter.get("revision"), "ignore_mismatched_sizes": True}
+    model = PeftModel.from_pretrained(load_weights(auto_class, adapter["base_model_name_or_path"], **options), folder)
+    return (model if quantized else model.merge_and_unload()).eval()

@@ -1,0 +1,10 @@
+# For a few thousand reports on two cores. Memory: 5 GiB. Disk: 3 GB while training, 0.4 GB after.
+model_name_or_path: distilbert/distilgpt2
+max_length: 128
+max_new_tokens: 40
+num_train_epochs: 1
+global_batch_size: 8
+per_device_train_batch_size: 8
+learning_rate: 3.0e-4
+label_tokens: true
+dropout: 0
