@@ -15,7 +15,7 @@ from .scoring import pair
 from .signals import prediction_of
 
 DEFAULT_SIGNAL = "entropy"  # the paper's best
-MIN_REPORTS_TO_CHOOSE = 100
+MIN_REPORTS_TO_CHOOSE = 50
 
 
 def _choose_signal(validation: Predictions, gold: Gold) -> str:

@@ -20,7 +20,8 @@ class LabelText:
         if tokenizer.eos_token_id is None:
             raise InputError("The model's tokenizer has no end-of-text token, so it cannot generate. Choose a decoder.")
         self.tokenizer, self.max_length = tokenizer, max_length
-        self.start = [tokenizer.bos_token_id] * (tokenizer("x")["input_ids"][0] == tokenizer.bos_token_id)
+        opener = tokenizer("x")["input_ids"][0]
+        self.start = [opener] if opener in (tokenizer.bos_token_id, tokenizer.cls_token_id) else []
         self.closing = self._encode([CLOSING])[0]
         self.first = dict(zip(labels, self._encode(labels), strict=True))
         self.later = dict(zip(labels, self._encode([SEPARATOR + label for label in labels]), strict=True))

@@ -68,6 +68,8 @@ def require_model(name: str, revision: str | None = None) -> None:
 def load_tokenizer(name: str | Path, revision: str | None = None) -> Any:
     tokenizer = AutoTokenizer.from_pretrained(name, revision=revision)
     tokenizer.truncation_side = "right"
+    if tokenizer.eos_token is None:  # a decoder that shares an encoder's tokenizer ends its texts with [SEP]
+        tokenizer.eos_token = tokenizer.sep_token
     if tokenizer.pad_token is None:
         tokenizer.pad_token = tokenizer.eos_token or tokenizer.unk_token
     return tokenizer

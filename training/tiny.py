@@ -29,7 +29,7 @@ def write_model(architecture: str, texts: Iterable[str], folder: Path, width: in
     tokenizer = _tokenizer(texts, vocabulary)
     special = {"pad_token_id": None, "bos_token_id": None, "eos_token_id": tokenizer.eos_token_id}
     if architecture != "llama":
-        special |= {"cls_token_id": None, "sep_token_id": None}
+        special = dict.fromkeys([*special, "cls_token_id", "sep_token_id"], tokenizer.eos_token_id)
     config = AutoConfig.for_model(
         architecture,
         vocab_size=len(tokenizer),

@@ -13,6 +13,8 @@ PARITY = DATA / "parity"
 EXPECTED = json.loads((PARITY / "expected.json").read_text())
 LABELS, BUCKETS = (json.loads((PARITY / name).read_text()) for name in ("labels.json", "buckets.json"))
 GOLD = read_lines(PARITY / "test.jsonl")
+# The file has codes outside the vocabulary, which count in Jaccard and which a matrix cannot hold.
+NOT_FROM_MATRICES = ("n_evaluated", "n_missing", "jaccard")
 
 
 def flat(scores):
@@ -66,7 +68,7 @@ def as_matrices(given):
 def test_the_modules_on_matrices(modules, form):
     given = {k: form(v) if isinstance(v, np.ndarray) else v for k, v in as_matrices(inputs("dense")).items()}
     found = evaluate.combine(modules).compute(**given, labels=LABELS, buckets=BUCKETS)
-    assert_matches(found, "dense", without=("n_evaluated", "n_missing"))
+    assert_matches(found, "dense", without=NOT_FROM_MATRICES)
 
 
 def test_batches_of_mixed_forms_add_up(modules):
@@ -79,7 +81,7 @@ def test_batches_of_mixed_forms_add_up(modules):
         )
         module.add_batch(**{key: value[101:] for key, value in lists.items()})
         found |= module.compute(labels=LABELS, buckets=BUCKETS)
-    assert_matches(found, "dense", without=("n_evaluated", "n_missing"))
+    assert_matches(found, "dense", without=NOT_FROM_MATRICES)
 
 
 def test_a_misspelt_input_is_not_ignored(modules):

@@ -40,7 +40,7 @@ def test_batched_answers_equal_those_of_one_plain_pass_a_token(models, architect
             top = next_logprobs(model, prompt + result.tokens[:step]).topk(5)
             assert token == top.indices[0] and result.logprobs[step] == pytest.approx(top.values[0].item(), abs=1e-3)
             assert dict(result.alternatives[step]) == pytest.approx(
-                dict(zip(*(t.tolist() for t in top), strict=True)), abs=1e-3
+                dict(zip(top.indices.tolist(), top.values.tolist(), strict=True)), abs=1e-3
             )
         for sample, row in zip(result.samples, own_draws, strict=True):
             for step, token in enumerate(sample):

@@ -187,7 +187,7 @@ def test_running_out_of_memory_names_the_setting(train, monkeypatch, tmp_path):
     with monkeypatch.context() as patch, pytest.raises(InputError, match="Lower --per_device_train_batch_size"):
         patch.setattr(classification.ClassifierTrainer, "compute_loss", fail)
         train("disc", "llama", tmp_path, global_batch_size=16)
-    with monkeypatch.context() as patch, pytest.raises(InputError, match="saved. Lower --per_device_eval_batch_size"):
+    with monkeypatch.context() as patch, pytest.raises(InputError, match=r"saved\. Lower --per_device_eval_batch_size"):
         patch.setattr(classification.Classifier, "__call__", fail)
         train("disc", "llama", tmp_path, global_batch_size=16, per_device_train_batch_size=2)
     assert train("disc", "llama", tmp_path, global_batch_size=16, per_device_eval_batch_size=1).info["finished"]
