@@ -8,7 +8,26 @@ from typer import BadParameter, Option
 
 import made_dataset
 
-from .options import Inputs, Terminology, Workers
+from .options import BaseUrl, Dataset, Day, Inputs, ReleaseName, Terminology, Workers, day_option
+
+
+def fetch(
+    first: Annotated[Day | None, day_option("--from", "Reports received on this day or later.")] = None,
+    last: Annotated[Day | None, day_option("--until", "Reports received on this day or earlier.")] = None,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to download into.")] = Path("dumps"),
+    search: Annotated[str | None, Option(metavar="QUERY", help="Ask the API, in place of the bulk parts.")] = None,
+    base_url: BaseUrl = "https://api.fda.gov",
+    dry_run: Annotated[bool, Option("--dry-run", help="Only say the size.")] = False,
+) -> None:
+    """Download FDA's reports and the terminology. Run it again to resume or update. A key goes in OPENFDA_API_KEY.
+
+    Example: made fetch --search "device.device_report_product_code:FRN" --from 2025-01-01
+    """
+    dates = {"first": first and first.date(), "last": last and last.date()}
+    fetched = made_dataset.fetch(out, search=search, base_url=base_url, dry_run=dry_run, **dates)
+    if not dry_run:
+        print(f"{fetched.reports:,} reports are in {fetched.folder} ({fetched.downloaded:,} new file(s)).")
+        print(f"Type next: made build {fetched.folder}{' --split auto' * bool(search or first or last)}")
 
 
 def inspect(
@@ -61,8 +80,17 @@ def build(
         bool | None, Option("--drop-partly-mapped", help="Leave out reports that have a term without a code.")
     ] = None,
     downsample: Annotated[bool | None, Option(help="Thin a split that is over its size. Default: yes.")] = None,
+    train_size: Annotated[int | None, _count("Reports in train. Default: 298,825.")] = None,
+    validation_size: Annotated[int | None, _count("Reports in validation. Default: 71,271.")] = None,
+    test_full_size: Annotated[int | None, _count("Reports in test_full. Default: 118,177.")] = None,
+    label_floor: Annotated[int | None, _count("Reports that downsampling leaves each label. Default: 20.")] = None,
+    embedder: Annotated[
+        str | None, Option(metavar="MODEL", help="A sentence-transformers model to cluster with. Default: hashing.")
+    ] = None,
+    near_duplicates: Annotated[bool | None, Option(help="Mark close copies of training reports. Default: yes.")] = None,
     test_size: Annotated[int | None, _count("Reports in the scored test subset. Default: 10,288.")] = None,
     seed: Annotated[int | None, _count("Default: 0.")] = None,
+    skip_damaged: Annotated[bool, Option("--skip-damaged", help="Leave out a file that cannot be read.")] = False,
     workers: Workers = None,
     config: Annotated[str | None, Option(metavar="YAML", help="A file of these settings, or `paper`.")] = None,
 ) -> None:
@@ -84,8 +112,23 @@ def build(
         release=release,
         overwrite=overwrite,
         workers=workers,
+        skip_damaged=skip_damaged,
     )
     print(release_summary(built))
+
+
+def export(
+    dataset: Dataset = "made",
+    release: ReleaseName = None,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")] = Path("made-export"),
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an export in that folder.")] = False,
+) -> None:
+    """Write a release in the layout of the paper's authors.
+
+    Example: made export --out made-export
+    """
+    chosen = made_dataset.load(dataset, release)
+    print(f"Release {chosen.name} is in {made_dataset.export(chosen, out, overwrite=overwrite)}.")
 
 
 def link(

@@ -1,5 +1,6 @@
 """The demo: from reports to a scored model in one command."""
 
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -11,11 +12,15 @@ from typer import Option
 
 import made_dataset
 
+from .options import BaseUrl
 
-def _next_steps(out: Path) -> str:
+
+def _next_steps(out: Path, real: bool) -> str:
     steps = [
         ("made score runs/baseline --output scores.json", "every score, as JSON"),
-        ("made build FILES --split auto", "a release from real FDA files"),
+        ("made fetch --dry-run", "the size of all of MAUDE")
+        if real
+        else ("made demo --real", "the same on FDA's reports"),
         ("""python -c "import datasets; print(datasets.load_dataset('made'))\"""", ""),
     ]
     if not (out / "made_uq").exists():
@@ -29,20 +34,46 @@ def _next_steps(out: Path) -> str:
     return "\n".join(["Type next:", *(f"  {step:<48}# {why}" if why else f"  {step}" for step, why in steps)])
 
 
-def demo(out: Annotated[Path, Option(metavar="DIR", help="Where `made` and `runs` go.")] = Path()) -> None:
-    """Build a small synthetic dataset, train the CPU model on it, and score it. Works offline.
+def _synthetic_release(out: Path) -> "made_dataset.Release":
+    from made_dataset.sample import write_sample
+
+    with TemporaryDirectory() as folder:
+        reports, terminology = write_sample(Path(folder))
+        return made_dataset.build(reports, out / "made", terminology=terminology, release="demo", synthetic=True)
+
+
+def _real_release(out: Path, base_url: str) -> "made_dataset.Release":
+    from made_dataset.building.settings import make_settings
+    from made_dataset.files import cache_folder
+    from made_dataset.terminology import CACHED_NAME
+
+    settings = make_settings("deaths-2025")
+    dates = {"first": settings.train_from, "last": settings.test_until}
+    fetched = made_dataset.fetch(out / "dumps", search="event_type:Death", base_url=base_url, **dates)
+    # The fetch has tried to download it, and the build is not to try another address.
+    if not (fetched.terminology or os.environ.get("MADE_TERMINOLOGY") or (cache_folder() / CACHED_NAME).exists()):
+        raise made_dataset.InputError("The reports are fetched, but not the terminology. Set MADE_TERMINOLOGY to it.")
+    terminology = fetched.terminology or ()
+    return made_dataset.build(
+        fetched.folder, out / "made", terminology=terminology, settings=settings, release="deaths-2025"
+    )
+
+
+def demo(
+    out: Annotated[Path, Option(metavar="DIR", help="Where `made` and `runs` go.")] = Path(),
+    real: Annotated[bool, Option("--real", help="Fetch FDA's death reports of January to June 2025.")] = False,
+    base_url: BaseUrl = "https://api.fda.gov",
+) -> None:
+    """Build a small dataset, train the CPU model on it, and score it. Synthetic and offline, unless --real.
 
     Example: made demo --out trial
     """
-    from made_dataset.sample import write_sample
+    release = _real_release(out, base_url) if real else _synthetic_release(out)
     from made_runs.scoring import run_summary
     from made_training.baseline import train_baseline
 
     from .summaries import release_summary
 
-    with TemporaryDirectory() as folder:
-        reports, terminology = write_sample(Path(folder))
-        release = made_dataset.build(reports, out / "made", terminology=terminology, release="demo", synthetic=True)
     print(release_summary(release), end="\n\n", flush=True)
     print(run_summary(train_baseline(release, out / "runs" / "baseline"), release), end="\n\n")
-    print(_next_steps(out))
+    print(_next_steps(out, real))

@@ -14,7 +14,16 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (demo.demo, data.inspect, data.build, data.link, models.baseline, results.score):
+for command in (
+    demo.demo,
+    data.fetch,
+    data.inspect,
+    data.build,
+    data.export,
+    data.link,
+    models.baseline,
+    results.score,
+):
     app.command()(command)
 
 

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -13,3 +14,9 @@ Terminology = Annotated[
 Workers = Annotated[int | None, Option(min=1, metavar="N", help="Processes that read. Default: every core.")]
 Dataset = Annotated[str, Option(metavar="DIR", help="The dataset.")]
 ReleaseName = Annotated[str | None, Option(metavar="NAME", help="One of its releases. Default: its default one.")]
+BaseUrl = Annotated[str, Option(metavar="URL", help="openFDA, or a mirror of it.")]
+Day = datetime  # Typer parses no plain date
+
+
+def day_option(name: str, meaning: str) -> object:
+    return Option(name, formats=["%Y-%m-%d"], metavar="DATE", help=meaning)

@@ -17,6 +17,9 @@ def score(
     output: Annotated[Path | None, _file("Write the scores as JSON.", "JSON")] = None,
     skip_missing: Annotated[bool, Option("--skip-missing", help="Leave out test reports that have no row.")] = False,
     signal: Annotated[str | None, _file("Judge this saved signal, or my_file.py:function.", "NAME")] = None,
+    exclude_near_duplicates: Annotated[
+        bool, Option("--exclude-near-duplicates", help="Leave out close copies of training reports.")
+    ] = False,
     predictions: Annotated[str | None, _file("As in the authors' scorer: in place of RUN.")] = None,
     data_dir: Annotated[Path | None, _file("As in the authors' scorer: gold data in their layout.", "DIR")] = None,
     test_file: Annotated[Path | None, _file("As in the authors' scorer: the gold rows.")] = None,
@@ -37,7 +40,15 @@ def score(
 
     require_not_input(output, [source, Path(source) / "run.json", Path(source) / "test.jsonl", *gold_files])
     gold = made_runs.Gold.of_files(*gold_files) if any(gold_files) else None
-    scores = made_runs.score(source, dataset, release, gold=gold, skip_missing=skip_missing, signal=signal)
+    scores = made_runs.score(
+        source,
+        dataset,
+        release,
+        gold=gold,
+        skip_missing=skip_missing,
+        signal=signal,
+        exclude_near_duplicates=exclude_near_duplicates,
+    )
     print(made_runs.score_table({Path(source).resolve().name: scores}))
     if output:
         write_json(output, scores)

@@ -40,6 +40,8 @@ def release_summary(release: Release) -> str:
     ]
     if partly := sum(year["partly_mapped"] for year in manifest.get("partly_mapped_by_year", {}).values()):
         facts.append(f"{partly:,} reports have a term without a code; --drop-partly-mapped leaves them out.")
+    if skipped := manifest.get("skipped"):
+        facts.append(f"Skipped {len(skipped):,} damaged file(s): {', '.join(file['name'] for file in skipped)}.")
     title = f"Release {release.name} is in {release.dataset}{' (synthetic data)' if release.synthetic else ''}."
     parts = [title, text_table(rows, left=3), "\n".join(facts)]
     if "unmapped_terms" in manifest:

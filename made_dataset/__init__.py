@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from .building.pipeline import build
     from .building.settings import BuildSettings
     from .errors import InputError
+    from .exporting import export
+    from .fetching.fetch import fetch
     from .inspection import inspect, inspect_rows
     from .linking import link
     from .release import Release, load
@@ -24,6 +26,8 @@ __all__ = [
     "Report",
     "Taxonomy",
     "build",
+    "export",
+    "fetch",
     "inspect",
     "inspect_rows",
     "link",
@@ -38,6 +42,8 @@ _MODULES = {
     "Report": "report",
     "Taxonomy": "taxonomy",
     "build": "building.pipeline",
+    "export": "exporting",
+    "fetch": "fetching.fetch",
     "inspect": "inspection",
     "inspect_rows": "inspection",
     "link": "linking",

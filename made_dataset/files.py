@@ -46,6 +46,19 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+@contextmanager
+def one_writer(lock_file: Path, target: Path) -> Iterator[None]:
+    from filelock import FileLock, Timeout
+
+    lock_file.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(lock_file).acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another process is writing {target}. Wait for it to end, then run this again.") from None
+    with held:
+        yield
+
+
 def share_or_copy(source: StrPath, target: StrPath) -> None:
     """A hard link where one is allowed. That is safe because stored files are replaced, never changed in place."""
     Path(target).unlink(missing_ok=True)

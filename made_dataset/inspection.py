@@ -3,6 +3,8 @@
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ import numpy as np
 from .files import StrPath
 from .parallel import run_all
 from .progress import log, progress
-from .readers.formats import ReportFile, find_inputs
+from .readers.formats import Unit, find_inputs
 from .taxonomy import Taxonomy
 from .terminology import find_terminology, merge, with_hierarchy
 
@@ -20,7 +22,7 @@ def most_common(counts: Counter[str]) -> dict[str, int]:
     return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
 
 
-def _survey(file: ReportFile, taxonomy: Taxonomy) -> tuple[np.ndarray, Counter[str]]:
+def _survey(file: Unit, taxonomy: Taxonomy) -> tuple[np.ndarray, Counter[str]]:
     keys, unmapped = array("q"), Counter[str]()
     for report in file.reports():
         keys.append(report.key)
@@ -41,12 +43,16 @@ def inspect(
     taxonomy = merge(editions.values()) if any(edition.terms for edition in editions.values()) else Taxonomy({})
     if not taxonomy:
         log.warning("The terms were not checked. To check them, give --terminology FILE.")
-    files, keys, unmapped = [], [], Counter[str]()
-    surveys = run_all(_survey, [(file, taxonomy) for file in found.files], found.workers(workers))
-    for file, (file_keys, counts) in zip(progress(found.files, "Reading", unit="file"), surveys, strict=True):
-        files.append({"path": file.source.name, "format": file.format, "records": len(file_keys)})
-        keys.append(file_keys)
-        unmapped += counts
+    records, keys, unmapped, workers = {}, [], Counter[str](), found.workers(workers)
+    with TemporaryDirectory() as folder:
+        units = found.units(Path(folder), workers)
+        surveys = run_all(_survey, [(unit, taxonomy) for unit in units], workers)
+        for unit, (own_keys, counts) in zip(progress(units, "Reading", unit="file"), surveys, strict=True):
+            records[unit] = len(own_keys)
+            keys.append(own_keys)
+            unmapped += counts
+    records |= {file: entry["records"] for file, entry in found.dealt.items()}
+    files = [{"path": file.source.name, "format": file.format, "records": records[file]} for file in found.files]
     return {
         "files": files,
         "reports": int(np.count_nonzero(np.diff(np.sort(np.concatenate(keys)), prepend=-1))),
@@ -58,8 +64,8 @@ def inspect_rows(inputs: Sequence[StrPath], terminology: Sequence[StrPath] = ())
     """Every record with a release's columns, before any is dropped. There is no vocabulary yet, so no `label_ids`."""
     found = find_inputs(inputs)
     taxonomy = with_hierarchy(find_terminology(terminology, found.terminology))
-    for file in found.files:
-        for report in file.reports():
+    with TemporaryDirectory() as folder:
+        for report in (report for unit in found.units(Path(folder), found.workers(None)) for report in unit.reports()):
             assigned, unmapped = taxonomy.assign(report)
             yield {
                 "idx": report.key,

@@ -1,6 +1,8 @@
 """One adverse-event report, whatever file it came from, and the text that a model sees of it."""
 
 import codecs
+import re
+import unicodedata
 from collections.abc import Sequence
 from datetime import date
 
@@ -16,7 +18,7 @@ DESCRIPTION_PREFIX = "Description of Event: "
 # Windows-1252 as browsers read it: its five unassigned bytes stay as they are.
 _CP1252 = "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256))
 # openFDA reads FDA's files as Latin-1, which turns their quotes and dashes into control characters.
-_CONTROLS = {byte: _CP1252[byte] for byte in range(0x80, 0xA0)}
+_CONTROL = re.compile("[\x80-\x9f]")
 
 
 def decode_line(data: bytes) -> str:
@@ -24,13 +26,13 @@ def decode_line(data: bytes) -> str:
     try:
         return data.decode()
     except UnicodeDecodeError:
-        return codecs.charmap_decode(data, "strict", _CP1252)[0]  # type: ignore[arg-type]
+        return codecs.charmap_decode(data, "strict", _CP1252)[0]
 
 
 def clean(text: str) -> str:
     """The same words, however a format spelled the spaces and line breaks between them."""
     if not text.isascii():
-        text = text.translate(_CONTROLS)
+        text = unicodedata.normalize("NFC", _CONTROL.sub(lambda found: _CP1252[ord(found[0])], text))
     elif "  " not in text and text.isprintable():
         return text.strip()
     return " ".join(text.split())

@@ -7,11 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from .card import card_text
 from .errors import InputError
-from .files import digest_of, replacing, sha256, write_json, write_text
+from .files import digest_of, one_writer, replacing, sha256, write_json, write_text
 from .layout import CARD, FORMAT_VERSION, SPLITS, Listed
 from .release import Release, releases
 from .taxonomy import Taxonomy
@@ -57,24 +55,20 @@ def workspace(dataset: Path) -> Iterator[Path]:
     """A scratch folder beside the dataset, for one writer at a time. It outlives a kill, so that work can resume."""
     resolved = dataset.resolve()
     work = resolved.with_name(f".{resolved.name}.work")
-    work.mkdir(parents=True, exist_ok=True)
-    lock, finished = FileLock(work / "lock"), False
+    finished = discard = False
     try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"Another process is writing {dataset}. Wait for it to end, then run this again.") from None
-    try:
-        shutil.rmtree(work / "scratch", ignore_errors=True)
-        (work / "scratch").mkdir()
-        yield work
-        finished = True
+        with one_writer(work / "lock", dataset):
+            try:
+                shutil.rmtree(work / "scratch", ignore_errors=True)
+                (work / "scratch").mkdir()
+                yield work
+                finished = True
+            finally:
+                shutil.rmtree(work / "scratch", ignore_errors=True)
+                if discard := finished or sum(path.stat().st_size for path in work.rglob("*")) < _WORTH_KEEPING:
+                    shutil.rmtree(work, ignore_errors=True)
     finally:
-        shutil.rmtree(work / "scratch", ignore_errors=True)
-        discard = finished or sum(path.stat().st_size for path in work.rglob("*")) < _WORTH_KEEPING
-        if discard:
-            shutil.rmtree(work, ignore_errors=True)
-        lock.release()
-        if discard and not any(path.name != "lock" for path in work.glob("*")):
+        if discard and all(path.name == "lock" for path in work.glob("*")):
             shutil.rmtree(work, ignore_errors=True)  # Windows keeps the lock file until it is released
 
 

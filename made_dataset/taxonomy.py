@@ -35,17 +35,22 @@ class Term(msgspec.Struct, omit_defaults=True):
 
 
 class Taxonomy(Mapping[str, Term]):
-    """Code to `Term`. `aliases` holds, by annex, further spellings and FDA numbers with their codes."""
+    """Code to `Term`.
+
+    By annex, `aliases` holds further spellings and FDA numbers with their codes, and `uncoded` the terms of the FDA
+    numbers that have none.
+    """
 
     def __init__(
         self,
         terms: Mapping[str, Term],
         aliases: Mapping[str, Mapping[str, str]] | None = None,
         release: str | None = None,
+        uncoded: Mapping[str, Mapping[str, str]] | None = None,
     ) -> None:
         self.terms = dict(sorted(terms.items()))
         self.aliases = {annex: dict(sorted((aliases or {}).get(annex, {}).items())) for annex in (DEVICE, PATIENT)}
-        self.release = release
+        self.release, self.uncoded = release, uncoded or {DEVICE: {}, PATIENT: {}}
         self._codes = {(annex, key): code for annex, keys in self.aliases.items() for key, code in keys.items()}
         # A retired code yields its term to a live one.
         for code, term in sorted(self.terms.items(), key=lambda item: not item[1].retired):
@@ -78,9 +83,15 @@ class Taxonomy(Mapping[str, Term]):
             for term in terms:
                 if code := self.lookup(term, annex):
                     codes.add(code)
+                elif term.isdecimal():
+                    field = "device" if annex == DEVICE else "patient"
+                    unmapped.add(self.uncoded[annex].get(term, f"FDA {field} problem {term}"))
                 else:
                     unmapped.add(clean(term))
         return sorted(codes), sorted(unmapped)
+
+    def has_fda_numbers(self, annex: str) -> bool:
+        return any(key.isdecimal() for own, key in self._codes if own == annex)
 
     def paths(self, code: str) -> tuple[tuple[str, ...], ...]:
         return (self.terms[code].paths if code in self.terms else ()) or ((code,),)

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from .errors import InputError
-from .files import StrPath, cache_folder, replacing
+from .files import StrPath, cache_folder, replacing, share_or_copy
 from .progress import log
 from .readers.sources import Source, find_files, sources_of
 from .readers.terminology_files import Edition, NotTerminologyError, read_edition
@@ -20,6 +20,8 @@ RENAMED_TERMS = Path(__file__).with_name("renamed_terms.csv")
 
 def _annex_of(dictionary: Edition, taxonomy: Taxonomy) -> str:
     """A dictionary does not say which field it serves, and ten numbers are in both. Its terms tell."""
+    if len(annexes := {code[0] for code in dictionary.terms}) == 1:
+        return annexes.pop()
     terms = dictionary.numbered.values()
     return max((DEVICE, PATIENT), key=lambda annex: sum(bool(taxonomy.lookup(term, annex)) for term in terms))
 
@@ -55,17 +57,19 @@ def merge(editions: Iterable[Edition]) -> Taxonomy:
                 raise InputError(f"{edition.name}: {term_text!r} maps to {code}, which the terminology lacks. Mend it.")
             aliases[code[0]][spelling(term_text)] = code
 
-    known = Taxonomy(terms, aliases)
+    known, uncoded = Taxonomy(terms, aliases), {DEVICE: dict[str, str](), PATIENT: dict[str, str]()}
     for edition in (edition for edition in ordered if edition.numbered and terms):
         annex = _annex_of(edition, known)
         for number, term_text in edition.numbered.items():
             if found := known.lookup(str(number), annex) or known.lookup(term_text, annex):
                 aliases[annex].setdefault(spelling(term_text), found)
                 aliases[annex].setdefault(str(number), found)
+            else:
+                uncoded[annex][str(number)] = term_text
 
     for annex, keys in aliases.items():
         aliases[annex] = {key: code for key, code in keys.items() if key != spelling(terms[code].term)}
-    return Taxonomy(terms, aliases, str(ordered[-1].year) if ordered[-1].year else None)
+    return Taxonomy(terms, aliases, str(ordered[-1].year) if ordered[-1].year else None, uncoded)
 
 
 def read_terminology(*paths: StrPath) -> Taxonomy:
@@ -86,16 +90,16 @@ def read_editions(paths: Iterable[StrPath]) -> dict[Source, Edition]:
     return editions
 
 
-def download_terminology() -> Path:
-    """FDA's current workbook, into the cache."""
+def download_terminology(url: str = FDA_ANNEXES_URL, target: Path | None = None) -> Path:
+    """FDA's current workbook, into the cache and also to `target`. MADE_TERMINOLOGY_URL overrides the address."""
     import requests
 
-    url, target = os.environ.get("MADE_TERMINOLOGY_URL", FDA_ANNEXES_URL), cache_folder() / CACHED_NAME
+    url, cached = os.environ.get("MADE_TERMINOLOGY_URL", url), cache_folder() / CACHED_NAME
     log.info(f"Downloading the terminology from {url}")
     try:
         response = requests.get(url, timeout=(10, 60))
         response.raise_for_status()
-        with replacing(target) as temporary:
+        with replacing(cached) as temporary:
             temporary.write_bytes(response.content)
             read_edition(Source(temporary, name="The download"))
     except (requests.RequestException, InputError) as error:
@@ -104,25 +108,32 @@ def download_terminology() -> Path:
             f"The IMDRF terminology is needed, and could not be downloaded ({cause}). Get FDA's annex workbook from "
             f"{FDA_ANNEXES_URL} and give it with --terminology FILE, or set MADE_TERMINOLOGY to its path."
         ) from None
-    return target
+    if target:
+        share_or_copy(cached, target)
+    return target or cached
 
 
 def find_terminology(
     given: Sequence[StrPath] = (), among_inputs: Sequence[Source] = (), *, download: bool = True
 ) -> dict[Source, Edition]:
-    """`given`, else MADE_TERMINOLOGY, else the cached copy, else a download; with the files among the inputs."""
-    from_environment = [path for path in os.environ.get("MADE_TERMINOLOGY", "").split(os.pathsep) if path]
-    editions = read_editions(given) | {source: read_edition(source) for source in among_inputs}
+    """The annexes from `given`, else MADE_TERMINOLOGY, else the input folder, else the cache, else a download.
 
-    # A table of renamed terms, or a dictionary of FDA's, extends the annexes and cannot stand in for them.
-    def lacks_annexes() -> bool:
-        return not any(term.paths for edition in editions.values() for term in edition.terms.values())
+    Tables of renamed terms and FDA's dictionaries extend the annexes, wherever they are found.
+    """
 
-    if given and any(edition.terms for edition in editions.values()):
-        return editions
-    if from_environment and (lacks_annexes() or not given):
-        editions |= read_editions(from_environment)
-    if lacks_annexes() and ((cached := cache_folder() / CACHED_NAME).exists() or download):
+    def has_paths(edition: Edition) -> bool:
+        return any(term.paths for term in edition.terms.values())
+
+    editions = read_editions(given)
+    is_settled = any(edition.terms for edition in editions.values())
+    if not is_settled:
+        editions |= read_editions(filter(None, os.environ.get("MADE_TERMINOLOGY", "").split(os.pathsep)))
+    has_annexes = any(map(has_paths, editions.values()))
+    for source in among_inputs:
+        if not (has_paths(edition := read_edition(source)) and has_annexes):
+            editions[source] = edition
+    cached = cache_folder() / CACHED_NAME
+    if not (is_settled or any(map(has_paths, editions.values()))) and (download or cached.exists()):
         editions |= read_editions([cached if cached.exists() else download_terminology()])
     return editions
 
@@ -139,4 +150,4 @@ def with_hierarchy(editions: dict[Source, Edition]) -> Taxonomy:
     for annex in sorted({DEVICE, PATIENT} - {code[0] for code in terms}):
         log.warning(f"The terminology has no hierarchy for Annex {annex}, so none of its terms gets a code.")
     aliases = {annex: {k: code for k, code in keys.items() if code in terms} for annex, keys in merged.aliases.items()}
-    return Taxonomy(terms, aliases, merged.release)
+    return Taxonomy(terms, aliases, merged.release, merged.uncoded)

@@ -37,7 +37,7 @@ def accuracy_scores(
     """`macro_f1`, `macro_f1_BUCKET`, `jaccard` and counts. A bucket with no labels scores None."""
     predicted, gold = align(predictions, references, labels)
     f1 = label_f1(predicted, gold)
-    columns = {name: [] for name in BUCKETS} | bucket_columns(buckets or {}, gold)
+    columns = {name: list[int]() for name in BUCKETS} | bucket_columns(buckets or {}, gold)
     return {
         "macro_f1": mean_or_none(f1),
         **{f"macro_f1_{name}": mean_or_none(f1[members]) for name, members in columns.items()},

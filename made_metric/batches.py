@@ -44,7 +44,7 @@ def _as_list(batch: Any, name: str, labels: Sequence[str] | None) -> list[Any]:
         return list(batch)
     if labels is None or len(labels) != batch.shape[1]:
         raise ValueError(f"`{name}` mixes matrices with lists of codes, so `labels` must name the matrices' columns.")
-    return [[labels[column] for column in np.flatnonzero(row)] for row in batch]
+    return [[labels[column] for column in np.flatnonzero(row).tolist()] for row in batch]
 
 
 def joined(blobs: Sequence[bytes], name: str, labels: Sequence[str] | None) -> Any:

@@ -11,7 +11,7 @@ import msgspec
 
 from made_dataset.errors import InputError
 from made_dataset.files import StrPath, replacing
-from made_dataset.readers.json_lines import numbered_lines
+from made_dataset.readers.lines import numbered_lines
 
 Place = tuple[int, int]
 

@@ -1,7 +1,7 @@
 """The gold side of a score: from a release, or from files in the authors' layout."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -57,6 +57,15 @@ class Gold:
             grouped = buckets_of({label: counts[label] for label in vocabulary}, len(train))
         return cls({row.idx: row.labels for _, row in read_rows(Path(test_file), _Row)}, vocabulary, grouped)
 
-    def only(self, keys: Collection[int]) -> "Gold":
+    def only(self, keys: Iterable[int]) -> "Gold":
         keys = set(keys)
         return replace(self, references={idx: codes for idx, codes in self.references.items() if idx in keys})
+
+    def without_near_duplicates(self) -> "Gold":
+        marks = self.release.table("test", ["idx", "near_duplicate"]) if self.release else None
+        if marks is None or marks["near_duplicate"].null_count:
+            raise InputError(
+                "This test set does not say which reports are near-copies. Only a release that is built from FDA's "
+                "files, without --no-near-duplicates, does."
+            )
+        return self.only(row["idx"] for row in marks.to_pylist() if not row["near_duplicate"])

@@ -11,7 +11,7 @@ import numpy as np
 
 from made_dataset.errors import InputError
 from made_dataset.files import StrPath, replacing
-from made_dataset.readers.json_lines import numbered_lines
+from made_dataset.readers.lines import numbered_lines
 from made_uq_metric import LabelValues, signals
 
 Probability = Annotated[float, msgspec.Meta(ge=0, le=1)]

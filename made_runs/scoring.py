@@ -58,7 +58,9 @@ def pair(predictions: Predictions, gold: Gold, skip_missing: bool = False) -> Pa
     position = {row.idx: number for number, row in enumerate(predictions.rows)}
     keys = [idx for idx in gold.references if idx in position or not skip_missing]
     if not keys:
-        raise InputError("No prediction is for a report of this test set. Check --dataset and --release.")
+        raise InputError(
+            "No test report is left to score. Check --dataset, --release and the options that leave reports out."
+        )
     rows = [predictions.rows[position[idx]] if idx in position else Prediction(idx, []) for idx in keys]
     scores = predictions.scores.take(np.array([position.get(idx, -1) for idx in keys]))
     n_missing = sum(idx not in position for idx in gold.references)
@@ -104,6 +106,7 @@ def score(
     gold: Gold | None = None,
     skip_missing: bool = False,
     signal: str | None = None,
+    exclude_near_duplicates: bool = False,
 ) -> dict[str, Any]:
     """Scores a run's folder or a predictions file against `gold`, or else against the test split of a release.
 
@@ -123,6 +126,8 @@ def score(
         log.warning(f"{path}: ignored {len(unknown):,} row(s) for reports outside the test set, such as {unknown[0]}.")
     if run and run.info["reports"]["test"]["idx"] is not None:
         gold = gold.only(run.info["reports"]["test"]["idx"])
+    if exclude_near_duplicates:
+        gold = gold.without_near_duplicates()
     if signal and ":" in signal:
         _add_signal(predictions, signal, source)
     scores = score_predictions(predictions, gold, skip_missing=skip_missing, signal=signal)

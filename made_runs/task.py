@@ -31,7 +31,7 @@ class Task:
     def load(cls, model_folder: Path) -> "Task":
         content = read_versioned(model_folder / NAME, FORMAT_VERSION)
         del content["format_version"]
-        return cls(**content | {"taxonomy": Taxonomy.from_json(content["taxonomy"])})
+        return cls(taxonomy=Taxonomy.from_json(content.pop("taxonomy")), **content)
 
     def save(self, model_folder: Path) -> None:
         content = {"format_version": FORMAT_VERSION, **vars(self), "taxonomy": self.taxonomy.to_json()}

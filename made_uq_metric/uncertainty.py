@@ -65,7 +65,7 @@ def spearman(uncertainty: np.ndarray, correct: np.ndarray) -> float | None:
     ranks = [_ranks(np.asarray(side)) for side in (uncertainty, correct)]
     if len(ranks[0]) < 2 or any(np.ptp(side) == 0 for side in ranks):
         return None
-    return float(np.corrcoef(*ranks)[0, 1])
+    return float(np.corrcoef(ranks[0], ranks[1])[0, 1])
 
 
 def label_ece_plus(scores: LabelValues, gold: LabelSets) -> np.ndarray:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow.compute as pc
+import torch
 
 from made_dataset.progress import log
 from made_runs.task import NAME as TASK
@@ -56,7 +57,7 @@ class MadeTrainer:
     def get_batch_samples(self, epoch_iterator: Iterator[Any], num_batches: int, device: Any) -> tuple[list[Any], Any]:
         """One step's batches, and their weight over all ranks."""
         batches = list(islice(epoch_iterator, num_batches))
-        return batches, self.accelerator.reduce(sum(map(self.weight, batches)).to(device), "sum")
+        return batches, self.accelerator.reduce(torch.stack(list(map(self.weight, batches))).sum().to(device), "sum")
 
     def _get_train_sampler(self, train_dataset: Any = None) -> StepSampler:
         args = self.args

@@ -77,7 +77,7 @@ class Generator:
         self._words: dict[int, str] = {}
 
     def __call__(self, keys: Sequence[int], texts: Sequence[str]) -> list[Generation]:
-        prompts, generations = self.text.prompts(texts), {}
+        prompts, generations = self.text.prompts(texts), dict[int, Generation]()
         for rows in by_length(prompts, self.batch_size):
             # Seeded by the report, so that its samples do not depend on its batch, its rank or a resume.
             seeds = ([self.seed, keys[row] % 2**64] for row in rows)

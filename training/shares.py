@@ -48,7 +48,8 @@ def plan(run: Run, release: Release) -> list[Part]:
         size = min(PART_SIZE, len(order) // MIN_PARTS + 1)
         for start in range(0, len(order), size):
             rows, path = order[start : start + size], run.folder / "parts" / f"{split}-{start:07}{suffix}"
-            parts.append(Part(split, rows, *([reports[name][row] for row in rows] for name in ("idx", "text")), path))
+            keys, texts = ([reports[name][row] for row in rows] for name in ("idx", "text"))
+            parts.append(Part(split, rows, keys, texts, path))
     return parts
 
 

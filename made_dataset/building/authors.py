@@ -13,7 +13,7 @@ from ..errors import InputError
 from ..files import StrPath, read_json, sha256
 from ..hub import HUB_PREFIX, download
 from ..progress import log
-from ..readers.json_lines import numbered_lines
+from ..readers.lines import numbered_lines
 from ..release import SCHEMA
 from ..store import Draft, Split
 from ..taxonomy import Taxonomy, Term
@@ -57,25 +57,25 @@ def _term(entry: str | dict[str, Any]) -> Term:
     if isinstance(entry, str):
         return Term(entry)
 
-    def value(*words: str) -> str:
-        return next((v for word in words for k, v in entry.items() if word in k.lower() and isinstance(v, str)), "")
+    texts = {key.lower(): text for key, text in entry.items() if isinstance(text, str)}
 
-    definition = value("definition", "desc")
-    entry = {key: text for key, text in entry.items() if text is not definition}
-    return Term(value("term", "name", "label", "title"), definition)
+    def take(*words: str) -> str:
+        return texts.pop(next((key for word in words for key in texts if word in key), ""), "")
+
+    definition = take("definition", "desc")
+    return Term(take("term", "name", "label", "title"), definition)
+
+
+def _optional(path: Path, form: Any, what: str) -> dict[str, Any]:
+    if path.exists():
+        return read_typed(path, dict[str, form], what)
+    log.warning(f"{path} is missing, so the release will lack {what}.")
+    return {}
 
 
 def _taxonomy(folder: Path, labels: list[str]) -> Taxonomy:
-    for name in (TERMS, PATHS):
-        if not (folder / name).exists():
-            log.warning(f"{folder / name} is missing, so the release will lack what it holds.")
-    entries, paths = (
-        read_typed(folder / name, form, what) if (folder / name).exists() else {}
-        for name, form, what in (
-            (TERMS, dict[str, str | dict[str, Any]], "each code's term and definition"),
-            (PATHS, dict[str, list[list[str] | str]], "each code's list of paths"),
-        )
-    )
+    entries = _optional(folder / TERMS, str | dict[str, Any], "each code's term and definition")
+    paths = _optional(folder / PATHS, list[list[str] | str], "each code's list of paths")
     terms = {}
     for code in sorted({*labels, *entries, *paths}):
         listed = paths.get(code, [])
@@ -113,7 +113,7 @@ def _rows(path: Path, labels: set[str]) -> Iterator[_Row]:
 
 def _import_split(path: Path, labels: list[str], scratch: Path) -> tuple[Split, Counter[str]]:
     index = {label: number for number, label in enumerate(labels)}
-    rows, files, counts, size = _rows(path, set(labels)), [], Counter[str](), 0
+    rows, files, counts, size = _rows(path, set(labels)), list[Path](), Counter[str](), 0
     while shard := list(islice(rows, SHARD_ROWS)):
         codes = [sorted(set(row.labels)) for row in shard]
         columns: dict[str, Any] = {

@@ -33,7 +33,7 @@ _REASONS = ("no_date", "outside_dates", "no_description", "no_label", "partly_ma
 _ONE_A_KEY = """
 CREATE TABLE keyed AS
 SELECT part::INTEGER AS part, position::INTEGER AS position, idx, date_received, description_hash, assigned,
-    product_code, n_unmapped > 0 AS partly_mapped
+    copy_hash, product_code, n_unmapped > 0 AS partly_mapped
 FROM judged WHERE reason IS NULL
 QUALIFY row_number() OVER (
     PARTITION BY idx
@@ -48,7 +48,7 @@ QUALIFY row_number() OVER (PARTITION BY description_hash ORDER BY date_received,
 """
 
 _IN_ORDER = """
-SELECT part, position, idx, date_received, sets.id AS label_set, coalesce(products.id, -1) AS product
+SELECT part, position, idx, date_received, copy_hash, sets.id AS label_set, coalesce(products.id, -1) AS product
 FROM kept JOIN sets USING (assigned) LEFT JOIN products USING (product_code) ORDER BY date_received, idx
 """
 
@@ -61,6 +61,7 @@ class Rows:
     position: np.ndarray
     idx: np.ndarray
     date_received: np.ndarray
+    copy_hash: np.ndarray
     label_set: np.ndarray  # indexes `Selection.label_sets`
     product: np.ndarray  # equal for equal product codes
 

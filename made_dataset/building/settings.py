@@ -19,6 +19,7 @@ PAPER_DATES = {
     "test_from": date(2024, 7, 1),
     "test_until": date(2025, 6, 30),
 }
+SIZE_KEYS = {"train": "train_size", "validation": "validation_size", "test_full": "test_full_size"}
 SHIPPED_CONFIGS = Path(__file__).parents[1] / "configs"
 
 
@@ -37,8 +38,17 @@ class BuildSettings(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_
     min_label_count: Count = 1
     drop_partly_mapped: bool = False
     downsample: bool = True
+    train_size: Count = 298_825
+    validation_size: Count = 71_271
+    test_full_size: Count = 118_177
+    label_floor: Annotated[int, msgspec.Meta(ge=0)] = 20
+    embedder: str = "hashing"
+    near_duplicates: bool = True
     test_size: Count = 10_288
     seed: Annotated[int, msgspec.Meta(ge=0)] = 0
+
+    def size(self, split: str) -> int:
+        return getattr(self, SIZE_KEYS[split])
 
     def dates(self) -> dict[str, date]:
         """Those that are known before the input is read."""

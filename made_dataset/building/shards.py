@@ -12,11 +12,12 @@ from scipy import sparse
 from ..progress import progress
 from ..release import SCHEMA
 from ..store import Split
+from .near_duplicates import find_near_duplicates
 from .selection import Rows
 from .spill import read_group, spill
 from .staging import Part
 
-SHARD_ROWS = 50_000
+SHARD_ROWS = 25_000
 _STAGED_COLUMNS = ("text", "unmapped_terms", "event_type", "product_code")
 
 
@@ -41,7 +42,12 @@ def label_columns(matrix: sparse.csr_array, labels: Sequence[str]) -> dict[str, 
 
 
 def write_splits(
-    parts: Sequence[Part], splits: Mapping[str, Rows], by_set: Mapping[str, pa.Array], scratch: Path
+    parts: Sequence[Part],
+    splits: Mapping[str, Rows],
+    by_set: Mapping[str, pa.Array],
+    scratch: Path,
+    near_duplicates: bool,
+    workers: int,
 ) -> dict[str, Split]:
     """`by_set` holds the columns that follow from a report's label set."""
     shards = [
@@ -49,20 +55,29 @@ def write_splits(
         for name, rows in splits.items()
         for start in range(0, len(rows), SHARD_ROWS)
     ]
-    spilled = spill(parts, [rows for _, rows in shards], _STAGED_COLUMNS, scratch / "shards")
+    names = np.array([name for name, _ in shards])
+    spilled = np.array(spill(parts, [rows for _, rows in shards], _STAGED_COLUMNS, scratch / "shards"))
+    copies = None
+    if near_duplicates:
+        # `test` lies within `test_full`, and takes its marks from there.
+        judged = ("validation", "test_full")
+        files = [path for name in judged for path in spilled[names == name]]
+        marks = find_near_duplicates(list(spilled[names == "train"]), files, workers)
+        copies = np.concatenate([splits[name].idx for name in judged])[np.concatenate(marks)]
 
-    def write(rows: Rows, path: Path) -> Path:
-        staged = read_group(path)
+    def write(shard: tuple[str, Rows], path: Path) -> Path:
+        (split, rows), staged = shard, read_group(path)
         path.unlink()
         columns = {name: staged[name] for name in _STAGED_COLUMNS}
         columns |= {name: column.take(rows.label_set) for name, column in by_set.items()}
         columns |= {"idx": pa.array(rows.idx), "date_received": pa.array(rows.date_received)}
+        if copies is not None and split != "train":
+            columns["near_duplicate"] = pa.array(np.isin(rows.idx, copies))
         return write_shard(columns, path.with_suffix(".parquet"))
 
     with ThreadPoolExecutor(2) as pool:
-        written = pool.map(write, [rows for _, rows in shards], spilled)
+        written = pool.map(write, shards, spilled)
         files = np.array(list(progress(written, "Writing", total=len(shards), unit="file")))
-    names = np.array([name for name, _ in shards])
     return {
         name: Split(list(files[names == name]), len(rows), str(rows.day(0)), str(rows.day(-1)))
         for name, rows in splits.items()

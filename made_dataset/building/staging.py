@@ -4,7 +4,7 @@ A staged part is named after its input and the taxonomy, so a build that was kil
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,16 +13,19 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from xxhash import xxh3_64_intdigest
 
-from ..files import digest_of, read_json, replacing, sha256, write_json
+from ..errors import InputError
+from ..files import digest_of, read_json, replacing, write_json
 from ..parallel import run_all
 from ..progress import log, progress
-from ..readers.formats import ReportFile
+from ..readers.formats import Inputs, ReportFile, Unit
+from ..readers.pipe_join import require_families
 from ..report import Report
 from ..taxonomy import Taxonomy
 
 # Raise this when a staged row changes, so that parts from before are read again.
 VERSION = 1
 BATCH_ROWS, BATCH_CHARACTERS = 10_000, 32 << 20
+_NOT_LETTERS = bytes(byte for byte in range(128) if not chr(byte).isalpha())
 
 STAGED = pa.schema(
     {
@@ -33,6 +36,7 @@ STAGED = pa.schema(
         "n_unmapped": pa.int32(),
         "description_length": pa.int32(),
         "description_hash": pa.uint64(),
+        "copy_hash": pa.uint32(),  # equal for descriptions that differ only in digits and punctuation
         "row_hash": pa.uint64(),
         "product_code": pa.string(),
         "event_type": pa.string(),
@@ -50,11 +54,6 @@ class Part:
     inputs: list[dict[str, Any]]  # for the manifest
 
 
-def description_hash(description: str) -> int:
-    """Of a description as `Report.description` gives it, which has lost its case and spacing."""
-    return xxh3_64_intdigest(description.encode(errors="replace"))
-
-
 def _batches(reports: Iterable[Report], taxonomy: Taxonomy, unmapped_terms: Counter[str]) -> Iterator[pa.RecordBatch]:
     def batch() -> pa.RecordBatch:
         columns = zip(zip(*rows, strict=True), STAGED.types, strict=True)
@@ -68,6 +67,7 @@ def _batches(reports: Iterable[Report], taxonomy: Taxonomy, unmapped_terms: Coun
             unmapped_terms[term] += 1
         description, assigned = report.description(), " ".join(codes)
         text = report.text(description) if description and codes else ""
+        encoded = description.encode()  # which has lost its case and spacing
         content = f"{report.key}|{report.date_received}|{assigned}|{unmapped}|{report.product_code}|{report.event_type}"
         rows.append(
             (
@@ -77,8 +77,9 @@ def _batches(reports: Iterable[Report], taxonomy: Taxonomy, unmapped_terms: Coun
                 assigned,
                 len(unmapped),
                 len(description),
-                description_hash(description),
-                description_hash(content + text),
+                xxh3_64_intdigest(encoded),
+                xxh3_64_intdigest(encoded.translate(None, _NOT_LETTERS)) >> 32,
+                xxh3_64_intdigest((content + text).encode()),
                 report.product_code or None,
                 report.event_type or None,
                 unmapped,
@@ -93,28 +94,50 @@ def _batches(reports: Iterable[Report], taxonomy: Taxonomy, unmapped_terms: Coun
         yield batch()
 
 
-def _stage(file: ReportFile, taxonomy: Taxonomy, path: Path) -> None:
+def _stage(unit: Unit, taxonomy: Taxonomy, path: Path) -> InputError | None:
     unmapped_terms, records = Counter[str](), 0
-    with (
-        replacing(path) as temporary,
-        pq.ParquetWriter(temporary, STAGED, compression="lz4", use_dictionary=False, write_statistics=False) as writer,
-    ):
-        for batch in _batches(file.reports(), taxonomy, unmapped_terms):
-            writer.write_batch(batch)
-            records += len(batch)
-    source = file.source
-    entry = {"name": source.short_name, "format": file.format, "records": records, "sha256": sha256(source.path)}
-    write_json(path.with_suffix(".json"), {"records": records, "unmapped_terms": unmapped_terms, "inputs": [entry]})
+    options = {"compression": "lz4", "use_dictionary": False, "write_statistics": False}
+    try:
+        with replacing(path) as temporary, pq.ParquetWriter(temporary, STAGED, **options) as writer:
+            for batch in _batches(unit.reports(), taxonomy, unmapped_terms):
+                writer.write_batch(batch)
+                records += len(batch)
+    except InputError as error:
+        return error
+    inputs = [unit.entry() | {"records": records}] if isinstance(unit, ReportFile) else []
+    write_json(path.with_suffix(".json"), {"records": records, "unmapped_terms": unmapped_terms, "inputs": inputs})
+    return None
 
 
-def stage(files: Sequence[ReportFile], taxonomy: Taxonomy, folder: Path, workers: int) -> list[Part]:
-    taxonomy_digest = digest_of(taxonomy.to_json())
-    paths = {
-        file: folder / f"{digest_of([VERSION, taxonomy_digest, file.source.stamp()])[:24]}.parquet" for file in files
-    }
-    tasks = [(file, taxonomy, path) for file, path in paths.items() if not path.with_suffix(".json").exists()]
-    if len(tasks) < len(files):
-        log.info(f"Going on from {len(files) - len(tasks)} of {len(files)} parts, which were read before.")
-    for _ in progress(run_all(_stage, tasks, workers), "Reading", total=len(tasks), unit="file"):
-        pass
+def _require_joinable(inputs: Inputs, taxonomy: Taxonomy) -> None:
+    require_families(inputs.families())
+    if not all(taxonomy.has_fda_numbers(annex) for annex in {code[0] for code in taxonomy}):
+        raise InputError(
+            "The pipe-delimited files give problems by FDA's numbers, which this terminology lacks. Use FDA's annex "
+            "workbook, or add its dictionaries (deviceproblemcodes and patientproblemcodes) to the input."
+        )
+
+
+def stage(inputs: Inputs, taxonomy: Taxonomy, folder: Path, workers: int) -> list[Part]:
+    if inputs.families():
+        _require_joinable(inputs, taxonomy)
+    for leftover in folder.glob(".*.tmp"):
+        leftover.unlink()
+    version = digest_of([VERSION, taxonomy.to_json(), taxonomy.uncoded])
+    units = inputs.units(folder / "pipe", workers)
+    if inputs.families():
+        require_families({file.family or "" for file in inputs.dealt})  # one may have been skipped as damaged
+    paths = {unit: folder / f"{digest_of([version, unit.stamp()])[:24]}.parquet" for unit in units}
+    tasks = [(unit, taxonomy, path) for unit, path in paths.items() if not path.with_suffix(".json").exists()]
+    if len(tasks) < len(units):
+        log.info(f"Going on from {len(units) - len(tasks)} of {len(units)} parts, which were read before.")
+    errors = run_all(_stage, tasks, workers)
+    for (unit, _, _), error in zip(progress(tasks, "Reading", unit="part"), errors, strict=True):
+        if error and isinstance(unit, ReportFile):
+            inputs.fail(unit.source.path, error)
+            del paths[unit]
+        elif error:
+            raise error
+    if not paths:
+        raise InputError("Every input file is damaged. Download or save them again.")
     return [Part(path, **read_json(path.with_suffix(".json"))) for path in paths.values()]

@@ -1,5 +1,9 @@
 """The words for FDA's coded values, so that every format gives the same text."""
 
+from functools import lru_cache
+
+from ..report import clean
+
 EVENT_TYPES = {
     "D": "Death",
     "IN": "Injury",
@@ -48,3 +52,8 @@ OPERATORS = {
         for form in (str(number), f"{number:03}")
     },
 }
+
+
+@lru_cache(maxsize=1024)
+def event_type(value: str) -> str:
+    return EVENT_TYPES.get(clean(value).upper()) or clean(value).capitalize()

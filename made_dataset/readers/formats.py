@@ -3,12 +3,15 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 from ..errors import InputError
-from ..files import StrPath
-from ..parallel import cores
+from ..files import StrPath, digest_of, read_json, sha256, write_json
+from ..parallel import cores, run_all
+from ..progress import log, progress
 from ..report import Report
-from . import openfda, web_export
+from . import openfda, pipe, pipe_join, web_export
 from .sources import MIB, Source, find_files, sources_of
 from .tables import is_workbook, open_workbook
 
@@ -16,14 +19,23 @@ TERMINOLOGY = "terminology"
 READERS = {"openfda": openfda.read, "web-export": web_export.read}
 
 _TERMINOLOGY_TEXT = re.compile(rb'"codehierarchy"|imdrf[ _]code|\A\W*term\W+code\W*$|\A\d+[|,]"?[a-z]', re.I | re.M)
+_EXPORT_DATE = re.compile(rb'"last_updated"\s*:\s*"([\d-]+)"')
 # Below this, starting workers takes longer than reading.
 _WORTH_WORKERS = 8 * MIB
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class ReportFile:
     source: Source
     format: str
+
+    @property
+    def family(self) -> str | None:
+        """Of a pipe-delimited file, which holds only a part of each report."""
+        return self.format.removeprefix(pipe.PREFIX) if self.format.startswith(pipe.PREFIX) else None
+
+    def stamp(self) -> Any:
+        return self.source.stamp()
 
     def reports(self) -> Iterator[Report]:
         reports = READERS[self.format](self.source)
@@ -32,16 +44,79 @@ class ReportFile:
         yield first
         yield from reports
 
+    def entry(self) -> dict[str, Any]:
+        """For a manifest. FDA rewrites files under their old names, so the hash and the export's date tell."""
+        exported = self.format == "openfda" and _EXPORT_DATE.search(next(self.source.utf8_chunks())[:4096])
+        entry = {"name": self.source.short_name, "format": self.format, "sha256": sha256(self.source.path)}
+        return entry | ({"exported": exported[1].decode()} if exported else {})
+
+
+# What one worker reads at a time.
+Unit = ReportFile | pipe_join.Share
+
+
+def _deal(file: ReportFile, shares: int, folder: Path) -> InputError | None:
+    try:
+        counts = pipe_join.deal(file.source, file.family or "", shares, folder)
+    except InputError as error:
+        return error
+    write_json(folder / "entry.json", file.entry() | counts)
+    return None
+
 
 @dataclass
 class Inputs:
+    skip_damaged: bool = False
     files: list[ReportFile] = field(default_factory=list)
     terminology: list[Source] = field(default_factory=list)
+    skipped: list[dict[str, str]] = field(default_factory=list)
+    dealt: dict[ReportFile, dict[str, Any]] = field(default_factory=dict)  # the entries of pipe-delimited files
 
     def workers(self, asked: int | None) -> int:
         if asked is not None:
             return asked
         return cores() if sum(file.source.path.stat().st_size for file in self.files) > _WORTH_WORKERS else 1
+
+    def fail(self, path: Path, error: InputError) -> None:
+        """Stops, unless damaged files are to be skipped. A skipped file gives no report at all."""
+        if not self.skip_damaged:
+            raise error
+        log.warning(f"Skipped: {error}")
+        self.skipped.append({"name": path.name, "why": str(error).replace(str(path), path.name)})
+
+    def families(self) -> set[str]:
+        return {file.family for file in self.files if file.family}
+
+    def units(self, folder: Path, workers: int) -> list[Unit]:
+        """Pipe-delimited files are dealt into `folder` first, but for those that are there already."""
+        pipes = [file for file in self.files if file.family]
+        shares = pipe_join.share_count([file.source for file in pipes])
+        folders = {file: folder / digest_of([shares, file.stamp()])[:24] for file in pipes}
+        tasks = [(file, shares, own) for file, own in folders.items() if not (own / "entry.json").exists()]
+        for task, error in zip(
+            progress(tasks, "Sorting rows", unit="file"), run_all(_deal, tasks, workers), strict=True
+        ):
+            if error:
+                self.fail(task[0].source.path, error)
+                del folders[task[0]]
+        for file, own in folders.items():
+            entry = self.dealt[file] = read_json(own / "entry.json")
+            if entry["malformed_rows"]:
+                log.warning(
+                    f"{file.source.name}: left out {entry['malformed_rows']:,} row(s) with the wrong number of fields, "
+                    f"the first at line {entry['first_malformed_line']:,}."
+                )
+        dealt = tuple(
+            pipe_join.Dealt(pipe.layer_of(file.source), _age(file.source), file.family or "", own)
+            for file, own in folders.items()
+        )
+        whole = [file for file in self.files if not file.family]
+        return [*whole, *(pipe_join.Share(number, dealt) for number in range(shares if dealt else 0))]
+
+
+def _age(source: Source) -> str:
+    """Sorts FDA's files by year. The one without a year in its name is the current year's."""
+    return max(re.findall(r"\d{4}", source.short_name), default="9999") + source.short_name.lower()
 
 
 def detect(source: Source) -> str:
@@ -52,23 +127,27 @@ def detect(source: Source) -> str:
         raise InputError(f"{source.name} is empty. Download or save it again, or leave it out.")
     if head.startswith(b"<"):
         raise InputError(f"{source.name} is a web page or XML, perhaps an error page. Download the data again.")
-    if re.match(rb'\{\s*["}]|\[\s*(?:[{\]]|$)', head):
+    if re.match(rb'\{\s*(?:["}]|$)|\[\s*(?:[{\]]|$)', head):
         return TERMINOLOGY if b'"codehierarchy"' in head.lower() else "openfda"
+    if family := pipe.family_of(head):
+        return pipe.PREFIX + family
     if b"mdrfoi__id" not in head.lower() and _TERMINOLOGY_TEXT.search(head):
         return TERMINOLOGY
     return "web-export"
 
 
-def find_inputs(paths: Iterable[StrPath]) -> Inputs:
+def find_inputs(paths: Iterable[StrPath], skip_damaged: bool = False) -> Inputs:
     """The report files under `paths`, and the terminology files that lie among them."""
-    inputs = Inputs()
+    inputs = Inputs(skip_damaged)
     for path in find_files(paths):
-        for source in sources_of(path):
-            if (kind := detect(source)) == TERMINOLOGY:
-                inputs.terminology.append(source)
-            else:
-                inputs.files.append(ReportFile(source, kind))
+        try:
+            found = {source: detect(source) for source in sources_of(path)}
+        except InputError as error:
+            inputs.fail(path, error)
+            continue
+        inputs.terminology += [source for source, kind in found.items() if kind == TERMINOLOGY]
+        inputs.files += [ReportFile(source, kind) for source, kind in found.items() if kind != TERMINOLOGY]
     if not inputs.files:
-        found = f"{inputs.terminology[0].name} is terminology, not reports" if inputs.terminology else "No input given"
-        raise InputError(f"{found}. Give files of reports as the input, and terminology with --terminology.")
+        what = f"{inputs.terminology[0].name} is terminology, not reports" if inputs.terminology else "No file is left"
+        raise InputError(f"{what}. Give files of reports as the input, and terminology with --terminology.")
     return inputs

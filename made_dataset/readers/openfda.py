@@ -8,7 +8,7 @@ import msgspec
 from ..errors import InputError
 from ..report import Report
 from .dates import fda_date
-from .fda_words import OPERATORS
+from .fda_words import OPERATORS, event_type
 from .json_stream import RecordStream
 from .sources import Source
 
@@ -71,8 +71,8 @@ def _report(key: int, record: _Record) -> Report:
         key,
         fda_date(record.date_received),
         fda_date(record.date_changed),
-        record.event_type or "",
-        device.device_report_product_code or "",
+        event_type(record.event_type or ""),
+        (device.device_report_product_code or "").strip().upper(),
         str(device.generic_name or ""),
         str(device.brand_name or ""),
         str(device.manufacturer_d_name or ""),

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from isal import igzip, igzip_lib, isal_zlib
 
@@ -28,7 +29,14 @@ MAX_TABLE = 1024 * MIB
 ZIP, GZIP, EXCEL_97 = b"PK", b"\x1f\x8b", b"\xd0\xcf\x11\xe0"
 _DATA_SUFFIXES = {"", ".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".zip", ".gz", ".ods", ".xls"}
 _DATA_SUFFIXES |= {".xlsx", ".xlsm", ".xlsb"}
-_DAMAGE = (zipfile.BadZipFile, zlib.error, igzip_lib.IsalError, igzip.BadGzipFile, EOFError, struct.error)
+_DAMAGE: tuple[Any, ...] = (
+    zipfile.BadZipFile,
+    zlib.error,
+    igzip_lib.IsalError,
+    igzip.BadGzipFile,
+    EOFError,
+    struct.error,
+)
 
 
 def require_expansion(name: str, packed: int, expanded: int, limit: int = MAX_EXPANDED) -> None:
@@ -135,7 +143,8 @@ def _wide_encoding(head: bytes) -> str | None:
         return "utf-32"
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
-    return {(False, True) * 2: "utf-16-le", (True, False) * 2: "utf-16-be"}.get(tuple(byte == 0 for byte in head[:4]))
+    zeros = "".join("0" if byte == 0 else "x" for byte in head[:4])
+    return {"x0x0": "utf-16-le", "0x0x": "utf-16-be"}.get(zeros)
 
 
 def is_workbook_zip(archive: zipfile.ZipFile) -> bool:

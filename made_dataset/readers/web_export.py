@@ -8,6 +8,7 @@ from ..errors import InputError
 from ..progress import log
 from ..report import Report, clean
 from .dates import AmbiguousDateError, day_comes_first, parse_date
+from .fda_words import event_type
 from .sources import Source, damaged
 from .tables import Table, cell_text, column_name, read_tables
 
@@ -99,7 +100,7 @@ def _read_table(table: Table) -> Iterator[Report]:
         yield Report(
             key=int(_KEY.findall(cells["webaddress"])[0]),
             date_received=received,
-            event_type=clean(cell_text(cells.get("eventtype"))).capitalize(),
+            event_type=event_type(cell_text(cells.get("eventtype"))),
             product_code=clean(cell_text(cells.get("productcode"))).upper(),
             brand_name=cell_text(cells.get("brandname")),
             manufacturer=cell_text(cells.get("manufacturer")),

@@ -1,0 +1,116 @@
+"""Finds reports that closely copy a training report: a cosine of 0.8 or more, on TF-IDF of words and word pairs.
+
+Weighted MinHash proposes a few training reports for each, and their exact cosine decides. So a copy can be missed,
+but a report that is marked is one.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+from ..features import COLUMNS, hashed_counts, idf_of, unit_vectors
+from ..parallel import run_all
+from ..progress import progress
+from .spill import read_group
+
+THRESHOLD = 0.8
+# A text's features are dealt into bins, and each bin keeps one. A band is a hash of four bins; it is equal for two
+# texts at the threshold about one time in seven, so that forty bands seldom miss them.
+BINS, BINS_A_BAND, DEALS = 32, 4, 5
+SCANNED = 4  # training reports taken from one band's bucket
+CHECKED = 12  # candidates whose cosine is computed: those that share the most bands
+_BATCH = 5_000
+
+
+def _count(spilled: Path) -> tuple[Path, np.ndarray]:
+    counts = hashed_counts(read_group(spilled)["text"].to_pylist())
+    sparse.save_npz(path := spilled.with_suffix(".npz"), counts, compressed=False)
+    return path, np.bincount(counts.indices, minlength=COLUMNS).astype(np.int32)
+
+
+def bands(vectors: sparse.csr_array) -> np.ndarray:
+    """Texts by bands; 0 where a band has too few features to mean anything."""
+    rng, result = np.random.default_rng(0), []
+    for _ in range(DEALS):
+        bin_of, luck = rng.integers(BINS, size=COLUMNS, dtype=np.int8), rng.standard_exponential(COLUMNS, np.float32)
+        winners = np.full(vectors.shape[0] * BINS, np.iinfo(np.int64).max)
+        for start in range(0, vectors.shape[0], _BATCH):
+            batch = vectors[start : start + _BATCH]
+            rows = np.repeat(np.arange(start, start + batch.shape[0]), np.diff(batch.indptr))
+            # The least luck / weight wins, which picks a feature in proportion to its share of the squared length.
+            race = (luck[batch.indices] / batch.data**2).view(np.int32).astype(np.int64) << 32 | batch.indices
+            np.minimum.at(winners, rows * BINS + bin_of[batch.indices], race)
+        features = (winners & 0xFFFFFFFF).reshape(vectors.shape[0], -1, BINS_A_BAND)
+        hashed = (features * rng.integers(1 << 62, size=BINS_A_BAND)).sum(axis=2) >> 32
+        result.append(np.where((features < COLUMNS).sum(axis=2) >= 2, hashed, 0).astype(np.int32))
+    return np.hstack(result)
+
+
+def _weigh(counted: Path, idf: np.ndarray) -> np.ndarray:
+    vectors = unit_vectors(sparse.load_npz(counted), idf)
+    sparse.save_npz(counted, vectors, compressed=False)
+    return bands(vectors)
+
+
+def _candidates(sorted_bands: np.ndarray, order: np.ndarray, asking: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of a row of `asking` and a training report. The index has a sorted row for each band."""
+    found = []
+    for values, reports, own in zip(sorted_bands, order, asking.T, strict=True):
+        places = np.minimum(np.searchsorted(values, own)[:, None] + np.arange(SCANNED), len(values) - 1)
+        rows, offsets = np.nonzero((values[places] == own[:, None]) & (own != 0)[:, None])
+        found.append(rows << 32 | reports[places[rows, offsets]])
+    pairs, votes = np.unique(np.concatenate(found), return_counts=True)
+    pairs = pairs[np.lexsort((-votes, pairs >> 32))]
+    pairs = pairs[np.arange(len(pairs)) - np.searchsorted(pairs >> 32, pairs >> 32) < CHECKED]
+    return pairs >> 32, pairs & 0xFFFFFFFF
+
+
+def _confirm(own: Path, rows: np.ndarray, reports: np.ndarray, train: Sequence[Path], starts: np.ndarray) -> np.ndarray:
+    vectors = sparse.load_npz(own)
+    is_copy, shard_of = np.zeros(vectors.shape[0], dtype=bool), np.searchsorted(starts, reports, "right") - 1
+    for shard in np.unique(shard_of):
+        others, pairs = sparse.load_npz(train[shard]), np.flatnonzero(shard_of == shard)
+        for batch in np.array_split(pairs, len(pairs) // _BATCH + 1):
+            batch = batch[~is_copy[rows[batch]]]
+            cosines = vectors[rows[batch]].multiply(others[reports[batch] - starts[shard]]).sum(axis=1)
+            is_copy[rows[batch][cosines >= THRESHOLD]] = True
+    return is_copy
+
+
+def find_near_duplicates(train: Sequence[Path], others: Sequence[Path], workers: int) -> list[np.ndarray]:
+    """For each of the `others`, a mask of its rows. All are spilled files with a `text` column."""
+    files, reports_with, counted = [*train, *others], np.zeros(COLUMNS, dtype=np.int64), []
+    with progress(None, "Finding near-copies", total=2 * len(files) + len(others), unit="step") as bar:
+        for number, (path, own) in enumerate(run_all(_count, [(file,) for file in files], workers)):
+            counted.append(path)
+            reports_with += own * (number < len(train))
+            bar.update()
+        idf = idf_of(reports_with, sum(_row_count(path) for path in counted[: len(train)]))
+        banded = []
+        for own in run_all(_weigh, [(path, idf) for path in counted], workers):
+            banded.append(own)
+            bar.update()
+
+        starts = np.cumsum([0, *map(len, banded[: len(train)])])
+        index, asking = np.concatenate(banded[: len(train)]).T.copy(), banded[len(train) :]
+        del banded
+        order = np.empty_like(index)
+        for band, values in enumerate(index):
+            order[band] = np.argsort(values, kind="stable")
+            values.sort()
+        tasks = [
+            (path, *_candidates(index, order, own), counted[: len(train)], starts)
+            for path, own in zip(counted[len(train) :], asking, strict=True)
+        ]
+        masks = []
+        for mask in run_all(_confirm, tasks, workers):
+            masks.append(mask)
+            bar.update()
+    return masks
+
+
+def _row_count(counted: Path) -> int:
+    with np.load(counted) as arrays:
+        return int(arrays["shape"][0])

@@ -1,0 +1,76 @@
+"""Texts as vectors of length 1: hashed words, which need no model, or a sentence-transformers model's, cached."""
+
+import hashlib
+import sqlite3
+from collections.abc import Sequence
+from contextlib import closing
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .errors import InputError
+from .features import hashed_counts, unit_vectors
+from .files import cache_folder, digest_of
+from .progress import progress
+
+HASHING = "hashing"
+_BATCH = 256  # texts between two writes to the cache
+
+
+class SentenceEmbedder:
+    """Runs on a GPU where there is one. The cache holds hashes and vectors, and no text."""
+
+    def __init__(self, name: str) -> None:
+        if not find_spec("sentence_transformers"):
+            raise InputError(
+                f'The embedder {name} needs sentence-transformers. Install it with: pip install ".[embed]"'
+            )
+        self.name = name
+        # A folder's model may be trained again under the same name.
+        files = sorted((str(f.resolve()), f.stat().st_mtime_ns) for f in Path(name).rglob("*.safetensors"))
+        self.cache = cache_folder() / "embeddings" / f"{digest_of([name, files])[:24]}.sqlite"
+
+    @cached_property
+    def model(self) -> Any:
+        from sentence_transformers import SentenceTransformer
+
+        try:
+            return SentenceTransformer(self.name, model_kwargs={"use_safetensors": True, "dtype": "float32"})
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"The embedder {self.name} cannot be loaded ({str(error).splitlines()[0]}). Give the name or folder "
+                "of a sentence-transformers model."
+            ) from None
+
+    def __call__(self, texts: Sequence[str]) -> np.ndarray:
+        keys = {text: hashlib.blake2b(text.encode(), digest_size=16).digest() for text in texts}
+        self.cache.parent.mkdir(parents=True, exist_ok=True)
+        with closing(sqlite3.connect(self.cache, timeout=60)) as db:
+            db.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
+
+            def stored(text: str) -> tuple[bytes] | None:
+                return db.execute("SELECT vector FROM vectors WHERE key = ?", [keys[text]]).fetchone()
+
+            missing = sorted((text for text in keys if not stored(text)), key=len)
+            for start in progress(range(0, len(missing), _BATCH), "Embedding", unit="batch", leave=False):
+                batch = missing[start : start + _BATCH]
+                vectors = self.model.encode(batch, normalize_embeddings=True, show_progress_bar=False)
+                rows = [
+                    (keys[text], vector.astype("<f2").tobytes()) for text, vector in zip(batch, vectors, strict=True)
+                ]
+                with db:
+                    db.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
+            # Always as they were stored, so that a first and a later build see the same numbers.
+            return np.array([np.frombuffer(stored(text)[0], "<f2") for text in texts], np.float32)  # type: ignore[index]
+
+
+def hashing_embedder(texts: Sequence[str]) -> Any:
+    return unit_vectors(hashed_counts(list(texts)))
+
+
+def load_embedder(name: str) -> Any:
+    """A function from texts to a matrix, sparse or dense."""
+    return hashing_embedder if name == HASHING else SentenceEmbedder(name)

@@ -1,0 +1,56 @@
+"""Counts of words and word pairs, hashed into columns. No vocabulary is fitted, so no text affects another's row."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+from xxhash import xxh3_64_intdigest
+
+BITS = 22
+COLUMNS = 1 << BITS
+_BATCH = 2_000
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+# Lower case, and a space for each ASCII character that is not part of a word.
+_FOLD = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256)).lower()
+
+
+def _count_batch(texts: list[str]) -> sparse.csr_array:
+    folded = pa.array([text.encode().translate(_FOLD) for text in texts], pa.large_binary()).cast(pa.large_string())
+    split = pc.ascii_split_whitespace(folded)
+    words = pc.list_flatten(split).dictionary_encode()
+    # As in scikit-learn, a single character is no word.
+    known = [xxh3_64_intdigest(word.encode()) if len(word) > 1 else 0 for word in words.dictionary.to_pylist()]
+    hashes, rows = np.array(known, dtype=np.uint64)[words.indices.to_numpy()], pc.list_parent_indices(split).to_numpy()
+    hashes, rows = hashes[hashes > 0], rows[hashes > 0]
+    is_pair = rows[1:] == rows[:-1]
+    pairs = ((hashes[:-1] * _MIX + hashes[1:]) * _MIX)[is_pair]
+    columns = (np.concatenate([hashes, pairs]) >> np.uint64(64 - BITS)).astype(np.int64)
+    cells, counts = np.unique(np.concatenate([rows, rows[1:][is_pair]]) << BITS | columns, return_counts=True)
+    starts = np.searchsorted(cells, np.arange(len(texts) + 1) << BITS).astype(np.int32)
+    arrays = counts.astype(np.float32), (cells & (COLUMNS - 1)).astype(np.int32), starts
+    return sparse.csr_array(arrays, shape=(len(texts), COLUMNS))
+
+
+def hashed_counts(texts: list[str]) -> sparse.csr_array:
+    """Texts by `COLUMNS`. Several times faster than scikit-learn's `HashingVectorizer`."""
+    batches = [_count_batch(texts[start : start + _BATCH]) for start in range(0, len(texts), _BATCH)]
+    return sparse.vstack(batches, format="csr") if batches else sparse.csr_array((0, COLUMNS), dtype=np.float32)
+
+
+def idf_of(reports_with: np.ndarray, n_reports: int) -> np.ndarray:
+    """The smoothed inverse document frequency; 0 for a feature that none of the reports has."""
+    return np.where(reports_with > 0, np.log((1 + n_reports) / (1 + reports_with)) + 1, 0).astype(np.float32)
+
+
+def unit_vectors(counts: sparse.csr_array, idf: np.ndarray | None = None) -> sparse.csr_array:
+    """Turns counts, in place, into sublinear TF or TF-IDF rows of length 1."""
+    np.log(counts.data, out=counts.data)
+    counts.data += 1
+    if idf is not None:
+        counts.data *= idf[counts.indices]
+        counts.eliminate_zeros()
+    sizes = np.diff(counts.indptr)
+    filled = sizes > 0
+    lengths = np.sqrt(np.add.reduceat(counts.data**2, counts.indptr[:-1][filled])) if filled.any() else np.ones(0)
+    counts.data /= np.repeat(lengths, sizes[filled])
+    return counts

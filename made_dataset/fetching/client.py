@@ -1,0 +1,99 @@
+"""HTTP as openFDA wants it: one request at a time, within its rate limit, and patiently retried."""
+
+import os
+import time
+from collections.abc import Callable, Mapping
+from email.utils import parsedate_to_datetime
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import requests
+
+from ..errors import InputError
+from ..progress import log
+
+OPENFDA_URL = "https://api.fda.gov"
+KEY_VARIABLE = "OPENFDA_API_KEY"
+INTERVAL = 60 / 240  # seconds between requests
+ATTEMPTS, FIRST_WAIT, LONGEST_WAIT = 6, 1.0, 300
+TIMEOUT = (10, 120)
+
+Result = TypeVar("Result")
+
+
+class TryAgainError(Exception):
+    def __init__(self, cause: str, wait: float = 0, progressed: bool = False) -> None:
+        super().__init__(cause)
+        self.wait, self.progressed = wait, progressed
+
+
+def retry_after(value: str | None) -> float:
+    """The header's seconds, or the time until its date."""
+    try:
+        return float(value or 0)
+    except ValueError:
+        try:
+            return parsedate_to_datetime(value or "").timestamp() - time.time()
+        except ValueError:
+            return 0
+
+
+def server_message(response: requests.Response) -> str:
+    try:
+        error = response.json()["error"]
+        return f"HTTP {response.status_code}, {error['code']}: {error['message']}"
+    except (ValueError, KeyError, TypeError):
+        return f"HTTP {response.status_code}"
+
+
+class Client:
+    def __init__(self, base_url: str = OPENFDA_URL) -> None:
+        if urlsplit(base_url).scheme not in ("http", "https"):
+            raise InputError(f"--base-url {base_url} is no web address. Write it as {OPENFDA_URL}")
+        self.base_url, self.session, self._last = base_url.rstrip("/"), requests.Session(), 0.0
+        self._key = os.environ.get(KEY_VARIABLE, "").strip()
+
+    @property
+    def has_key(self) -> bool:
+        return bool(self._key)
+
+    def explain(self, response: requests.Response) -> str:
+        message = server_message(response)
+        return message.replace(self._key, "***") if self._key else message
+
+    def get(self, url: str, headers: Mapping[str, Any] | None = None, *, stream: bool = False) -> requests.Response:
+        """One attempt. The key travels as a user name, so that it is in no address, and only to the API itself."""
+        time.sleep(max(self._last + INTERVAL - time.monotonic(), 0))
+        self._last = time.monotonic()
+        auth = (self._key, "") if self._key and url.startswith(f"{self.base_url}/device/event.json") else None
+        response = self.session.get(url, headers=headers, stream=stream, timeout=TIMEOUT, auth=auth)
+        if response.status_code in (408, 429) or response.status_code >= 500:
+            raise TryAgainError(self.explain(response), retry_after(response.headers.get("Retry-After")))
+        return response
+
+    def patiently(self, what: str, attempt: Callable[[], Result], advice: str = "") -> Result:
+        failures = 0
+        while True:
+            try:
+                return attempt()
+            except (requests.RequestException, TryAgainError) as error:
+                again = error if isinstance(error, TryAgainError) else TryAgainError(type(error).__name__)
+            failures = 1 if again.progressed else failures + 1
+            wait = max(again.wait, FIRST_WAIT * 2 ** (failures - 1))
+            if failures == ATTEMPTS or wait > LONGEST_WAIT:
+                if "429" in str(again) and not self._key:
+                    advice = f"Without a key, openFDA allows 1,000 requests a day; put one in {KEY_VARIABLE}. "
+                raise InputError(
+                    f"{what} could not be downloaded ({again}). {advice}Run this again later: it goes on from here."
+                )
+            log.info(f"{what}: {again}. Trying again in {wait:.0f} s.")
+            time.sleep(wait)
+
+    def json(self, url: str, what: str, advice: str = "") -> tuple[requests.Response, Any]:
+        """The response and, where its status is 200, its content."""
+
+        def attempt() -> tuple[requests.Response, Any]:
+            response = self.get(url)
+            return response, response.json() if response.status_code == 200 else None
+
+        return self.patiently(what, attempt, advice)

@@ -1,0 +1,34 @@
+"""A file's lines with their numbers, for formats in which the line is the place that a message should name."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..errors import InputError
+from .json_stream import MAX_RECORD
+from .sources import MIB, Source
+
+
+def lines_of(source: Source) -> Iterator[tuple[int, bytes]]:
+    """Those that are not blank."""
+    number, start, size = 0, list[bytes](), 0
+    for chunk in source.utf8_chunks():
+        *lines, rest = chunk.split(b"\n")
+        if lines:
+            lines[0], start, size = b"".join([*start, lines[0]]), [], 0
+        for line in lines:
+            number += 1
+            if line and not line.isspace():
+                yield number, line
+        start.append(rest)
+        if (size := size + len(rest)) > MAX_RECORD:
+            raise InputError(
+                f"{source.name}, line {number + 1:,}: it is over {MAX_RECORD // MIB} MiB. Write one row a line."
+            )
+    if (last := b"".join(start)).strip():
+        yield number + 1, last
+
+
+def numbered_lines(path: Path) -> Iterator[tuple[int, bytes]]:
+    if not path.is_file():
+        raise InputError(f"{path} is not a file. Check the path.")
+    return lines_of(Source(path, name=str(path)))
