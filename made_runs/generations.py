@@ -25,6 +25,7 @@ class Generation(msgspec.Struct, omit_defaults=True, gc=False):
     alternatives: list[list[tuple[str, float]]] = []  # each token's likeliest rivals, itself usually among them
     spans: dict[str, Place] = {}  # a code's tokens, as a slice of `tokens`
     samples: list[list[str]] = []  # the codes of each sampled answer
+    verbalized: dict[str, float] = {}  # the confidence that the model stated for each code
     finish: Literal["stop", "length"] = "stop"
 
     def label_logprobs(self, code: str) -> list[float]:

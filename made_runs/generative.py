@@ -12,18 +12,23 @@ from .gold import Gold
 from .predictions import Predictions, write_predictions
 from .run import Run
 from .scoring import pair
-from .signals import prediction_of
+from .signals import NAMES, prediction_of, signals_of
 
-DEFAULT_SIGNAL = "entropy"  # the paper's best
 MIN_REPORTS_TO_CHOOSE = 50
 
 
-def _choose_signal(validation: Predictions, gold: Gold) -> str:
+def _default_signal(generations: Sequence[Generation]) -> str:
+    """Entropy, the paper's best, or where most answers lack it the next that they have."""
+    counts = Counter(name for generation in generations[:200] for name in signals_of(generation))
+    return next((name for name in NAMES if 2 * counts[name] > max(counts.values(), default=0)), NAMES[0])
+
+
+def _choose_signal(validation: Predictions, gold: Gold, default: str) -> str:
     if len(validation.rows) < MIN_REPORTS_TO_CHOOSE:
-        return DEFAULT_SIGNAL
+        return default
     scores = pair(validation, gold, skip_missing=True).scores_by_signal()
     merit = {name: found["prr_stable"] for name, found in scores.items() if found["prr_stable"] is not None}
-    return max(merit, key=merit.__getitem__, default=DEFAULT_SIGNAL)
+    return max(merit, key=merit.__getitem__, default=default)
 
 
 def write_generative_predictions(
@@ -36,13 +41,14 @@ def write_generative_predictions(
     for split, written in generations.items():
         write_generation_file(generations_file(run.folder, split), written)
     gold = Gold.of_release(release, "validation")
+    default = _default_signal(generations["validation"] or generations["test"])
     validation = [
-        msgspec.structs.replace(prediction_of(generation), labels=gold.references[generation.idx])
+        msgspec.structs.replace(prediction_of(generation, default), labels=gold.references[generation.idx])
         for generation in generations["validation"]
     ]
     write_predictions(run.predictions_file("validation"), validation)
     if signal == "auto":
-        signal = _choose_signal(Predictions.of(validation, gold.labels), gold)
+        signal = _choose_signal(Predictions.of(validation, gold.labels), gold, default)
     write_predictions(run.predictions_file("test"), (prediction_of(g, signal) for g in generations["test"]))
 
     known, answers = set(labels), Counter[str]()

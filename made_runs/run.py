@@ -60,6 +60,13 @@ def reports_asked(
     return asked
 
 
+def asked_rows(
+    release: Release, split: str, asked: Mapping[str, Any], columns: Sequence[str] = ("idx", "text", "labels")
+) -> Any:
+    table, keys = release.table(split, columns), asked[split]["idx"]
+    return table if keys is None else table.filter(np.isin(table["idx"].to_numpy(), keys))
+
+
 def describe(
     release: Release, paradigm: str, model: str, settings: Mapping[str, Any], seed: int, reports: Mapping[str, Any]
 ) -> dict[str, Any]:
@@ -171,8 +178,11 @@ class Run:
 
     def asked(self, release: Release, split: str, columns: Sequence[str] = ("idx", "text", "labels")) -> Any:
         """The reports of `split` that this run predicts, as an Arrow table in the release's order."""
-        table, keys = release.table(split, columns), self.info["reports"][split]["idx"]
-        return table if keys is None else table.filter(np.isin(table["idx"].to_numpy(), keys))
+        return asked_rows(release, split, self.info["reports"], columns)
+
+    def failed(self, split: str) -> set[int]:
+        """The reports that a server never answered. They have no row, and are not scored."""
+        return {one["idx"] for one in self.info.get("failed", ()) if one["split"] == split}
 
     def predictions_file(self, split: str) -> Path:
         return self.folder / f"{split}.jsonl"
@@ -180,7 +190,7 @@ class Run:
     def validation(self, labels: Sequence[str]) -> tuple[Predictions, dict[int, list[str]]]:
         """The validation predictions and their gold labels. What was fitted on validation is cross-fitted here."""
         path, dense = self.predictions_file("validation"), self.folder / "validation_scores.npy"
-        if not self.info["reports"]["validation"]["asked"]:
+        if not path.stat().st_size:
             return Predictions.of([], labels), {}
         with path.open("rb") as file:
             gold = {row["idx"]: row["labels"] for row in map(msgspec.json.decode, file)}

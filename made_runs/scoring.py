@@ -126,6 +126,9 @@ def score(
         log.warning(f"{path}: ignored {len(unknown):,} row(s) for reports outside the test set, such as {unknown[0]}.")
     if run and run.info["reports"]["test"]["idx"] is not None:
         gold = gold.only(run.info["reports"]["test"]["idx"])
+    if run and (failed := run.failed("test")):
+        log.warning(f"{source}: {len(failed):,} report(s) got no answer from the model, and are not scored.")
+        gold = gold.only(gold.references.keys() - failed)
     if exclude_near_duplicates:
         gold = gold.without_near_duplicates()
     if signal and ":" in signal:
@@ -155,7 +158,9 @@ def frequent_labels(release: Release) -> list[str]:
 
 def score_frequent_labels(run: Run, release: Release) -> dict[str, Any]:
     """The scores to beat: those of always guessing `frequent_labels`, on the reports that `run` asked for."""
-    gold = Gold.of_release(release).only(run.asked(release, "test", ["idx"])["idx"].to_pylist())
+    gold = Gold.of_release(release).only(
+        set(run.asked(release, "test", ["idx"])["idx"].to_pylist()) - run.failed("test")
+    )
     guess = frequent_labels(release)
     scores = score_predictions(Predictions.of((Prediction(idx, guess) for idx in gold.references), gold.labels), gold)
     return scores | {"n_test": release.size("test"), "release": release.name, "synthetic": release.synthetic}

@@ -16,7 +16,7 @@ from .generations import Generation
 from .predictions import Prediction, Signal
 
 INFORMATION = ("entropy", *signals.FROM_LOGPROBS)
-NAMES = (*INFORMATION, "consistency", *(f"{name}_x_consistency" for name in INFORMATION))
+NAMES = (*INFORMATION, "consistency", *(f"{name}_x_consistency" for name in INFORMATION), "verbalized")
 
 
 def of_labels(values: Mapping[str, float]) -> Signal:
@@ -41,6 +41,8 @@ def signals_of(generation: Generation) -> dict[str, Signal]:
         # The paper's signal is one number a report. For a label, ours is the share of samples that lack it.
         lacking = {code: fmean(code not in sample for sample in samples) for code in generation.predictions}
         found |= {"consistency": Signal(factor, lacking), **combined}
+    if generation.verbalized:
+        found["verbalized"] = of_labels({code: 1 - stated for code, stated in generation.verbalized.items()})
     return found
 
 
@@ -54,7 +56,9 @@ def prediction_of(generation: Generation, signal: str = "entropy") -> Prediction
     found = signals_of(generation)
     codes = generation.spans if generation.logprobs else ()
     scores = {code: signals.label_score(generation.label_logprobs(code)) for code in codes}
-    row = Prediction(generation.idx, generation.predictions, scores or None, signals=found or None)
+    row = Prediction(
+        generation.idx, generation.predictions, scores or generation.verbalized or None, signals=found or None
+    )
     return with_signal(row, found.get(signal))
 
 

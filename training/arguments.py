@@ -8,7 +8,9 @@ from made_runs.signals import NAMES as SIGNALS
 from made_runs.thresholds import RULES
 
 # The least value of each count; 1 for those not listed.
-MINIMUM = {"max_validation_samples": 0, "num_samples": 0, "max_length": 8}
+MINIMUM = {"max_validation_samples": 0, "num_samples": 0, "max_length": 8} | dict.fromkeys(
+    ("shots", "shortlist", "max_retries", "seed"), 0
+)
 
 
 def option(default: Any, meaning: str, **metadata: Any) -> Any:
@@ -66,3 +68,42 @@ class DecodingArguments:
 @dataclass
 class GenArguments(DecodingArguments, FineTuneArguments):
     label_tokens: bool = option(False, "Give each code a token of its own, which starts from the words of its term.")
+
+
+@dataclass
+class PromptArguments(RunArguments):
+    model: str | None = option(None, "A Transformers model or, with --base_url, the name that the server knows.")
+    base_url: str | None = option(None, "An OpenAI-compatible server. Its key goes in OPENAI_API_KEY.")
+    output_dir: str | None = option(None, "The run's folder. Default: runs/prompting-MODEL.")
+    max_validation_samples: int | None = option(2000, "Cap validation alone; 0 is allowed.")
+    dry_run: bool = option(False, "Print one prompt and the total tokens, and send nothing.")
+
+    shots: int = option(10, "The nearest training reports to show as examples; 0 is allowed.")
+    embedder: str = option("tfidf", "What finds them: `tfidf`, or a sentence-transformers model.")
+    shortlist: int = option(0, "List only so many likely labels, in place of all.")
+    system_prompt: str | None = option(
+        None, "A file, in which {LABELS}, {EXAMPLES} and {CLASSIFICATION_TEXT} are filled."
+    )
+    user_template: str | None = option(None, "The same for the user's message.")
+    trained_run: str | None = option(None, "A run of gen_ft.py, whose model is asked with its own prompt.")
+    max_characters: int = option(10_000, "Each report and example is cut here.")
+    context_length: int | None = option(None, "Prompts are shortened to fit. Default: a local model's own.")
+    tokenizer: str | None = option(None, "Counts a served model's tokens. Without it they are estimated.")
+
+    max_new_tokens: int = option(256, "The longest reply, with its reasoning.")
+    thinking: bool = option(False, "The model reasons first, so a reply that is cut off before its answer has none.")
+    top_logprobs: int = option(5, "Alternatives kept for each token.")
+    num_samples: int = option(0, "Sampled answers a report, for the consistency signal. The paper takes 5.")
+    verbalized: bool = option(False, "Ask for a confidence with each code.")
+    add_ancestors: bool = option(False, "Add the ancestors that an answer leaves out.")
+    signal: str = option("auto", "The run's uncertainty; `auto` chooses on validation.", choices=["auto", *SIGNALS])
+    seed: int = option(0, "For a local model's samples.")
+    use_cpu: bool = option(False, "Even where there is a GPU.")
+
+    concurrency: int = option(8, "Requests in flight.")
+    timeout: float = option(600.0, "Seconds to wait for a reply.")
+    max_retries: int = option(6, "For each request.")
+    extra_body: dict | str | None = option(None, "A JSON object of further parameters for the server.")
+    answers_file: str | None = option(
+        None, "Where replies are stored, to share them between runs. Default: in the run."
+    )

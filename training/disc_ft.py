@@ -11,10 +11,11 @@ from trl import get_peft_config
 
 from made_training.arguments import DiscArguments
 from made_training.classification import ClassifierTrainer, examples, head_modules, load_classifier
+from made_training.finishing import finish
 from made_training.fitting import fit, is_trained
 from made_training.job import Job, start_job
 from made_training.pretrained import fit_context, load_config, load_tokenizer
-from made_training.program import as_program, finish
+from made_training.program import as_program
 
 
 def train(job: Job) -> None:

@@ -9,12 +9,13 @@ from transformers import AutoModelForCausalLM, set_seed
 from trl import SFTConfig, get_peft_config
 
 from made_training.arguments import DecodingArguments, GenArguments
+from made_training.finishing import finish
 from made_training.fitting import fit, is_trained
 from made_training.generation import LabelTrainer
 from made_training.job import Job, start_job
 from made_training.label_text import LabelText, add_label_tokens
 from made_training.pretrained import context_of, fit_context, load_config, load_for_training, load_tokenizer
-from made_training.program import as_program, finish
+from made_training.program import as_program
 
 
 def train(job: Job) -> None:

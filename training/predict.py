@@ -78,6 +78,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     run = Run(options.run)
     if not (run.model_folder / TASK).exists():
         raise InputError(f"{run.folder} has no saved model yet. Run the command that started it again.")
+    if "prediction" not in run.info and run.info["paradigm"] != "baseline":
+        raise InputError(f"{run.folder} is a prompted run. Run few_shot.py again, with --release and --answers_file.")
     if device_type(options.use_cpu) == "cpu":
         tune_cpu(options.cpu_threads)
 

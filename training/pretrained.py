@@ -163,7 +163,7 @@ def load_trained(auto_class: Any, folder: Path, device_map: str, dtype: Any) -> 
     """A run's model. LoRA's adapter goes onto its base model, which is quantized if it was in training."""
     options = {"device_map": device_map, "dtype": dtype}
     if not (folder / "adapter_config.json").exists():
-        return load_weights(auto_class, folder, **options).eval()
+        return load_weights(auto_class, folder.as_posix(), **options).eval()
     adapter = json.loads((folder / "adapter_config.json").read_text(encoding="utf-8"))
     config = AutoConfig.from_pretrained(folder)
     if quantized := vars(config).pop("quantization_config", None):

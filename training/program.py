@@ -1,61 +1,26 @@
-"""How a script starts and ends."""
+"""What every script does around its `main`."""
 
-import gc
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import datasets
-import torch
 import transformers
 from huggingface_hub import constants
 
 from made_dataset.errors import reported
 from made_dataset.progress import log, show_notes
-from made_runs.publishing import publish_run
-from made_runs.run import Run
-from made_runs.scoring import run_summary
-
-from .hardware import Ranks
-from .job import Job, wait_for_all
-from .shares import predict_run
 
 
 @contextmanager
 def as_program() -> Iterator[None]:
     """Notes from the first process only, a user's mistake as one message, and no usage statistics sent."""
     show_notes()
-    if Ranks.of_environment().rank:
+    if int(os.environ.get("RANK", 0)):
         log.setLevel(logging.ERROR)
         datasets.disable_progress_bars()
     transformers.logging.disable_progress_bar()
     constants.HF_HUB_DISABLE_TELEMETRY = True
     with reported():
         yield
-
-
-def finish(job: Job) -> None:
-    """Predicts with the saved model, prints the scores, and uploads."""
-    was_finished = job.run.info["finished"]
-    wait_for_all()
-    # From here on the ranks never wait for each other: theirs are unequal amounts of work.
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
-        torch.distributed.destroy_process_group()
-    gc.collect()
-    if torch.cuda.is_available():
-        torch.cuda.empty_cache()
-    if was_finished:
-        log.info(f"{job.run.folder} is finished already. To train again, add --overwrite.")
-        is_last = Ranks.of_environment().rank == 0
-    elif job.options.predict:
-        is_last = predict_run(job.run, job.release, job.training.per_device_eval_batch_size, job.training.use_cpu)
-    else:
-        log.info(f"The model is saved. To predict: accelerate launch -m made_training.predict --run {job.run.folder}")
-        return
-    if is_last:
-        run = Run(job.run.folder)
-        print(run_summary(run, job.release), flush=True)
-        if upload := job.upload:
-            print(
-                f"Uploaded to {publish_run(run, job.release, upload.repo, private=upload.private, token=upload.token)}"
-            )

@@ -128,7 +128,7 @@ def test_label_tokens_spell_the_same_answer_in_one_token_a_code(train, release):
 def test_a_generative_run_learns_and_saves_every_signal(generative_run, release):
     scores = score(generative_run.folder)
     assert scores["jaccard"] > 0.8 * score_frequent_labels(generative_run, release)["jaccard"]
-    assert tuple(scores["signals"]) == NAMES and scores["prr"] == scores["signals"][scores["signal"]]["prr"]
+    assert tuple(scores["signals"]) == NAMES[:-1] and scores["prr"] == scores["signals"][scores["signal"]]["prr"]
     for generation in read_generations(generative_run.folder):
         assert len(generation.samples) == 5 and {len(top) for top in generation.alternatives} == {5}
         for code, (start, stop) in generation.spans.items():

@@ -1,0 +1,77 @@
+"""A loopback OpenAI-compatible server with the habits that real ones are reported to have."""
+
+import json
+import re
+import threading
+import time
+
+from tests.servers import Handler, serving
+
+
+def logprobs_of(text, logprob=-0.25, rival=-2.0, pattern=r"\s*[AE]|\d\d|\s*\S|\s+"):
+    return [
+        {
+            "token": token,
+            "logprob": logprob,
+            "top_logprobs": [{"token": token, "logprob": logprob}, {"token": "x", "logprob": rival}],
+        }
+        for token in re.findall(pattern, text)
+    ]
+
+
+def choice(text, finish="stop", **message):
+    return {
+        "message": {"content": text, **message},
+        "finish_reason": finish,
+        "logprobs": {"content": logprobs_of(text or "")},
+    }
+
+
+def copy_the_nearest_example(body):
+    """A model that answers with the codes of its last example."""
+    codes = re.findall(r"Its codes:\n((?:[AE]\d+\n)+)", body["messages"][-1]["content"]) or ["A24"]
+    return choice(codes[-1].strip())
+
+
+class OpenAiHandler(Handler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self):
+        server, body = self.server, json.loads(self.body())
+        key = self.headers["Authorization"].removeprefix("Bearer ")
+        with server.lock:
+            server.requests.append(body)
+            fault = server.fault(len(server.requests), body)
+            server.in_flight += 1
+            server.most_in_flight = max(server.most_in_flight, server.in_flight)
+        time.sleep(server.slow if fault == "time-out" else server.delay)
+        with server.lock:
+            server.in_flight -= 1
+        if server.key not in (None, key):
+            return self.reply({"error": {"message": f"Incorrect API key provided: {key}"}}, 401)
+        if refused := next((name for name in server.refuses if name in body), None):
+            advice = " Use 'max_completion_tokens' instead." * (refused == "max_tokens")
+            return self.reply(
+                {"error": {"message": f"Unsupported parameter: '{refused}'.{advice}", "param": refused}}, 400
+            )
+        if isinstance(fault, int):
+            return self.reply({"error": {"message": f"{server.message} ({key})"}}, fault, server.fault_headers)
+        if fault:
+            return self.reply(b"<html>Bad gateway")
+        choices = [server.answer(body) for _ in range(1 if server.ignores_n else body.get("n", 1))]
+        server.answered.append(json.dumps(body))
+        return self.reply({"choices": [one if body.get("logprobs") else one | {"logprobs": None} for one in choices]})
+
+
+def serve_openai(**habits):
+    usual = {
+        "answer": copy_the_nearest_example,
+        "fault": lambda *_: None,
+        "refuses": (),
+        "ignores_n": False,
+        "key": None,
+    }
+    usual |= {"delay": 0, "slow": 1, "fault_headers": {}, "message": "No."}
+    counters = {"requests": [], "answered": [], "in_flight": 0, "most_in_flight": 0, "lock": threading.Lock()}
+    return serving(OpenAiHandler, **usual | habits | counters)

@@ -1,0 +1,97 @@
+import math
+
+import pytest
+
+from made_dataset import read_terminology
+from made_runs.signals import prediction_of
+from made_training.prompting.answers import AnswerReader
+from made_training.prompting.server import _reply
+from tests.openai_stand_in import choice, logprobs_of
+
+
+@pytest.fixture
+def read(terminology):
+    taxonomy = read_terminology(terminology)
+    return lambda raw, **options: AnswerReader(taxonomy, frozenset(taxonomy), **options).read(1, _reply(raw, []), [])
+
+
+@pytest.mark.parametrize(
+    ("raw", "codes", "kinds"),
+    [
+        (choice("A04\nA0401\nA04"), ["A04", "A0401"], ["plain"]),
+        (choice("```text\nA04\n```"), ["A04"], ["fenced"]),
+        (choice("- a04\n2. E23"), ["A04", "E23"], ["bulleted", "lower_case"]),
+        (choice("**A0401**: Break – the tip (lot XA123)"), ["A0401"], ["with_terms"]),
+        (choice('["A04", "E9999"]'), ["A04", "E9999"], ["plain"]),
+        (choice("A04\nA0401", "length"), ["A04"], ["plain"]),
+        (choice("I’m sorry, I can’t help."), [], ["refused"]),
+        (choice(None, refusal="No."), [], ["refused"]),
+        (choice("<think>E01? </think> no, E05</think>\nA04"), ["A04"], ["with_reasoning"]),
+        (choice("A04", reasoning_content="Perhaps E01."), ["A04"], ["with_reasoning"]),
+        (choice("<think>Perhaps E01 or", "length"), [], ["with_reasoning"]),
+    ],
+)
+def test_answers_as_models_give_them(read, raw, codes, kinds):
+    generation, found = read(raw)
+    assert (generation.predictions, found) == (codes, kinds)
+    for code, (start, stop) in generation.spans.items():
+        assert "".join(generation.tokens[start:stop]).strip().upper() == code
+
+
+def test_reasoning_that_the_prompt_opened_and_the_limit_cut_is_no_answer(read):
+    assert read(choice("Perhaps E01 or ", "length"), thinking=True)[0].predictions == []
+
+
+@pytest.mark.parametrize("inline", [True, False])
+def test_only_the_answers_own_log_probabilities_count(read, inline):
+    reasoning = "<think>A04\nE23 – yes.</think>"
+    raw = choice(reasoning + "A04\nE23") if inline else choice("A04\nE23", reasoning=reasoning)
+    raw["logprobs"]["content"] = logprobs_of(reasoning, -3) + logprobs_of("A04\nE23", -0.5) + logprobs_of("<|end|>", -3)
+    generation, _ = read(raw)
+    assert generation.logprobs == [-0.5] * 4
+    assert prediction_of(generation).scores == pytest.approx({"A04": math.exp(-0.5), "E23": math.exp(-0.5)})
+
+
+def test_grouped_and_oddly_spelt_tokens_still_line_up(read):
+    raw = choice("A04 é\nE23\nE01")
+    pieces = ["A04", "Ġ", "\\xc3", "\\xa9", "ĊE23ĊE", "01"]
+    raw["logprobs"]["content"] = [{"token": piece, "logprob": -n} for n, piece in enumerate(pieces, 1)]
+    generation, _ = read(raw)
+    assert [generation.label_logprobs(code) for code in generation.predictions] == [[-1], [-5], [-5, -6]]
+    assert "entropy" not in prediction_of(generation).signals  # there are no alternatives
+
+
+@pytest.mark.parametrize(
+    ("logprobs", "kind"),
+    [
+        (None, "logprobs_missing"),
+        ({"content": None}, "logprobs_missing"),
+        ({"content": logprobs_of("A04", None)}, "logprobs_null"),
+        ({"content": logprobs_of("A04")[1:]}, "logprobs_unaligned"),
+        ({"content": logprobs_of("A04", 0.0, -9999)}, "logprobs_after_temperature"),
+    ],
+)
+def test_unusable_log_probabilities_give_no_signal(read, logprobs, kind):
+    generation, kinds = read(choice("A04") | {"logprobs": logprobs})
+    row = prediction_of(generation)
+    assert kind in kinds and (row.predictions, row.scores, row.signals, row.uncertainty) == (["A04"], None, None, None)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '```json\n{"A04": 0.9, "E23": "0.25"}\n```',
+        "A04: 90%\nE23: 25%",
+        '[{"code": "A04", "confidence": 90}, {"code": "E23", "confidence": 25}]',
+        '{"A04": 0.9, "E23": .25, "E0',
+    ],
+)
+def test_verbalized_confidence(read, text):
+    row = prediction_of(read(choice(text) | {"logprobs": None}, verbalized=True)[0], "verbalized")
+    assert row.scores == {"A04": 0.9, "E23": 0.25} and row.uncertainty == pytest.approx(0.425)
+
+
+def test_added_ancestors_follow_listed_paths_once_and_share_their_codes_score(read):
+    generation, _ = read(choice("E1202\nE120203\nE1707"), add_ancestors=True)
+    assert generation.predictions == ["E1202", "E120203", "E1707", "E12", "E23"]
+    assert generation.spans["E23"] == generation.spans["E1707"]

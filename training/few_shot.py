@@ -1,0 +1,84 @@
+"""Few-shot prompting of an instruct or thinking model, in this process or behind an OpenAI-compatible server.
+
+Example: python training/few_shot.py --model Qwen/Qwen3-4B-Instruct-2507 --base_url http://localhost:8000/v1
+"""
+
+import sys
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from made_dataset.progress import log
+from made_runs.generative import write_generative_predictions
+from made_runs.run import Run
+from made_runs.scoring import run_summary
+from made_runs.task import Task
+from made_training.program import as_program
+from made_training.prompting.answer_store import AnswerStore
+from made_training.prompting.answers import AnswerReader
+from made_training.prompting.asking import Request, ask_all
+from made_training.prompting.prompt_job import PromptJob, plan_job
+from made_training.prompting.tokens import as_text, count_tokens
+
+# It is hidden so that --overwrite, which clears a run's folder, spares it.
+ANSWERS = ".answers.sqlite"
+
+
+def dry_run(job: PromptJob) -> None:
+    options, prompts = job.options, [question.prompt for question in job.questions.items]
+    total = sum(count_tokens(job.tokenizer, prompt()) for prompt in prompts)
+    print(as_text(prompts[-1]()), end=f"\n{'-' * 80}\n")
+    print(f"{len(prompts):,} prompts, of {'' if job.tokenizer else 'an estimated '}{total:,} tokens in all.")
+    if options.num_samples:
+        print(f"Samples send each once more, or {options.num_samples} more times to a server that ignores `n`.")
+    print(f"The answers have at most {len(prompts) * (1 + options.num_samples) * options.max_new_tokens:,} tokens.")
+
+
+def write_run(job: PromptJob, run: Run, store: AnswerStore, requests: list[Request], failures: dict[str, str]) -> None:
+    options, task = job.options, Task.of_release(job.release)
+    flags = {name: getattr(options, name) for name in ("thinking", "verbalized", "add_ancestors")}
+    reader = AnswerReader(task.taxonomy, frozenset(task.labels), fine_tuned=bool(options.trained_run), **flags)
+    generations: dict[str, list] = {"validation": [], "test": []}
+    kinds, left_out, failed = Counter[str](), set(), []
+    for split, request in zip(job.splits, requests, strict=True):
+        if request.greedy in failures:
+            failed.append({"split": split, "idx": request.question.idx, "cause": failures[request.greedy]})
+            continue
+        reply, samples = store.get(request.greedy)[0], store.get(request.sampled)[: options.num_samples]
+        generation, own_kinds = reader.read(request.question.idx, reply, samples)
+        generations[split].append(generation)
+        kinds.update(own_kinds if split == "test" else ())
+        left_out.update(name for one in (reply, *samples) for name in one.left_out)
+    task.save(run.model_folder)
+    run.update(answers=dict(kinds), left_out=sorted(left_out), shortened=dict(job.questions.shortened), failed=failed)
+    write_generative_predictions(run, job.release, task.labels, generations, options.signal)
+    run.update(finished=bool(generations["test"]))
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    job = plan_job(sys.argv[1:] if argv is None else argv, __doc__)
+    options, started = job.options, time.perf_counter()
+    if options.dry_run:
+        return dry_run(job)
+    model, requests = job.model(), [Request.of(question, options) for question in job.questions.items]
+    with job.running() as run, closing(AnswerStore(Path(options.answers_file or run.folder / ANSWERS))) as store:
+        failures = ask_all(requests, model, store, options.num_samples, options.concurrency if options.base_url else 1)
+        run.add_time("predict", time.perf_counter() - started)
+        write_run(job, run, store, requests, failures)
+
+    if run.info["left_out"]:
+        log.warning(f"The model refused {', '.join(run.info['left_out'])}, and answered without.")
+    if run.info["finished"]:
+        print(run_summary(run, job.release))
+    if failed := run.info["failed"]:
+        listed = "".join(f"\n  {one['idx']}: {one['cause']}" for one in failed[:10])
+        sys.exit(
+            f"{len(failed)} report(s) got no answer; run.json lists them all. Run this again to retry them.{listed}"
+        )
+
+
+if __name__ == "__main__":
+    with as_program():
+        main()

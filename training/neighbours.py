@@ -1,0 +1,57 @@
+"""The nearest training reports of a text, by cosine similarity."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from made_dataset import features
+from made_dataset.embedding import SentenceEmbedder
+from made_dataset.progress import progress
+
+TFIDF = "tfidf"
+_CELLS = 1 << 24  # similarities in memory at a time
+
+
+@dataclass
+class Neighbours:
+    """Texts by k, the nearest first."""
+
+    rows: np.ndarray
+    similarities: np.ndarray
+
+
+class Index:
+    """Over the training texts alone, so that no example can come from validation or test."""
+
+    def __init__(self, texts: Sequence[str], embedder: str = TFIDF) -> None:
+        self.model = None if embedder == TFIDF else SentenceEmbedder(embedder)
+        if self.model:
+            self.columns: Any = self.model(texts).T
+        else:
+            counts = features.hashed_counts(list(texts))
+            self.idf = features.idf_of(np.bincount(counts.indices, minlength=features.COLUMNS), len(texts))
+            self.columns = features.unit_vectors(counts, self.idf).T.tocsr()
+        self.size = len(texts)
+
+    def embed(self, texts: Sequence[str]) -> Any:
+        return self.model(texts) if self.model else features.unit_vectors(features.hashed_counts(list(texts)), self.idf)
+
+    def nearest(self, texts: Sequence[str], k: int, own_rows: np.ndarray | None = None) -> Neighbours:
+        """`own_rows` are for texts that are in the index themselves, and must not find themselves."""
+        k = min(k, self.size - (own_rows is not None))
+        found = Neighbours(np.empty((len(texts), k), dtype=np.int64), np.empty((len(texts), k), dtype=np.float32))
+        step = max(_CELLS // self.size, 1)
+        for start in progress(range(0, len(texts) if k else 0, step), "Finding neighbours", unit="batch"):
+            batch = slice(start, start + step)
+            cosines = self.embed(texts[batch]) @ self.columns
+            cosines = cosines.toarray() if sparse.issparse(cosines) else cosines
+            if own_rows is not None:
+                cosines[np.arange(len(cosines)), own_rows[batch]] = -np.inf
+            rows = np.sort(np.argpartition(-cosines, k - 1, axis=1)[:, :k], axis=1)
+            order = np.argsort(-np.take_along_axis(cosines, rows, axis=1), axis=1, kind="stable")
+            found.rows[batch] = np.take_along_axis(rows, order, axis=1)
+            found.similarities[batch] = np.take_along_axis(cosines, found.rows[batch], axis=1)
+        return found

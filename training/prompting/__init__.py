@@ -1,0 +1,1 @@
+"""Few-shot prompting: prompts, the models that answer them, and reading the answers."""

@@ -1,0 +1,156 @@
+"""Reads an answer as models really give it, and finds its tokens among those of the whole reply."""
+
+import math
+import re
+from collections.abc import Collection, Iterable, Sequence
+from itertools import accumulate
+
+import msgspec
+
+from made_dataset.taxonomy import Taxonomy
+from made_runs.generations import Generation, Place, split_codes, token_spans
+
+_CODE = re.compile(r"(?<![A-Za-z\d])[AE]\d{2,8}(?![A-Za-z\d])", re.IGNORECASE)
+_CONFIDENCE = re.compile(r"""["'*`]*\s*[:=,]\s*(?:["']?[A-Za-z_]+["']?\s*:\s*)?["']?(\d*\.?\d+(?:e-\d+)?)\s*(%?)""")
+_REASONING_ENDS = re.compile(r"</think(?:ing)?>|<\|channel\|>final<\|message\|>")
+_REASONING_STARTS = re.compile(r"<think(?:ing)?>|<\|channel\|>analysis")
+_REFUSAL = re.compile(r"\b(can(?:no|['\u2019])t|unable|not able|won['\u2019]t|will not|sorry)\b", re.IGNORECASE)
+_IMPOSSIBLE = -1000  # servers write -9999, or null, for minus infinity
+
+
+class Token(msgspec.Struct, array_like=True, gc=False):
+    text: str
+    logprob: float | None
+    alternatives: list[tuple[str, float]]
+
+
+class Reply(msgspec.Struct, omit_defaults=True, gc=False):
+    """What a model returned. `tokens` may cover its reasoning too."""
+
+    text: str
+    reasoning: str = ""  # where the server gives it apart
+    tokens: list[Token] = []
+    cut_off: bool = False
+    refused: bool = False
+    left_out: list[str] = []  # parameters that the model does not take
+
+
+def answer_of(reply: Reply, thinking: bool) -> str:
+    """What follows the reasoning. A reply that ends while it reasons has no answer."""
+    *reasoning, answer = _REASONING_ENDS.split(reply.text)
+    # Some chat templates open the reasoning in the prompt, so that the reply has no mark until it closes.
+    never_closed = thinking and reply.cut_off and not (reasoning or reply.reasoning)
+    return "" if never_closed or _REASONING_STARTS.search(answer) else answer
+
+
+def codes_in(answer: str, cut_off: bool) -> dict[str, Place]:
+    """With the place where each first stands. A code that touches the cut may be the start of a longer one."""
+    places: dict[str, Place] = {}
+    for found in _CODE.finditer(answer):
+        if not (cut_off and found.end() == len(answer)):
+            places.setdefault(found[0].upper(), found.span())
+    return places
+
+
+def confidences_in(answer: str, places: dict[str, Place]) -> dict[str, float]:
+    """From {"A04": 0.9}, and from the likes of `A04: 90%` or {"code": "A04", "confidence": 0.9}."""
+    stated = {code: found for code, (_, end) in places.items() if (found := _CONFIDENCE.match(answer, end))}
+    in_percent = any(float(found[1]) > 1 for found in stated.values())
+    values = {code: float(found[1]) / (100 if in_percent or found[2] else 1) for code, found in stated.items()}
+    return {code: value for code, value in values.items() if value <= 1}
+
+
+def kinds_of(reply: Reply, answer: str, places: dict[str, Place], verbalized: bool) -> list[str]:
+    rest = _CODE.sub("", re.sub(r"```\w*", "", answer))
+    kinds = {
+        "with_reasoning": bool(reply.reasoning) or answer != reply.text,
+        "fenced": "```" in answer,
+        "bulleted": bool(re.search(r"^\s*([-*\u2022]|\d+[.)])\s", answer, re.MULTILINE)),
+        "lower_case": any(answer[start].islower() for start, _ in places.values()),
+        "with_terms": bool(places) and not verbalized and bool(re.search(r"[^\W\d_]{3}", rest)),
+        "refused": reply.refused or (not places and bool(_REFUSAL.search(answer))),
+    }
+    return [kind for kind, applies in kinds.items() if applies] or ["plain"] * bool(places)
+
+
+def _skeleton(text: str) -> str:
+    """Servers spell spaces, line ends and partial characters in tokens in several ways, so those are not compared."""
+    return re.sub(r"\\x[0-9a-f]{2}|<0x[0-9A-F]{2}>|[^!-~]", "", text)
+
+
+def answer_tokens(
+    tokens: Sequence[Token], answer: str, places: dict[str, Place]
+) -> tuple[list[Token], dict[str, Place]]:
+    """The answer's own tokens, and each code's among them. None where the tokens do not spell the answer."""
+    pieces, wanted = [_skeleton(token.text) for token in tokens], _skeleton(answer)
+    # The last match, since reasoning often rehearses the answer.
+    if not wanted or (offset := "".join(pieces).rfind(wanted)) < 0:
+        return [], {}
+    first, last = token_spans(pieces, {"": (offset, offset + len(wanted))})[""]
+    offset -= [0, *accumulate(map(len, pieces))][first]
+    moved = {
+        code: (offset + len(_skeleton(answer[:a])), offset + len(_skeleton(answer[:b])))
+        for code, (a, b) in places.items()
+    }
+    return list(tokens[first:last]), token_spans(pieces[first:last], moved)
+
+
+def _is_possible(logprob: float | None) -> bool:
+    return logprob is not None and math.isfinite(logprob) and logprob > _IMPOSSIBLE
+
+
+def _with_logprobs(generation: Generation, tokens: list[Token], spans: dict[str, Place]) -> str | None:
+    """Adds what the tokens tell, or returns why they tell nothing."""
+    if not all(_is_possible(token.logprob) for token in tokens):
+        return "logprobs_null"
+    alternatives = [[pair for pair in token.alternatives if _is_possible(pair[1])] for token in tokens]
+    # After a temperature of 0, the chosen token has all the mass, whatever the model thought.
+    if all(token.logprob == 0 for token in tokens) and all(len(top) <= 1 for top in alternatives):
+        return "logprobs_after_temperature"
+    generation.tokens, generation.spans = [token.text for token in tokens], spans
+    generation.logprobs = [min(token.logprob or 0, 0) for token in tokens]
+    generation.alternatives = alternatives if all(alternatives) else []
+    return None
+
+
+def with_ancestors(codes: Iterable[str], taxonomy: Taxonomy, labels: Collection[str]) -> dict[str, str]:
+    """Each code, then each missing ancestor, with the written code that it stands on."""
+    sources = {code: code for code in codes}
+    # A code that is there as an ancestor does not bring its own other paths: propagation happens once.
+    ancestors = {above for code in sources for above in taxonomy.propagate([code]) if above != code}
+    for code in [code for code in sources if code not in ancestors]:
+        sources |= {above: code for above in taxonomy.propagate([code]) if above in labels and above not in sources}
+    return sources
+
+
+class AnswerReader(msgspec.Struct):
+    taxonomy: Taxonomy
+    labels: frozenset[str]
+    thinking: bool = False
+    verbalized: bool = False
+    add_ancestors: bool = False
+    fine_tuned: bool = False  # such a model's answers are read by the paper's rule
+
+    def _places(self, reply: Reply) -> tuple[str, dict[str, Place]]:
+        answer = answer_of(reply, self.thinking)
+        return answer, split_codes(answer) if self.fine_tuned else codes_in(answer, reply.cut_off)
+
+    def _sources(self, codes: Iterable[str]) -> dict[str, str]:
+        return with_ancestors(codes, self.taxonomy, self.labels) if self.add_ancestors else {c: c for c in codes}
+
+    def read(self, idx: int, reply: Reply, samples: Sequence[Reply]) -> tuple[Generation, list[str]]:
+        """The generation, and the kinds of answer that it is. An added ancestor shares its code's signals."""
+        answer, places = self._places(reply)
+        kinds, sources = kinds_of(reply, answer, places, self.verbalized), self._sources(places)
+        generation = Generation(idx, answer, list(sources), finish="length" if reply.cut_off else "stop")
+        generation.samples = [list(self._sources(self._places(sample)[1])) for sample in samples]
+        if self.verbalized:
+            stated = confidences_in(answer, places)
+            generation.verbalized = {code: stated[own] for code, own in sources.items() if own in stated}
+        if places:
+            tokens, spans = answer_tokens(reply.tokens, answer, places)
+            if not tokens:
+                kinds.append("logprobs_unaligned" if reply.tokens else "logprobs_missing")
+            elif fault := _with_logprobs(generation, tokens, {code: spans[own] for code, own in sources.items()}):
+                kinds.append(fault)
+        return generation, kinds

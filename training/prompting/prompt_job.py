@@ -1,0 +1,118 @@
+"""Everything that is settled, and can be refused, before a prompt is sent."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from made_dataset.errors import InputError
+from made_dataset.files import one_writer
+from made_dataset.release import Release, load
+from made_runs.run import PREDICTED_SPLITS, Run, asked_rows, describe, reports_asked
+
+from ..arguments import PromptArguments
+from ..recipe import Parser, find_recipe
+from .prompts import Templates
+from .questions import Questions, few_shot_questions, fine_tuned_questions
+from .server import Server
+
+# These change how a run is carried out and not what comes of it. An address may also hold a password.
+_INCIDENTAL = {
+    *("dataset", "release", "output_dir", "overwrite", "dry_run", "answers_file", "use_cpu", "cpu_threads"),
+    *("base_url", "concurrency", "timeout", "max_retries", "model", "seed"),
+}
+
+
+@dataclass
+class PromptJob:
+    options: PromptArguments
+    release: Release
+    info: dict[str, Any]
+    tokenizer: Any
+    questions: Questions
+    splits: list[str]  # of each question
+
+    def model(self) -> Any:
+        if self.options.base_url:
+            return Server(self.options)
+        from .local import LocalModel
+
+        return LocalModel(self.options, self.options.model or "", self.tokenizer)
+
+    @contextmanager
+    def running(self) -> Iterator[Run]:
+        """One process at a time, since two would pay for the same answers."""
+        folder = Path(self.options.output_dir or "")
+        with one_writer(folder / ".lock", folder):
+            yield Run.start(folder, self.info, overwrite=self.options.overwrite)
+
+
+def read_options(argv: Sequence[str], description: str | None = None) -> PromptArguments:
+    parser = Parser([PromptArguments], description=description)
+    flags = parser.flags(argv)
+    recipe = find_recipe("prompting", name) if (name := flags.pop("config", None)) else None
+    values = (parser.file(recipe) if recipe else {}) | flags
+    if values.get("trained_run"):
+        trained = Run(values["trained_run"])
+        if trained.info["paradigm"] != "generative" or "prediction" not in trained.info:
+            raise InputError(f"{trained.folder} holds no fine-tuned generative model. Give a run of gen_ft.py.")
+        own = {"model": str(trained.model_folder), "tokenizer": str(trained.model_folder), "shots": 0}
+        values = own | {"max_new_tokens": trained.info["prediction"]["max_new_tokens"]} | values
+    if not values.get("model"):
+        raise InputError("Name the model with --model, or give a recipe with --config.")
+    if isinstance(values.get("extra_body"), str):
+        try:
+            values["extra_body"] = dict(json.loads(values["extra_body"]))
+        except (ValueError, TypeError):
+            raise InputError("""--extra_body must be a JSON object, such as '{"reasoning_effort": "low"}'.""") from None
+    default_folder = f"runs/prompting-{recipe.stem if recipe else Path(values['model']).name.replace(':', '-')}"
+    return parser.instances({"output_dir": default_folder} | values)[0]
+
+
+def _tokenizer_and_context(options: PromptArguments) -> tuple[Any, int | None]:
+    if not (name := options.tokenizer or (None if options.base_url else options.model)):
+        return None, options.context_length
+    try:
+        from .. import pretrained
+    except ImportError:
+        raise InputError(
+            'A model or tokenizer in this process needs PyTorch. Install it with: pip install ".[train]"'
+        ) from None
+    pretrained.require_model(name)
+    tokenizer = pretrained.load_tokenizer(name)
+    own = None if options.base_url else pretrained.context_of(pretrained.load_config(name, tokenizer), tokenizer)
+    return tokenizer, min(filter(None, (own, options.context_length)), default=None)
+
+
+def plan_job(argv: Sequence[str], description: str | None = None) -> PromptJob:
+    options = read_options(argv, description)
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        raise InputError("Prompting runs as one process, which uses every GPU. Start it with python.")
+    release = load(options.dataset, options.release)
+    templates = Templates.of(
+        options.system_prompt, options.user_template, verbalized=options.verbalized, shots=options.shots
+    )
+    settings = {key: value for key, value in vars(options).items() if key not in _INCIDENTAL}
+    # The prompts' words, and not the names of their files, are what makes a run the same run.
+    settings |= {"system_prompt": templates.system, "user_template": templates.user, "served": bool(options.base_url)}
+    asked = reports_asked(release, options.max_eval_samples, options.max_validation_samples)
+    paradigm = "thinking" if options.thinking else "instruct"
+    info = describe(
+        release, "served" if options.trained_run else paradigm, options.model or "", settings, options.seed, asked
+    )
+    if not options.dry_run:
+        Run.is_resumable(options.output_dir or "", info, overwrite=options.overwrite)
+
+    tokenizer, context = _tokenizer_and_context(options)
+    rows = [(split, row) for split in PREDICTED_SPLITS for row in asked_rows(release, split, asked).to_pylist()]
+    keys, texts = ([row[name] for _, row in rows] for name in ("idx", "text"))
+    if options.trained_run:
+        questions = fine_tuned_questions(
+            keys, texts, tokenizer, Run(options.trained_run).info["prediction"]["max_length"]
+        )
+    else:
+        questions = few_shot_questions(options, templates, release, keys, texts, tokenizer, context)
+    return PromptJob(options, release, info, tokenizer, questions, [split for split, _ in rows])

@@ -1,0 +1,82 @@
+"""Turns the reports that a run asks for into prompts that fit the model's context."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from made_dataset.building.vocabulary import multi_hot
+from made_dataset.errors import InputError
+from made_dataset.progress import log, progress
+from made_dataset.release import Release
+from made_runs.task import Task
+
+from ..neighbours import Index
+from .prompts import Material, Prompt, Templates, label_line, shorten
+from .shortlist import NEIGHBOURS, Shortlister
+from .tokens import count_tokens
+
+
+@dataclass
+class Question:
+    idx: int
+    prompt: Callable[[], Prompt]  # made on demand: with the whole taxonomy, each is 200 kB
+
+
+@dataclass
+class Questions:
+    items: list[Question]
+    shortened: Counter[str] = field(default_factory=Counter)
+
+
+def _materials(options: Any, release: Release, keys: Sequence[int], texts: Sequence[str]) -> list[Material]:
+    task, limit = Task.of_release(release), options.max_characters
+    if not any(task.taxonomy[label].definition for label in task.labels):
+        log.warning("This release has no definitions, so the prompt lists terms alone.")
+    lines = [label_line(label, task.taxonomy) for label in task.labels]
+    labels: list[str] = ["\n".join(lines)] * len(texts)
+    examples: list[list[tuple[str, list[str]]]] = [[]] * len(texts)
+    if options.shots or options.shortlist:
+        train = release.table("train", ["text", "labels"]).to_pydict()
+        index = Index(train["text"], options.embedder)
+        near = index.nearest(texts, max(options.shots, NEIGHBOURS * bool(options.shortlist)))
+        examples = [
+            [(train["text"][i][:limit], train["labels"][i]) for i in rows[: options.shots]] for rows in near.rows
+        ]
+    if options.shortlist:
+        ranked = Shortlister(task, index, train["text"], multi_hot(train["labels"], task.labels)).rank(texts, near)
+        labels = ["\n".join(lines[i] for i in sorted(order[: options.shortlist])) for order in ranked]
+    return list(map(Material, keys, (text[:limit] for text in texts), labels, examples))
+
+
+def few_shot_questions(
+    options: Any,
+    templates: Templates,
+    release: Release,
+    keys: Sequence[int],
+    texts: Sequence[str],
+    tokenizer: Any,
+    context: int | None,
+) -> Questions:
+    """Every prompt is fitted now, so that one that cannot fit is refused before any is paid for."""
+    if options.shortlist and not templates.has("LABELS"):
+        raise InputError("--shortlist fills {LABELS}, which neither template has. Add it, or leave the option out.")
+    questions = Questions([])
+    for whole in progress(_materials(options, release, keys, texts), "Writing prompts", unit="report"):
+        material = whole
+        if context:
+            material = shorten(whole, templates, partial(count_tokens, tokenizer), context - options.max_new_tokens)
+        questions.shortened["lost_examples"] += len(material.examples) < len(whole.examples)
+        questions.shortened["report_cut"] += material.text != whole.text
+        questions.items.append(Question(material.idx, partial(templates.fill, material)))
+    return questions
+
+
+def fine_tuned_questions(keys: Sequence[int], texts: Sequence[str], tokenizer: Any, max_length: int) -> Questions:
+    """The prompt that the model was trained on, cut as it was then."""
+    from ..label_text import LabelText
+
+    text = LabelText(tokenizer, ["A01"], max_length)
+    prompts = [tokenizer.decode(ids[len(text.start) :]) for ids in text.prompts(texts)]
+    return Questions([Question(idx, partial(str, prompt)) for idx, prompt in zip(keys, prompts, strict=True)])

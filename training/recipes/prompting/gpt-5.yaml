@@ -1,0 +1,8 @@
+# Paid: see the tokens with --dry_run first.
+# The shots and the embedder are the paper's; the limit on new tokens is ours.
+model: gpt-5
+base_url: https://api.openai.com/v1
+shots: 10
+embedder: NeuML/bioclinical-modernbert-base-embeddings
+thinking: true
+max_new_tokens: 16384

@@ -1,0 +1,7 @@
+# Serve it first, for example with: vllm serve meta-llama/Llama-3.1-70B-Instruct
+# The shots and the embedder are the paper's; the limit on new tokens is ours.
+model: meta-llama/Llama-3.1-70B-Instruct
+base_url: http://localhost:8000/v1
+shots: 10
+embedder: NeuML/bioclinical-modernbert-base-embeddings
+max_new_tokens: 512

@@ -1,0 +1,8 @@
+# Serve it first, for example with: vllm serve nvidia/Llama-3_3-Nemotron-Super-49B-v1_5
+# The shots and the embedder are the paper's; the limit on new tokens is ours.
+model: nvidia/Llama-3_3-Nemotron-Super-49B-v1_5
+base_url: http://localhost:8000/v1
+shots: 10
+embedder: NeuML/bioclinical-modernbert-base-embeddings
+thinking: true
+max_new_tokens: 16384

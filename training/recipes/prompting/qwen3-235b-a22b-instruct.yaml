@@ -1,0 +1,7 @@
+# Serve it first, for example with: vllm serve Qwen/Qwen3-235B-A22B-Instruct-2507
+# The shots and the embedder are the paper's; the limit on new tokens is ours.
+model: Qwen/Qwen3-235B-A22B-Instruct-2507
+base_url: http://localhost:8000/v1
+shots: 10
+embedder: NeuML/bioclinical-modernbert-base-embeddings
+max_new_tokens: 512
