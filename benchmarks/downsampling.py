@@ -1,10 +1,12 @@
 """Downsampling: its time on synthetic reports, and what it does to the baseline on the real slice."""
 
 import argparse
+import copy
 import json
 import random
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from measuring import MADE, annexes, measure, real_data
@@ -17,7 +19,7 @@ from made_runs import score, score_table
 from made_training.baseline import train_baseline
 
 
-def write_records(path: Path, release: made_dataset.Release, rows: list[dict]) -> Path:
+def write_records(path: Path, rows: list[dict]) -> Path:
     """Rows of a release, as openFDA's records again."""
 
     def record(row: dict) -> dict:
@@ -46,7 +48,7 @@ def timing(work: Path, whole: made_dataset.Release, count: int) -> None:
         rows.append(
             train[own] | {"idx": key, "text": " ".join(mixed + [rng.choice(rng.choice(sentences)) for _ in "ab"])}
         )
-    build = (*MADE, "build", write_records(work / "mixed.jsonl", whole, rows), "--terminology", annexes())
+    build = (*MADE, "build", write_records(work / "mixed.jsonl", rows), "--terminology", annexes())
     options = ("--config", "deaths-2025", "--out", work / "mixed", "--overwrite", "--no-near-duplicates")
     without, thinned = measure(*build, *options), measure(*build, *options, "--downsample", "--train-size", count // 4)
     account = made_dataset.load(work / "mixed").manifest["downsampling"]["train"]
@@ -54,24 +56,22 @@ def timing(work: Path, whole: made_dataset.Release, count: int) -> None:
     print(f"dropped: {account['dropped']}\nbuild without downsampling: {without}; with it: {thinned}", flush=True)
 
 
+def _without(table: Any, keys: set[int]) -> Any:
+    return table.filter([key not in keys for key in table["idx"].to_pylist()])
+
+
 def quality(work: Path, whole: made_dataset.Release, embedder: str) -> None:
     settings = make_settings("deaths-2025", downsample=True, train_size=3_000, embedder=embedder)
-    options = {"terminology": annexes(), "overwrite": True}
-    thinned = made_dataset.build(
-        real_data() / "reports" / "deaths-2025", work / "thinned", settings=settings, **options
-    )
+    deaths = real_data() / "reports" / "deaths-2025"
+    thinned = made_dataset.build(deaths, work / "thinned", terminology=annexes(), settings=settings, overwrite=True)
     account = thinned.manifest["downsampling"]["train"]
     floors = all(own["after"] >= min(own["before"], settings.label_floor) for own in account["labels"].values())
     print(f"train {account['after']:,}; {account['reached_hdbscan']:,} through HDBSCAN; floors kept: {floors}")
 
-    # The peer: the same release, but with a random 3,000 of its training rows. Both are scored on all its labels.
-    class AtRandom(made_dataset.Release):
-        def table(self, split: str, columns: object = None) -> object:
-            table = whole.table(split, columns)
-            return table.take(sorted(random.Random(0).sample(range(len(table)), 3_000))) if split == "train" else table
-
-    peer = AtRandom.__new__(AtRandom)
-    vars(peer).update(vars(whole))
+    # The peer has a random 3,000 of the same training reports. Both are scored on all of the slice's labels.
+    left_out = set(random.Random(0).sample(whole.table("train")["idx"].to_pylist(), whole.size("train") - 3_000))
+    peer = copy.copy(whole)
+    peer.table = lambda split, columns=None: _without(whole.table(split), left_out).select(columns)  # type: ignore[method-assign,misc]
     runs = {
         name: train_baseline(own, work / name, overwrite=True) for name, own in (("hdbscan", thinned), ("random", peer))
     }

@@ -8,7 +8,7 @@ from typer import BadParameter, Option
 
 import made_dataset
 
-from .options import BaseUrl, Dataset, Day, Inputs, ReleaseName, Terminology, Workers, day_option
+from .options import BaseUrl, Dataset, Day, Inputs, ReleaseName, SkipDamaged, Terminology, Workers, day_option
 
 
 def fetch(
@@ -90,7 +90,7 @@ def build(
     near_duplicates: Annotated[bool | None, Option(help="Mark close copies of training reports. Default: yes.")] = None,
     test_size: Annotated[int | None, _count("Reports in the scored test subset. Default: 10,288.")] = None,
     seed: Annotated[int | None, _count("Default: 0.")] = None,
-    skip_damaged: Annotated[bool, Option("--skip-damaged", help="Leave out a file that cannot be read.")] = False,
+    skip_damaged: SkipDamaged = False,
     workers: Workers = None,
     config: Annotated[str | None, Option(metavar="YAML", help="A file of these settings, or `paper`.")] = None,
 ) -> None:
@@ -133,7 +133,7 @@ def export(
 
 def link(
     dataset: Annotated[
-        Path | None, Option(metavar="DIR", help="What `made` is to name. Default: ./made, else the checkout's.")
+        str | None, Option(metavar="DIR", help="What `made` is to name. Default: ./made, else the checkout's.")
     ] = None,
 ) -> None:
     """Make load_dataset("made") and evaluate.load("made_uq") work in this folder.

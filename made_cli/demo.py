@@ -69,7 +69,7 @@ def demo(
     Example: made demo --out trial
     """
     release = _real_release(out, base_url) if real else _synthetic_release(out)
-    from made_runs.scoring import run_summary
+    from made_runs.frequent import run_summary
     from made_training.baseline import train_baseline
 
     from .summaries import release_summary

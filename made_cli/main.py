@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from . import data, demo, models, results
+from . import data, demo, models, releases, results
 
 app = typer.Typer(
     help="Code medical-device adverse events, and measure whether a model knows when it is wrong.",
@@ -19,10 +19,16 @@ for command in (
     data.fetch,
     data.inspect,
     data.build,
+    releases.refresh,
+    releases.verify,
+    releases.publish,
     data.export,
     data.link,
     models.baseline,
     results.score,
+    results.compare,
+    results.calibrate,
+    results.report,
 ):
     app.command()(command)
 

@@ -5,30 +5,58 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
+from .options import Day, Overwrite, day_option
 
-def _file(meaning: str, metavar: str = "FILE") -> object:
+
+def _named(meaning: str, metavar: str = "FILE") -> object:
     return Option(metavar=metavar, help=meaning)
 
 
+_SOURCE = "A run's folder or Hub repository, or a predictions file."
+RunDataset = Annotated[str | None, _named("Default: made, else where the run was made.", "DIR")]
+RunRelease = Annotated[str | None, _named("Default: the run's own, else the dataset's default.", "NAME")]
+Output = Annotated[Path | None, _named("Write the result as JSON.", "JSON")]
+Resamples = Annotated[int, _named("Resamples for the 95% intervals.", "N")]
+Seed = Annotated[int, _named("For the resamples.", "N")]
+
+
+def _require_not_input(outputs: list[Path | None], sources: list[str], *others: Path | None) -> None:
+    from made_dataset.files import require_not_input
+
+    in_runs = [
+        path
+        for source in sources
+        for path in Path(source).glob("*.json*")
+        if path.stem in ("run", "test", "validation")
+    ]
+    for output in outputs:
+        require_not_input(output, [*sources, *in_runs, *others])
+
+
 def score(
-    run: Annotated[str | None, Argument(metavar="RUN", help="A run's folder, or a predictions file.")] = None,
-    dataset: Annotated[str | None, _file("Default: made, else where the run was made.", "DIR")] = None,
-    release: Annotated[str | None, _file("Default: the run's own, else the dataset's default.", "NAME")] = None,
-    output: Annotated[Path | None, _file("Write the scores as JSON.", "JSON")] = None,
-    skip_missing: Annotated[bool, Option("--skip-missing", help="Leave out test reports that have no row.")] = False,
-    signal: Annotated[str | None, _file("Judge this saved signal, or my_file.py:function.", "NAME")] = None,
+    run: Annotated[str | None, Argument(metavar="RUN", help=_SOURCE)] = None,
+    dataset: RunDataset = None,
+    release: RunRelease = None,
+    output: Output = None,
+    per_label: Annotated[Path | None, _named("Write each label's figures.", "CSV")] = None,
+    bootstrap: Resamples = 0,
+    seed: Seed = 0,
+    signal: Annotated[str | None, _named("Judge this saved signal, or my_file.py:function.", "NAME")] = None,
+    after: Annotated[Day | None, day_option("--after", "Only reports received later, as after a cut-off.")] = None,
+    by: Annotated[str | None, _named("Also score each period.", "quarter|month")] = None,
     exclude_near_duplicates: Annotated[
         bool, Option("--exclude-near-duplicates", help="Leave out close copies of training reports.")
     ] = False,
-    predictions: Annotated[str | None, _file("As in the authors' scorer: in place of RUN.")] = None,
-    data_dir: Annotated[Path | None, _file("As in the authors' scorer: gold data in their layout.", "DIR")] = None,
-    test_file: Annotated[Path | None, _file("As in the authors' scorer: the gold rows.")] = None,
-    labels: Annotated[Path | None, _file("As in the authors' scorer: the vocabulary.")] = None,
-    buckets: Annotated[Path | None, _file("As in the authors' scorer: each bucket's codes.")] = None,
+    skip_missing: Annotated[bool, Option("--skip-missing", help="Leave out test reports that have no row.")] = False,
+    predictions: Annotated[str | None, _named("As in the authors' scorer: in place of RUN.")] = None,
+    data_dir: Annotated[Path | None, _named("As in the authors' scorer: gold data in their layout.", "DIR")] = None,
+    test_file: Annotated[Path | None, _named("As in the authors' scorer: the gold rows.")] = None,
+    labels: Annotated[Path | None, _named("As in the authors' scorer: the vocabulary.")] = None,
+    buckets: Annotated[Path | None, _named("As in the authors' scorer: each bucket's codes.")] = None,
 ) -> None:
     """Score a run or a predictions file.
 
-    Example: made score runs/baseline --output scores.json
+    Example: made score runs/baseline --bootstrap 1000 --output scores.json
     """
     source, gold_files = run or predictions, (data_dir, test_file, labels, buckets)
     if source is None or (run and predictions):
@@ -36,19 +64,82 @@ def score(
     if any(gold_files) and (dataset or release):
         raise BadParameter("the gold side is either a release (--dataset) or files (--data-dir, --test-file).")
     import made_runs
-    from made_dataset.files import require_not_input, write_json
+    from made_dataset.files import write_json
+    from made_runs.pairing import short_names
 
-    require_not_input(output, [source, Path(source) / "run.json", Path(source) / "test.jsonl", *gold_files])
-    gold = made_runs.Gold.of_files(*gold_files) if any(gold_files) else None
-    scores = made_runs.score(
+    _require_not_input([output, per_label], [source], *gold_files)
+    paired = made_runs.load_paired(
         source,
         dataset,
         release,
-        gold=gold,
+        gold=made_runs.Gold.of_files(*gold_files) if any(gold_files) else None,
         skip_missing=skip_missing,
         signal=signal,
         exclude_near_duplicates=exclude_near_duplicates,
+        after=after.date() if after else None,
     )
-    print(made_runs.score_table({Path(source).resolve().name: scores}))
+    scores = made_runs.score_paired(paired, bootstrap=bootstrap, seed=seed, by=by)
+    print(made_runs.score_table({short_names([source])[0]: scores}, every_metric=True))
     if output:
         write_json(output, scores)
+    if per_label:
+        made_runs.write_label_table(paired, per_label)
+
+
+def compare(
+    first: Annotated[str, Argument(metavar="RUN", help=_SOURCE)],
+    second: Annotated[str, Argument(metavar="RUN", help="The one to compare it with.")],
+    dataset: RunDataset = None,
+    release: RunRelease = None,
+    output: Output = None,
+    bootstrap: Resamples = 1000,
+    seed: Seed = 0,
+) -> None:
+    """Compare two models on the same reports, with paired intervals.
+
+    Example: made compare runs/baseline runs/mine
+    """
+    import made_runs
+    from made_dataset.files import write_json
+    from made_runs.tables import comparison_table
+
+    _require_not_input([output], [first, second])
+    comparison = made_runs.compare(first, second, dataset, release, bootstrap=bootstrap, seed=seed)
+    print(comparison_table(comparison))
+    if output:
+        write_json(output, comparison)
+
+
+def calibrate(
+    run: Annotated[str, Argument(metavar="RUN", help="A run's folder or Hub repository.")],
+    out: Annotated[Path | None, _named("The new run's folder. Default: runs/NAME-calibrated.", "DIR")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a run whose scores are probabilities and whose uncertainty is its expected error. Fitted on validation.
+
+    Example: made calibrate runs/mine --out runs/mine-calibrated
+    """
+    import made_runs
+
+    calibrated = made_runs.calibrate(
+        run, out or Path("runs", f"{Path(run).resolve().name}-calibrated"), overwrite=overwrite
+    )
+    print(f"The calibrated run is in {calibrated.folder}. Type next: made compare {run} {calibrated.folder}")
+
+
+def report(
+    runs: Annotated[list[str], Argument(metavar="RUN...", help="Runs or predictions files, all for one release.")],
+    out: Annotated[Path, _named("The page.", "HTML")] = Path("report.html"),
+    dataset: RunDataset = None,
+    release: RunRelease = None,
+    bootstrap: Resamples = 1000,
+    seed: Seed = 0,
+) -> None:
+    """Write one page, which works offline, with a leaderboard, plots, labels and mistakes.
+
+    Example: made report runs/baseline runs/mine --out report.html
+    """
+    from made_runs.page import write_report
+
+    _require_not_input([out], runs)
+    print(f"The page is in {write_report(runs, out, dataset, release, bootstrap=bootstrap, seed=seed)}.")

@@ -1,6 +1,6 @@
 """What the data commands print."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from made_dataset.layout import SPLITS
@@ -47,3 +47,28 @@ def release_summary(release: Release) -> str:
     if "unmapped_terms" in manifest:
         parts.append(unmapped_summary(manifest["unmapped_terms"], str(release.folder / "manifest.json")))
     return "\n\n".join(parts)
+
+
+def changes_summary(release: Release) -> str:
+    changes, taxonomy = release.manifest["changes"], release.taxonomy
+
+    def some(codes: Sequence[str]) -> str:
+        return f"{len(codes):,} ({', '.join(codes[:8])}{', ...' * (len(codes) > 8)})" if codes else "none"
+
+    reports = changes["test_full_reports"]
+    facts = [
+        f"Since {release.manifest['refreshed_from']['name']}: train, validation, vocabulary and buckets are the same.",
+        f"Reports in the test period: {reports['before']:,} before, {reports['after']:,} now.",
+        *(
+            f"Codes {what} in the terminology: {some(changes[f'{what}_codes'])}."
+            for what in ("new", "retired", "renamed")
+        ),
+        f"Codes moved in the terminology, which keep their old paths here: {some(changes['moved_codes'])}.",
+        f"Labels outside the vocabulary, and so not scored: {some(list(changes['outside_vocabulary']))}.",
+        f"Shift in label frequencies: {changes['label_shift']:.1%} of label occurrences.",
+    ]
+    shifts = [
+        (code, taxonomy[code].term[:50], f"{share['before']:.1%}", f"{share['after']:.1%}")
+        for code, share in list(changes["largest_shifts"].items())[:_SHOWN_TERMS]
+    ]
+    return "\n".join([*facts, "", text_table([("Label", "Term", "Before", "Now"), *shifts], left=2)])

@@ -8,19 +8,24 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .building.pipeline import build
+    from .building.refreshing import refresh
     from .building.settings import BuildSettings
     from .errors import InputError
     from .exporting import export
     from .fetching.fetch import fetch
+    from .hub import Destination
     from .inspection import inspect, inspect_rows
     from .linking import link
+    from .publishing import publish
     from .release import Release, load
     from .report import Report
     from .taxonomy import Taxonomy
     from .terminology import read_terminology
+    from .verification import verify
 
 __all__ = [
     "BuildSettings",
+    "Destination",
     "InputError",
     "Release",
     "Report",
@@ -32,11 +37,15 @@ __all__ = [
     "inspect_rows",
     "link",
     "load",
+    "publish",
     "read_terminology",
+    "refresh",
+    "verify",
 ]
 
 _MODULES = {
     "BuildSettings": "building.settings",
+    "Destination": "hub",
     "InputError": "errors",
     "Release": "release",
     "Report": "report",
@@ -48,7 +57,10 @@ _MODULES = {
     "inspect_rows": "inspection",
     "link": "linking",
     "load": "release",
+    "publish": "publishing",
     "read_terminology": "terminology",
+    "refresh": "building.refreshing",
+    "verify": "verification",
 }
 
 

@@ -8,6 +8,15 @@ import yaml
 from .layout import DIGEST_PREFIX, FORMAT_VERSION, SPLITS
 from .release import SCHEMA, Release
 
+LONG_TAIL = "long_tail.png"
+CITATION = """\
+@inproceedings{agarwal2026made,
+  title = {{MADE}: A Living Benchmark for Multi-Label Text Classification with Uncertainty Quantification of
+           Medical Device Adverse Events},
+  author = {Agarwal and Wenzel and Baur and Zimmer and Harvey and Ma},
+  booktitle = {ACL},
+  year = {2026}
+}"""
 _DTYPES = {"date32[day]": "date32"}
 
 BODY = """\
@@ -27,7 +36,7 @@ made = load_dataset("{location}", "{default}")  # a release by name
 | Release | train | validation | test | test_full | Labels | Test period |
 |---|--:|--:|--:|--:|--:|---|
 {rows}
-
+{plot}
 `test` is the part of `test_full` that is scored. Each folder under `releases/` holds the vocabulary, the frequency
 buckets, the taxonomy, and a manifest with the settings, the hashes, and the reports that each stage dropped.
 
@@ -53,9 +62,18 @@ terms of reuse are unconfirmed.
 
 The task is that of Agarwal, Wenzel, Baur, Zimmer, Harvey and Ma, [MADE: A Living Benchmark for Multi-Label Text
 Classification with Uncertainty Quantification of Medical Device Adverse
-Events](https://aclanthology.org/2026.acl-long.2148/), ACL 2026. Their pipeline is unpublished, so the rules for
-duplicates, downsampling and the test subset are this toolkit's own. A release built from FDA's files does not
-reproduce the authors' rows, and its scores do not compare with theirs.
+Events](https://aclanthology.org/2026.acl-long.2148/), ACL 2026. Their pipeline is unpublished. A release built from
+FDA's files does not reproduce the authors' rows, and its scores do not compare with theirs. These choices are ours:
+
+- Only the event description enters `text`, and not the manufacturer's narrative.
+- There is one row for each report key, and of reports with the same description only the earliest.
+- Reports with a term that has no code are kept, unless the manifest's settings say otherwise.
+- Downsampling thins near-copies, then dense HDBSCAN clusters, and leaves each label a floor of reports.
+- The test subset is stratified over labels, and has every label of the test period.
+
+```bibtex
+{citation}
+```
 """
 
 SYNTHETIC = (
@@ -93,9 +111,8 @@ def _row(release: Release) -> str:
     return f"| {' | '.join([release.name, *counts, period])} |"
 
 
-def card_text(releases: Sequence[Release], location: str = "made") -> str:
-    """The first release is the default."""
-    header = {
+def card_header(releases: Sequence[Release]) -> dict[str, Any]:
+    return {
         "pretty_name": "MADE (synthetic sample)" if releases[0].synthetic else "MADE",
         "language": ["en"],
         "task_categories": ["text-classification"],
@@ -104,10 +121,16 @@ def card_text(releases: Sequence[Release], location: str = "made") -> str:
         "configs": [_config(release, release is releases[0]) for release in releases],
         "dataset_info": [{"config_name": r.name, "features": _features(r.labels)} for r in releases],
     }
+
+
+def card_text(releases: Sequence[Release], location: str = "made", with_plot: bool = False) -> str:
+    """The first release is the default."""
     body = BODY.format(
         warning=SYNTHETIC if releases[0].synthetic else "",
         location=location,
+        plot=f"\n![Training reports for each label]({LONG_TAIL})\n" * with_plot,
+        citation=CITATION,
         default=releases[0].name,
         rows="\n".join(map(_row, releases)),
     )
-    return f"---\n{yaml.safe_dump(header, sort_keys=False)}---\n\n{body}"
+    return f"---\n{yaml.safe_dump(card_header(releases), sort_keys=False)}---\n\n{body}"

@@ -5,10 +5,10 @@ from pathlib import Path
 import msgspec
 import pyarrow.parquet as pq
 
-from .building.authors import FILES, LABELS, PATHS, SPLIT_FILES, TERMS
 from .errors import InputError
 from .files import StrPath, replacing, write_json
 from .progress import progress
+from .readers.authors_layout import FILES, LABELS, PATHS, SPLIT_FILES, TERMS
 from .release import Release
 
 BUCKETS = "buckets.json"

@@ -1,11 +1,38 @@
 """Downloads from and uploads to the Hugging Face Hub, with its refusals put into words."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 from .errors import InputError
+from .files import StrPath, cache_folder
+from .progress import log
 
 HUB_PREFIX = "hf://"
+_REPO = re.compile(r"\w[\w.-]*/\w[\w.-]*(@[\w.-]+)?")
+
+
+def is_on_hub(address: StrPath) -> bool:
+    """`hf://OWNER/NAME` always is. So is OWNER/NAME, unless there is a folder OWNER, in which it would be a typo."""
+    if not isinstance(address, str):
+        return False
+    return address.startswith(HUB_PREFIX) or bool(_REPO.fullmatch(address) and not Path(address).parent.exists())
+
+
+def locate(address: StrPath, repo_type: str) -> Path:
+    """A local folder as it is, or a repository's cached copy."""
+    if not is_on_hub(address):
+        return Path(address)
+    try:
+        return download(str(address), repo_type)
+    except InputError as error:
+        raise InputError(
+            f"There is no folder {address}. " * (not str(address).startswith(HUB_PREFIX)) + str(error)
+        ) from None
 
 
 def download(address: str, repo_type: str, patterns: Sequence[str] | None = None) -> Path:
@@ -21,7 +48,7 @@ def download(address: str, repo_type: str, patterns: Sequence[str] | None = None
         raise InputError(f"{address} is not the name of a repository. Write it as hf://OWNER/NAME.") from None
     except errors.RevisionNotFoundError:
         raise InputError(f"{page} has no revision {revision!r}. Check its name.") from None
-    except (errors.HfHubHTTPError, OSError) as error:
+    except Exception as error:  # the HTTP library's own errors come through as well
         # Where nothing is cached, the client hides a refusal behind an error of its own.
         refusal = error if isinstance(error, errors.HfHubHTTPError) else error.__cause__
         status = getattr(getattr(refusal, "response", None), "status_code", None)
@@ -36,29 +63,84 @@ def download(address: str, repo_type: str, patterns: Sequence[str] | None = None
         ) from None
 
 
-def require_token(token: str | None = None) -> str:
-    from huggingface_hub import get_token
+@dataclass
+class Destination:
+    """A repository on the Hub or, for a dry run, a folder that gets exactly what would go up."""
 
-    if not (token := token or get_token()):
-        raise InputError(
-            "Uploading needs a Hugging Face token with write access. Run `hf auth login`, or set HF_TOKEN."
-        )
-    return token
+    repo: str
+    private: bool = True
+    dry_run: Path | None = None
+    token: str | None = field(default=None, repr=False)
 
+    def __post_init__(self) -> None:
+        self.repo = self.repo.removeprefix(HUB_PREFIX).removeprefix("datasets/")
 
-def upload(folder: Path, repo: str, repo_type: str, message: str, *, private: bool, token: str | None = None) -> str:
-    """Uploads the folder in one commit, to a repository that is created if need be. Returns its address."""
-    from huggingface_hub import HfApi, errors
+    def require_ready(self) -> None:
+        from huggingface_hub import get_token
 
-    api = HfApi(token=require_token(token))
-    try:
-        created = api.create_repo(repo.removeprefix(HUB_PREFIX), repo_type=repo_type, private=private, exist_ok=True)
-        api.upload_folder(repo_id=created.repo_id, repo_type=repo_type, folder_path=folder, commit_message=message)
-    except errors.HFValidationError:
-        raise InputError(f"{repo} is not the name of a repository. Write it as OWNER/NAME.") from None
-    except errors.HfHubHTTPError as error:
-        raise InputError(
-            f"The Hub refused the upload to {repo} (HTTP {error.response.status_code}). Check that the token may "
-            "write there, then run this again."
-        ) from None
-    return str(created)
+        if not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", self.repo):
+            raise InputError(f"{self.repo} is not the name of a repository. Write it as OWNER/NAME.")
+        if self.dry_run and (self.dry_run.is_file() or any(self.dry_run.glob("*"))):
+            raise InputError(f"{self.dry_run} is not empty. Give --out a new folder.")
+        if not (self.dry_run or self.token or get_token()):
+            raise InputError(
+                "Uploading needs a Hugging Face token that may write. Run `hf auth login`, or set HF_TOKEN."
+            )
+
+    @contextmanager
+    def staging(self) -> Iterator[Path]:
+        """The folder to fill, and then to `deliver`."""
+        (self.dry_run or cache_folder()).mkdir(parents=True, exist_ok=True)
+        if self.dry_run:
+            yield self.dry_run
+        else:
+            with TemporaryDirectory(dir=cache_folder()) as folder:
+                yield Path(folder)
+
+    @contextmanager
+    def _api(self) -> Iterator[Any]:
+        from huggingface_hub import HfApi, errors
+
+        try:
+            yield HfApi(token=self.token)
+        except errors.HfHubHTTPError as error:
+            raise InputError(
+                f"The Hub refused the upload to {self.repo} (HTTP {error.response.status_code}). Check that the token "
+                "may write there, then run this again."
+            ) from None
+        except Exception as error:
+            if not (isinstance(error, OSError) or type(error).__module__.startswith("httpx")):
+                raise
+            raise InputError(f"The Hub cannot be reached ({type(error).__name__}). Run this again later.") from None
+
+    def current_file(self, repo_type: str, name: str) -> Path | None:
+        if self.dry_run:
+            return None
+        with self._api() as api:
+            exists = api.file_exists(self.repo, name, repo_type=repo_type)
+            return Path(api.hf_hub_download(self.repo, name, repo_type=repo_type)) if exists else None
+
+    def deliver(self, folder: Path, repo_type: str, message: str, tag: str | None = None) -> str:
+        """In one commit, to a repository that is created if need be. Returns where it went."""
+        if self.dry_run:
+            return str(self.dry_run)
+        from huggingface_hub import CommitOperationAdd
+
+        with self._api() as api:
+            sdk = {"space_sdk": "static"} if repo_type == "space" else {}
+            created = api.create_repo(self.repo, repo_type=repo_type, private=self.private, exist_ok=True, **sdk)
+            repo = {"repo_id": created.repo_id, "repo_type": repo_type}
+            is_private = bool(api.repo_info(**repo).private)
+            if self.private and not is_private:
+                raise InputError(
+                    f"{created.repo_id} exists and is public. "
+                    f"To publish there, add --public (for a training script, --hub_private_repo false)."
+                )
+            if is_private and not self.private:
+                log.warning(f"{created.repo_id} exists, and stays private. Its settings on the Hub can change that.")
+            files = sorted(path for path in folder.rglob("*") if path.is_file())
+            additions = [CommitOperationAdd(path.relative_to(folder).as_posix(), path) for path in files]
+            commit = api.create_commit(**repo, operations=additions, commit_message=message)
+            if tag:
+                api.create_tag(**repo, tag=tag, revision=commit.oid, exist_ok=True)
+        return str(created)

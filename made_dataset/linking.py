@@ -49,7 +49,6 @@ def _link_metrics(folder: Path) -> None:
 
 
 def _link_dataset(dataset: Path, target: Path) -> None:
-    load(dataset)
     if target.resolve() == dataset.resolve():
         return
     if target.is_symlink():
@@ -77,6 +76,7 @@ def link(dataset: StrPath | None = None, folder: StrPath = ".") -> Path | None:
     if dataset is None:
         dataset = next((path for path in (target, in_checkout) if listed_releases(path)), None)
     if dataset is not None:
-        _link_dataset(Path(dataset), target)
+        dataset = load(dataset).dataset
+        _link_dataset(dataset, target)
     _link_metrics(folder)
     return None if dataset is None else Path(dataset).resolve()

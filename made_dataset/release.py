@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 from . import taxonomy
 from .errors import InputError
 from .files import StrPath, read_json, read_versioned
-from .layout import FORMAT_VERSION, SPLITS, Listed, listed_releases
+from .hub import is_on_hub, locate
+from .layout import DEFINITIONS, FORMAT_VERSION, SPLITS, Listed, listed_releases
 
 if TYPE_CHECKING:
     import datasets
@@ -36,7 +37,9 @@ SCHEMA = pa.schema(
 class Release:
     """One release of a dataset. `release["train"]` is a `datasets.Dataset`; `table` reads columns more cheaply."""
 
-    def __init__(self, dataset: Path, listed: Listed) -> None:
+    def __init__(self, dataset: Path, listed: Listed, address: StrPath | None = None) -> None:
+        # Where it can be found again: its repository, or its folder.
+        self.address = str(address) if address and is_on_hub(address) else str(dataset.resolve())
         self.dataset, self.name, self.digest = dataset, listed.name, listed.digest
         self.folder = dataset / listed.folder
         self.manifest: dict[str, Any] = read_versioned(self.folder / "manifest.json", FORMAT_VERSION)
@@ -58,7 +61,11 @@ class Release:
 
     @cached_property
     def taxonomy(self) -> taxonomy.Taxonomy:
-        return taxonomy.Taxonomy.from_json(read_versioned(self.folder / "taxonomy.json", taxonomy.FORMAT_VERSION))
+        content = read_versioned(self.folder / "taxonomy.json", taxonomy.FORMAT_VERSION)
+        if (self.folder / DEFINITIONS).exists():
+            for code, definition in read_json(self.folder / DEFINITIONS).items():
+                content["terms"][code]["definition"] = definition
+        return taxonomy.Taxonomy.from_json(content)
 
     @cached_property
     def splits(self) -> "datasets.DatasetDict":
@@ -93,12 +100,12 @@ class Release:
 
 def releases(path: StrPath = "made") -> list[Release]:
     """Every release of a dataset, the default first."""
-    return [Release(Path(path), listed) for listed in listed_releases(Path(path))]
+    folder = locate(path, "dataset")
+    return [Release(folder, listed, path) for listed in listed_releases(folder)]
 
 
-def load(path: StrPath = "made", release: str | None = None) -> Release:
-    """The named release of the dataset at `path`, or its default one."""
-    listed = listed_releases(Path(path))
+def require_listed(path: StrPath, folder: Path, release: str | None) -> Listed:
+    listed = listed_releases(folder)
     if not listed:
         raise InputError(
             f"There is no dataset at {path}. Make one with `made build` or `made demo`, or name one with --dataset."
@@ -106,4 +113,10 @@ def load(path: StrPath = "made", release: str | None = None) -> Release:
     chosen = next((entry for entry in listed if release in (None, entry.name)), None)
     if chosen is None:
         raise InputError(f"{path} has no release {release!r}. It has: {', '.join(entry.name for entry in listed)}.")
-    return Release(Path(path), chosen)
+    return chosen
+
+
+def load(path: StrPath = "made", release: str | None = None) -> Release:
+    """The named release, or the default one, of the dataset in a folder or a Hub repository."""
+    folder = locate(path, "dataset")
+    return Release(folder, require_listed(path, folder, release), path)

@@ -9,8 +9,8 @@ from typing import Any
 
 from .card import card_text
 from .errors import InputError
-from .files import digest_of, one_writer, replacing, sha256, write_json, write_text
-from .layout import CARD, FORMAT_VERSION, SPLITS, Listed
+from .files import one_writer, replacing, sha256, write_json, write_text
+from .layout import CARD, DEFINITIONS, DETAILS, FORMAT_VERSION, SPLITS, Listed, release_digest
 from .release import Release, releases
 from .taxonomy import Taxonomy
 
@@ -93,14 +93,16 @@ def _require_replaceable(draft: Draft, digest: str, existing: list[Release], ove
 
 def commit(draft: Draft, dataset: Path, scratch: Path, *, overwrite: bool = False) -> Release:
     """Makes the draft the dataset's default release."""
-    details = {"labels.json": draft.labels, "buckets.json": draft.buckets, "taxonomy.json": draft.taxonomy.to_json()}
+    definitions = {code: term.definition for code, term in draft.taxonomy.items() if term.definition}
+    contents = (draft.labels, draft.buckets, draft.taxonomy.without_definitions().to_json(), definitions)
+    details = dict(zip((*DETAILS, DEFINITIONS), contents, strict=True))
     for name, content in details.items():
         write_json(scratch / name, content)
     hashes = {path: sha256(path) for split in draft.splits.values() for path in split.files}
     stored = {path: f"data/{digest[:24]}.parquet" for path, digest in hashes.items()}
     splits = {s: vars(draft.splits[s]) | {"files": [stored[path] for path in draft.splits[s].files]} for s in SPLITS}
     detail_hashes = {name: sha256(scratch / name) for name in details}
-    listed = Listed(draft.name, digest_of([splits, detail_hashes]))
+    listed = Listed(draft.name, release_digest(splits, detail_hashes))
 
     existing = require_dataset_folder(dataset)
     _require_replaceable(draft, listed.digest, existing, overwrite)
@@ -109,10 +111,12 @@ def commit(draft: Draft, dataset: Path, scratch: Path, *, overwrite: bool = Fals
         if not (dataset / name).exists() or sha256(dataset / name) != hashes[path]:
             _move(path, dataset / name)
     folder = dataset / listed.folder
-    for name, digest in detail_hashes.items():
-        if not (folder / name).exists() or sha256(folder / name) != digest:
+    # A release that is there already keeps its manifest and its definitions.
+    is_new = not any(r.folder == folder and r.synthetic == draft.synthetic for r in existing)
+    for name in details if is_new else DETAILS:
+        if not (folder / name).exists() or sha256(folder / name) != detail_hashes[name]:
             _move(scratch / name, folder / name)
-    if not any(r.folder == folder and r.synthetic == draft.synthetic for r in existing):
+    if is_new:
         outputs = {stored[path]: digest for path, digest in hashes.items()}
         outputs |= {f"{listed.folder}/{name}": digest for name, digest in detail_hashes.items()}
         header = {"format_version": FORMAT_VERSION, "name": draft.name, "digest": listed.digest}
@@ -120,7 +124,10 @@ def commit(draft: Draft, dataset: Path, scratch: Path, *, overwrite: bool = Fals
         write_json(folder / "manifest.json", manifest)
 
     added = Release(dataset, listed)
-    kept = [added, *(release for release in existing if release.name != draft.name and not release.synthetic)]
+    kept = [
+        added,
+        *(release for release in existing if release.name != draft.name and release.synthetic == draft.synthetic),
+    ]
     write_text(dataset / CARD, card_text(kept))
     _remove_replaced(existing, kept)
     return added

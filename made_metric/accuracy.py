@@ -1,23 +1,37 @@
-"""Macro-F1 and Jaccard as the MADE paper defines them."""
+"""Macro-F1 and Jaccard as the MADE paper defines them, and what else tells how a model goes wrong."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from .inputs import LabelSets, align, bucket_columns
 
 BUCKETS = ("head", "medium", "tail", "extreme_tail")
+_IMDRF_CODE = re.compile(r"[AE](\d\d){1,3}")
+
+Paths = Mapping[str, Sequence[Sequence[str]]]
 
 
 def mean_or_none(values: np.ndarray) -> float | None:
     return float(values.mean()) if len(values) else None
 
 
+def f1_of(hits: np.ndarray, predicted_and_gold: np.ndarray) -> np.ndarray:
+    """0 for a label with no positives and no predictions."""
+    return 2 * hits / np.maximum(predicted_and_gold, 1)
+
+
+def f1_terms(predicted: LabelSets, gold: LabelSets) -> tuple[sparse.csr_array, sparse.csr_array]:
+    """Reports by labels: what each report adds to the two arguments of `f1_of`."""
+    return predicted.within.multiply(gold.within), predicted.within + gold.within
+
+
 def label_f1(predicted: LabelSets, gold: LabelSets) -> np.ndarray:
-    """F1 of each label of the vocabulary; 0 for a label with no positives and no predictions."""
-    hits = predicted.within.multiply(gold.within).sum(axis=0)
-    return 2 * hits / np.maximum(predicted.within.sum(axis=0) + gold.within.sum(axis=0), 1)
+    """F1 of each label of the vocabulary."""
+    return f1_of(*(terms.sum(axis=0) for terms in f1_terms(predicted, gold)))
 
 
 def report_jaccard(predicted: LabelSets, gold: LabelSets, *, within: bool = False, empty: float = 0.0) -> np.ndarray:
@@ -28,20 +42,62 @@ def report_jaccard(predicted: LabelSets, gold: LabelSets, *, within: bool = Fals
     return np.where(union > 0, shared / np.maximum(union, 1), empty)
 
 
+def buckets_with_columns(buckets: Mapping[str, Sequence[str]] | None, sets: LabelSets) -> dict[str, list[int]]:
+    """The paper's four, empty where they are not given, and any others."""
+    return {name: list[int]() for name in BUCKETS} | bucket_columns(buckets or {}, sets)
+
+
+def label_groups(sets: LabelSets, buckets: Mapping[str, Sequence[str]] | None) -> dict[str, list[int]]:
+    """The columns behind each macro-F1. Only IMDRF codes have a level and an annex."""
+    imdrf = {column: code for column, code in enumerate(sets.codes[: sets.n_labels]) if _IMDRF_CODE.fullmatch(code)}
+    groups = buckets_with_columns(buckets, sets)
+    groups |= {f"level_{n}": [column for column, code in imdrf.items() if len(code) // 2 == n] for n in (1, 2, 3)}
+    groups |= {f"annex_{a.lower()}": [column for column, code in imdrf.items() if code[0] == a] for a in "AE"}
+    return {"macro_f1": list(range(sets.n_labels))} | {f"macro_f1_{name}": own for name, own in groups.items()}
+
+
+def _breaking_hierarchy(predicted: LabelSets, paths: Paths) -> int:
+    """How many predicted codes have none of their listed paths whole, as far as the vocabulary goes."""
+    index = {code: column for column, code in enumerate(predicted.codes[: predicted.n_labels])}
+    listed = [
+        (column, {index[step] for step in path if step in index} | {column})
+        for code, column in index.items()
+        for path in paths.get(code) or [[code]]
+    ]
+    owner, lengths = np.array([column for column, _ in listed]), np.array([len(path) for _, path in listed])
+    steps = [step for _, path in listed for step in path]
+    on_path = sparse.csr_array((np.ones(len(steps)), steps, np.cumsum([0, *lengths])), (len(listed), len(index)))
+    present = (predicted.within @ on_path.T).tocoo()
+    whole = present.data == lengths[present.col]
+    return predicted.within.nnz - len(
+        np.unique(present.row[whole].astype(int) * len(index) + owner[present.col[whole]])
+    )
+
+
 def accuracy_scores(
     predictions: Any,
     references: Any,
     labels: Sequence[str] | None = None,
-    buckets: dict[str, Sequence[str]] | None = None,
+    buckets: Mapping[str, Sequence[str]] | None = None,
+    paths: Paths | None = None,
 ) -> dict[str, Any]:
-    """`macro_f1`, `macro_f1_BUCKET`, `jaccard` and counts. A bucket with no labels scores None."""
+    """F1s, `jaccard`, the shares of ill-formed predictions, and counts. What is undefined is None.
+
+    `paths` gives each code of the taxonomy its lists of codes from a root down to it.
+    """
     predicted, gold = align(predictions, references, labels)
-    f1 = label_f1(predicted, gold)
-    columns = {name: list[int]() for name in BUCKETS} | bucket_columns(buckets or {}, gold)
+    hits, sizes = (terms.sum(axis=0) for terms in f1_terms(predicted, gold))
+    f1, total = f1_of(hits, sizes), predicted.matrix.nnz
+    is_no_code = np.array(
+        [column >= gold.n_labels and code not in (paths or ()) for column, code in enumerate(gold.codes)]
+    )
     return {
-        "macro_f1": mean_or_none(f1),
-        **{f"macro_f1_{name}": mean_or_none(f1[members]) for name, members in columns.items()},
+        **{name: mean_or_none(f1[columns]) for name, columns in label_groups(gold, buckets).items()},
+        "micro_f1": float(f1_of(hits.sum(), sizes.sum())),
         "jaccard": float(report_jaccard(predicted, gold).mean()),
+        "share_outside_vocabulary": (total - predicted.within.nnz) / total if total else None,
+        "share_not_a_code": float(is_no_code[predicted.matrix.indices].mean()) if total else None,
+        "share_breaking_hierarchy": _breaking_hierarchy(predicted, paths) / total if paths and total else None,
         "n_reports": gold.n_reports,
         "n_labels": gold.n_labels,
     }

@@ -12,8 +12,10 @@ import numpy as np
 
 from .inputs import as_label_rows, as_rows
 
+CITATION = "Agarwal et al., MADE, ACL 2026. https://aclanthology.org/2026.acl-long.2148/"
 LABEL_INPUTS = ("predictions", "references")
 ALL_INPUTS = (*LABEL_INPUTS, "scores", "uncertainties", "uncertainty")
+SETTINGS = ("labels", "buckets", "paths")
 
 
 def _plain(value: Any) -> Any:
@@ -66,8 +68,8 @@ class PackedBatches:
         """Score these inputs together with those added before."""
         # `evaluate.combine` hands every input to every module, so one that is not ours is no mistake.
         inputs = {name: kwargs.pop(name) for name in ALL_INPUTS if name in kwargs}
-        if unknown := sorted(set(kwargs) - {"labels", "buckets"}):
-            raise ValueError(f"Unknown input `{unknown[0]}`. The inputs are {', '.join(ALL_INPUTS)}, labels, buckets.")
+        if unknown := sorted(set(kwargs) - set(SETTINGS)):
+            raise ValueError(f"Unknown input `{unknown[0]}`. The inputs are {', '.join(ALL_INPUTS + SETTINGS)}.")
         if any(value is not None for value in (predictions, references, *inputs.values())):
             self.add_batch(predictions=predictions, references=references, **inputs)
         return super().compute(**kwargs)  # type: ignore[misc]
@@ -75,7 +77,7 @@ class PackedBatches:
     def add_batch(self, *, predictions: Any = None, references: Any = None, **kwargs: Any) -> None:
         """Add the inputs of several reports."""
         if unknown := sorted(set(kwargs) - set(ALL_INPUTS)):
-            raise ValueError(f"`{unknown[0]}` is no input of a batch. `labels` and `buckets` go to `compute`.")
+            raise ValueError(f"`{unknown[0]}` is no input of a batch. {', '.join(SETTINGS)} go to `compute`.")
         if predictions is None or references is None:
             raise ValueError("Both `predictions` and `references` are needed.")
         references = as_rows(references, "references")

@@ -1,7 +1,7 @@
 """Label sets, given as lists of codes or as a multi-hot matrix, in the one form that the arithmetic uses."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -100,6 +100,8 @@ def align(predictions: Any, references: Any, labels: Sequence[str] | None = None
 
     Without `labels`, the vocabulary is every code on either side.
     """
+    if isinstance(predictions, LabelSets):
+        return predictions, references  # aligned already
     sides = {"predictions": predictions, "references": references}
     sides = {name: as_label_rows(side, name) for name, side in sides.items()}
     n_reports = len(sides["references"])
@@ -114,7 +116,7 @@ def align(predictions: Any, references: Any, labels: Sequence[str] | None = None
     return predicted, gold
 
 
-def bucket_columns(buckets: dict[str, Sequence[str]], sets: LabelSets) -> dict[str, list[int]]:
+def bucket_columns(buckets: Mapping[str, Sequence[str]], sets: LabelSets) -> dict[str, list[int]]:
     """Each bucket's columns. As everywhere in F1, codes outside the vocabulary are ignored."""
     index = {code: column for column, code in enumerate(sets.codes[: sets.n_labels])}
     for name, codes in buckets.items():

@@ -10,28 +10,18 @@ import datasets
 import evaluate
 
 from .accuracy import accuracy_scores
-from .batches import PackedBatches, joined
+from .batches import CITATION, PackedBatches, joined
 from .inputs import LabelSets
-
-CITATION = """\
-@inproceedings{agarwal2026made,
-  title = {{MADE}: A Living Benchmark for Multi-Label Text Classification with Uncertainty Quantification of
-           Medical Device Adverse Events},
-  author = {Agarwal and Wenzel and Baur and Zimmer and Harvey and Ma},
-  booktitle = {ACL},
-  year = {2026},
-  url = {https://aclanthology.org/2026.acl-long.2148/}
-}
-"""
 
 INPUTS = """
 Args:
     predictions, references: a list of codes for each report, or a multi-hot matrix.
     labels: the vocabulary, which also names a matrix's columns. Default: every code on either side.
     buckets: optional, a bucket's name to its codes.
+    paths: optional, each code's lists of codes from a root down to it.
 Returns:
-    macro_f1, macro_f1_head, macro_f1_medium, macro_f1_tail, macro_f1_extreme_tail, jaccard, and counts.
-    What is undefined is None.
+    macro_f1, macro_f1_head, macro_f1_medium, macro_f1_tail, macro_f1_extreme_tail, jaccard;
+    micro_f1, macro-F1 by level and annex, the shares of ill-formed predictions, and counts. What is undefined is None.
 """
 
 
@@ -47,7 +37,11 @@ class MadeMetric(PackedBatches, evaluate.Metric):
         )
 
     def _compute(
-        self, labels: Sequence[str] | None = None, buckets: dict[str, Sequence[str]] | None = None, **packed: Any
+        self,
+        labels: Sequence[str] | None = None,
+        buckets: dict[str, Sequence[str]] | None = None,
+        paths: Any = None,
+        **packed: Any,
     ) -> dict[str, Any]:
         inputs = {name: joined(blobs, name, labels) for name, blobs in packed.items()}
-        return accuracy_scores(**inputs, labels=labels, buckets=buckets)
+        return accuracy_scores(**inputs, labels=labels, buckets=buckets, paths=paths)

@@ -1,22 +1,36 @@
-"""What a model leaves behind: runs and predictions files, and their scores. Nothing here needs PyTorch."""
+"""What a model leaves behind: runs and predictions files, and their scores. Nothing here needs PyTorch.
 
+The report page, which imports Matplotlib, is `made_runs.page.write_report`.
+"""
+
+from .calibrating import calibrate
+from .comparing import compare
 from .generations import Generation, read_generations
 from .gold import Gold
+from .label_table import label_rows, write_label_table
+from .pairing import Paired, load_paired
 from .predictions import Prediction, Predictions, read_predictions, write_predictions
 from .run import Run
-from .scoring import score, score_predictions
+from .scoring import score, score_paired, score_predictions
 from .tables import score_table
 
 __all__ = [
     "Generation",
     "Gold",
+    "Paired",
     "Prediction",
     "Predictions",
     "Run",
+    "calibrate",
+    "compare",
+    "label_rows",
+    "load_paired",
     "read_generations",
     "read_predictions",
     "score",
+    "score_paired",
     "score_predictions",
     "score_table",
+    "write_label_table",
     "write_predictions",
 ]

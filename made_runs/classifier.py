@@ -1,6 +1,6 @@
 """Finishes the run of any model that gives a score for every label."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -9,12 +9,22 @@ from made_dataset.files import replacing
 from made_dataset.release import Release
 
 from .predictions import Prediction, classifier_prediction, write_predictions
-from .run import Run
+from .run import VALIDATION_SCORES, Run
 from .task import Task
 from .thresholds import cross_fitted_decisions, fit_thresholds
 
 # Enough for any metric, and half the size of a double's digits.
 _DECIMALS = 7
+
+
+def dense_scores(labels: Sequence[str], scores: np.ndarray) -> dict[str, float]:
+    return dict(zip(labels, scores.astype(float).round(_DECIMALS).tolist(), strict=True))
+
+
+def write_validation_scores(run: Run, scores: np.ndarray) -> None:
+    """In binary: as JSON, those of the paper's validation split would be 2.7 GB."""
+    with replacing(run.folder / VALIDATION_SCORES) as temporary, temporary.open("wb") as file:
+        np.save(file, scores.astype(np.float32), allow_pickle=False)
 
 
 def write_classifier_predictions(
@@ -37,14 +47,12 @@ def write_classifier_predictions(
         run.predictions_file("validation"),
         (Prediction(idx, labels[chosen].tolist(), labels=codes) for idx, chosen, codes in rows),
     )
-    with replacing(run.folder / "validation_scores.npy") as temporary, temporary.open("wb") as file:
-        np.save(file, scores["validation"].astype(np.float32), allow_pickle=False)
+    write_validation_scores(run, scores["validation"])
 
     thresholds = np.array(task.thresholds)
 
     def test_row(idx: int, row: np.ndarray) -> Prediction:
-        rounded = dict(zip(task.labels, row.astype(float).round(_DECIMALS).tolist(), strict=True))
-        return classifier_prediction(idx, labels[row >= thresholds].tolist(), rounded)
+        return classifier_prediction(idx, labels[row >= thresholds].tolist(), dense_scores(task.labels, row))
 
     keys = run.asked(release, "test", ["idx"])["idx"].to_pylist()
     write_predictions(

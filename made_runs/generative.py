@@ -9,9 +9,10 @@ from made_dataset.release import Release
 
 from .generations import Generation, generations_file, write_generation_file
 from .gold import Gold
+from .pairing import pair
 from .predictions import Predictions, write_predictions
 from .run import Run
-from .scoring import pair
+from .scoring import scores_by_signal
 from .signals import NAMES, prediction_of, signals_of
 
 MIN_REPORTS_TO_CHOOSE = 50
@@ -26,7 +27,7 @@ def _default_signal(generations: Sequence[Generation]) -> str:
 def _choose_signal(validation: Predictions, gold: Gold, default: str) -> str:
     if len(validation.rows) < MIN_REPORTS_TO_CHOOSE:
         return default
-    scores = pair(validation, gold, skip_missing=True).scores_by_signal()
+    scores = scores_by_signal(pair(validation, gold, skip_missing=True))
     merit = {name: found["prr_stable"] for name, found in scores.items() if found["prr_stable"] is not None}
     return max(merit, key=merit.__getitem__, default=default)
 

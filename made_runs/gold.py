@@ -3,14 +3,16 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from datetime import date
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
-from made_dataset.building.authors import LABELS, SPLIT_FILES, read_rows, read_typed
 from made_dataset.building.vocabulary import buckets_of
 from made_dataset.errors import InputError
 from made_dataset.files import StrPath
+from made_dataset.readers.authors_layout import LABELS, PATHS, SPLIT_FILES, read_paths, read_rows, read_typed
 from made_dataset.release import Release
 
 
@@ -25,12 +27,18 @@ class Gold:
     labels: list[str]
     buckets: dict[str, list[str]]
     release: Release | None = None
+    paths: dict[str, Any] | None = None  # of each code in the taxonomy
+    size: int = 0  # of the whole test set, of which `only` keeps a part
+
+    def __post_init__(self) -> None:
+        self.size = self.size or len(self.references)
 
     @classmethod
     def of_release(cls, release: Release, split: str = "test") -> "Gold":
         table = release.table(split, ["idx", "labels"])
         references = dict(zip(table["idx"].to_pylist(), table["labels"].to_pylist(), strict=True))
-        return cls(references, release.labels, release.buckets, release)
+        paths = {code: term.paths for code, term in release.taxonomy.items()}
+        return cls(references, release.labels, release.buckets, release, paths if any(paths.values()) else None)
 
     @classmethod
     def of_files(
@@ -55,7 +63,9 @@ class Gold:
             train = [set(row.labels) for _, row in read_rows(folder / SPLIT_FILES["train"], _Row)]
             counts = Counter(code for codes in train for code in codes)
             grouped = buckets_of({label: counts[label] for label in vocabulary}, len(train))
-        return cls({row.idx: row.labels for _, row in read_rows(Path(test_file), _Row)}, vocabulary, grouped)
+        paths = read_paths(folder / PATHS) if folder and (folder / PATHS).exists() else None
+        references = {row.idx: row.labels for _, row in read_rows(Path(test_file), _Row)}
+        return cls(references, vocabulary, grouped, paths=paths)
 
     def only(self, keys: Iterable[int]) -> "Gold":
         keys = set(keys)
@@ -69,3 +79,11 @@ class Gold:
                 "files, without --no-near-duplicates, does."
             )
         return self.only(row["idx"] for row in marks.to_pylist() if not row["near_duplicate"])
+
+    def dates(self) -> dict[int, date]:
+        table = self.release.table("test", ["idx", "date_received"]) if self.release else None
+        if table is None or table["date_received"].null_count:
+            raise InputError(
+                "This needs dates, and the authors' layout has none. Use a release built from FDA's files."
+            )
+        return dict(zip(*table.to_pydict().values(), strict=True))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -14,7 +15,8 @@ from made_dataset.files import StrPath, replacing
 from made_dataset.readers.lines import numbered_lines
 from made_uq_metric import LabelValues, signals
 
-Probability = Annotated[float, msgspec.Meta(ge=0, le=1)]
+from .dense import DenseDecoder, Probability
+
 _BLOCK_ROWS = 1024
 
 
@@ -63,7 +65,9 @@ class Predictions:
         for number, row in enumerate(rows):
             if number % _BLOCK_ROWS == 0:
                 blocks.append(LabelValues.empty(_BLOCK_ROWS, len(labels)))
-            if row.scores:
+            if isinstance(row.scores, np.ndarray):  # from the fast path, in the order of `labels`
+                blocks[-1].matrix[number % _BLOCK_ROWS], blocks[-1].given[number % _BLOCK_ROWS] = row.scores, True
+            elif row.scores:
                 blocks[-1].set_row(number % _BLOCK_ROWS, row.scores, index)
             kept.append(msgspec.structs.replace(row, scores=None, uncertainties=_needed_uncertainties(row)))
         return cls(kept, LabelValues.stack(blocks, len(kept), len(labels)), labels)
@@ -120,8 +124,33 @@ def _explain(error: Exception, text: bytes) -> str:
     return f'{error}. A row looks like {{"idx": 20031503, "predictions": ["A04"], "scores": {{"A04": 0.9}}}}'
 
 
-def iter_predictions(path: StrPath) -> Iterator[Prediction]:
-    decoder, first_seen = msgspec.json.Decoder(_Line), dict[int, int]()
+class _LineDecoder:
+    """Changes to the fast path once two rows in a row score all of `labels` in one order."""
+
+    def __init__(self, labels: Sequence[str]) -> None:
+        self.labels, self.plain, self.codes = labels, msgspec.json.Decoder(_Line), list[str]()
+        self.dense: DenseDecoder | None = None
+
+    def decode(self, text: bytes) -> _Line:
+        if self.dense:
+            with suppress(msgspec.DecodeError):
+                return self.dense.decode(text)
+        line = self.plain.decode(text)
+        before, self.codes = self.codes, list(line.scores or ())
+        is_dense = self.codes and self.codes == before and set(self.codes) == set(self.labels)
+        # A field's name may hold no character that JSON escapes.
+        if (
+            is_dense
+            and not self.dense
+            and all(code.isprintable() and not set(code) & set('"\\') for code in self.codes)
+        ):
+            self.dense = DenseDecoder(_Line, self.codes, self.labels, list(line.uncertainties or ()) == self.codes)
+        return line
+
+
+def iter_predictions(path: StrPath, labels: Sequence[str] = ()) -> Iterator[Prediction]:
+    """With `labels`, a row's `scores` may come as an array, which only `Predictions.of` takes."""
+    decoder, first_seen = _LineDecoder(labels), dict[int, int]()
     for number, text in numbered_lines(Path(path)):
         try:
             row = _prediction(decoder.decode(text))
@@ -137,7 +166,7 @@ def iter_predictions(path: StrPath) -> Iterator[Prediction]:
 
 
 def read_predictions(path: StrPath, labels: Sequence[str]) -> Predictions:
-    return Predictions.of(iter_predictions(path), labels)
+    return Predictions.of(iter_predictions(path, labels), labels)
 
 
 def write_predictions(path: StrPath, rows: Iterable[Prediction]) -> None:

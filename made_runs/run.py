@@ -19,15 +19,16 @@ import msgspec
 import numpy as np
 
 from made_dataset.errors import InputError
-from made_dataset.files import StrPath, read_versioned, write_json
+from made_dataset.files import StrPath, read_versioned, share_or_copy, write_json
+from made_dataset.hub import is_on_hub, locate
 from made_dataset.release import Release, load, releases
 from made_dataset.sampling import seeded_sample
 
-from .predictions import Predictions, classifier_prediction, iter_predictions
+from .predictions import Prediction, Predictions, classifier_prediction, iter_predictions
 from .task import NAME as TASK
 
 FORMAT_VERSION = 1
-INFO = "run.json"
+INFO, VALIDATION_SCORES = "run.json", "validation_scores.npy"
 PREDICTED_SPLITS = ("validation", "test")
 _LIBRARIES = ("made-benchmark", "numpy", "scikit-learn", "torch", "transformers", "accelerate", "peft", "trl")
 # A run in a folder is the same run, to be resumed, if these agree.
@@ -81,7 +82,7 @@ def describe(
         "release": {
             "name": release.name,
             "digest": release.digest,
-            "dataset": str(release.dataset.resolve()),
+            "dataset": release.address,
             "synthetic": release.synthetic,
         },
         "training_cutoff": release.manifest["splits"]["train"]["last"],
@@ -105,9 +106,18 @@ def _difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str | None:
     return None
 
 
+def _with_scores(row: Prediction, labels: Sequence[str], scores: np.ndarray) -> Prediction:
+    """A classifier's uncertainties follow from its scores, and are not stored. A calibrated run's own are."""
+    by_code = dict(zip(labels, scores.tolist(), strict=True))
+    if row.uncertainty is None:
+        return classifier_prediction(row.idx, row.predictions, by_code)
+    return msgspec.structs.replace(row, scores=by_code)
+
+
 class Run:
     def __init__(self, folder: StrPath) -> None:
-        self.folder = Path(folder)
+        """`folder` may also be a repository on the Hub."""
+        self.folder = locate(folder, "model")
         if not (self.folder / INFO).is_file():
             raise InputError(f"{folder} is not a run: it has no {INFO}. Give the folder that a model wrote.")
         self.info = read_versioned(self.folder / INFO, FORMAT_VERSION)
@@ -156,6 +166,17 @@ class Run:
         """On the Hub, the model lies at the top."""
         return self.folder if (self.folder / TASK).exists() else self.folder / "model"
 
+    def take_model(self, other: "Run") -> None:
+        """Shares its files where the disk allows. task.json comes last, as it marks the model as whole."""
+        not_model = (TASK, INFO, VALIDATION_SCORES, "*.jsonl", "scores.json", "generations", ".*")
+        options: dict[str, Any] = {"ignore": shutil.ignore_patterns(*not_model), "copy_function": share_or_copy}
+        shutil.copytree(other.model_folder, self.model_folder, dirs_exist_ok=True, **options)
+        share_or_copy(other.model_folder / TASK, self.model_folder / TASK)
+
+    def require_outside(self, out: Path) -> None:
+        if self.folder.resolve().is_relative_to(out.resolve()):
+            raise InputError(f"{out} holds the run {self.folder} itself. Choose another output folder.")
+
     def require_finished(self) -> None:
         if not self.info["finished"]:
             raise InputError(f"{self.folder} is not finished. Run the command that started it again, to resume it.")
@@ -165,9 +186,9 @@ class Run:
         own = self.info["release"]
         places = [dataset] if dataset is not None else [place for place in ("made", own["dataset"]) if place]
         if name is not None:
-            return load(next((place for place in places if Path(place).exists()), places[0]), name)
+            return load(next((place for place in places if is_on_hub(place) or Path(place).exists()), places[0]), name)
         for place in places:
-            for release in releases(place) if Path(place).is_dir() else ():
+            for release in releases(place) if is_on_hub(place) or Path(place).is_dir() else ():
                 if release.digest == own["digest"]:
                     return release
         found = load(places[0])
@@ -189,15 +210,13 @@ class Run:
 
     def validation(self, labels: Sequence[str]) -> tuple[Predictions, dict[int, list[str]]]:
         """The validation predictions and their gold labels. What was fitted on validation is cross-fitted here."""
-        path, dense = self.predictions_file("validation"), self.folder / "validation_scores.npy"
+        path, dense = self.predictions_file("validation"), self.folder / VALIDATION_SCORES
         if not path.stat().st_size:
             return Predictions.of([], labels), {}
         with path.open("rb") as file:
             gold = {row["idx"]: row["labels"] for row in map(msgspec.json.decode, file)}
         rows = iter_predictions(path)
         if dense.exists():
-            rows = (
-                classifier_prediction(row.idx, row.predictions, dict(zip(labels, scores.tolist(), strict=True)))
-                for row, scores in zip(rows, np.load(dense, mmap_mode="r", allow_pickle=False), strict=True)
-            )
+            matrix = np.load(dense, mmap_mode="r", allow_pickle=False)
+            rows = (_with_scores(row, labels, scores) for row, scores in zip(rows, matrix, strict=True))
         return Predictions.of(rows, labels), gold

@@ -1,5 +1,6 @@
 """A model's scores and uncertainties in the form that the arithmetic uses. NaN stands for "no value"."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -90,8 +91,10 @@ class LabelValues:
             return self
         if not self.given.any():
             return self.absent(len(rows), self.matrix.shape[1])
-        moved = {old: new for new, old in enumerate(rows.tolist())} if self.outside else {}
-        outside = {(moved[row], code): value for (row, code), value in self.outside.items() if row in moved}
+        by_row = defaultdict(list)
+        for (row, code), value in self.outside.items():
+            by_row[row].append((code, value))
+        outside = {(new, code): value for new, old in enumerate(rows.tolist()) for code, value in by_row.get(old, ())}
         taken = LabelValues(self.matrix[rows], self.given[rows], outside)
         taken.matrix[rows < 0], taken.given[rows < 0] = np.nan, False
         return taken

@@ -1,18 +1,14 @@
-"""The `evaluate` module for MADE's uncertainty metrics.
+"""The `evaluate` module for MADE's uncertainty metrics."""
 
-`evaluate` copies only the siblings that this file imports itself, so it imports one that it does not use.
-"""
-
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import datasets
 import evaluate
 
-from made_metric.batches import ALL_INPUTS, PackedBatches, joined
-from made_metric.made_metric import CITATION
+from made_metric.batches import ALL_INPUTS, CITATION, PackedBatches, joined
 
-from .confidence import LabelValues
 from .uncertainty import uncertainty_scores
 
 INPUTS = """
@@ -22,8 +18,9 @@ Args:
     uncertainties: optional, label uncertainties on any scale, in the same forms.
     uncertainty: optional, a number (or None) for each report.
     labels: the vocabulary, which also names a matrix's columns. Default: every predicted or gold code.
+    buckets: optional, a bucket's name to its codes.
 Returns:
-    prr, prr_stable, spearman, ece_plus, and counts. What is undefined is None.
+    prr, prr_stable, spearman, ece_plus; aurc, brier, ece, ECE+ by bucket, and counts. What is undefined is None.
 """
 
 
@@ -37,7 +34,14 @@ class MadeUQ(PackedBatches, evaluate.Metric):
         )
 
     def _compute(
-        self, labels: Sequence[str] | None = None, buckets: dict[str, Sequence[str]] | None = None, **packed: Any
+        self,
+        labels: Sequence[str] | None = None,
+        buckets: dict[str, Sequence[str]] | None = None,
+        paths: Any = None,
+        **packed: Any,
     ) -> dict[str, Any]:
         inputs = {name: joined(blobs, name, labels) for name, blobs in packed.items()}
-        return uncertainty_scores(**inputs, labels=labels)
+        scores = uncertainty_scores(**inputs, labels=labels, buckets=buckets)
+        for text in scores.pop("warnings"):
+            warnings.warn(text, stacklevel=2)
+        return scores

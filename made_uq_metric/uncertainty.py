@@ -1,17 +1,20 @@
-"""PRR, Spearman's rho and ECE+ as the MADE paper defines them, and a PRR that row order cannot move."""
+"""PRR, Spearman's rho and ECE+ as the MADE paper defines them, and companions that are harder to flatter."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from made_metric.accuracy import mean_or_none, report_jaccard
+from made_metric.accuracy import buckets_with_columns, mean_or_none, report_jaccard
 from made_metric.inputs import LabelSets, align
 
 from .confidence import LabelValues, require_probabilities, resolve
+from .reliability import reliability
 
 # Two areas closer than this differ by rounding alone.
 ROUNDING = 1e-12
+INFLATED = 1.5
 
 
 def _ratio(model: float, oracle: float, random: float) -> float | None:
@@ -54,6 +57,12 @@ def prr_stable(uncertainty: np.ndarray, quality: np.ndarray) -> float | None:
     return _ratio(model, oracle, float(quality.mean()))
 
 
+def aurc(uncertainty: np.ndarray, quality: np.ndarray) -> float | None:
+    """The area under the risk-coverage curve, where risk is 1 - quality. Unlike PRR, a worse model cannot lower it."""
+    uncertainty, quality = np.asarray(uncertainty, dtype=float), np.asarray(quality, dtype=float)
+    return None if np.isnan(uncertainty).all() else 1 - float(rejection_curve(uncertainty, quality).mean())
+
+
 def _ranks(values: np.ndarray) -> np.ndarray:
     # scipy.stats has this too, but importing it takes longer than scoring a test set.
     _, group, sizes = np.unique(values, return_inverse=True, return_counts=True)
@@ -68,13 +77,17 @@ def spearman(uncertainty: np.ndarray, correct: np.ndarray) -> float | None:
     return float(np.corrcoef(ranks[0], ranks[1])[0, 1])
 
 
-def label_ece_plus(scores: LabelValues, gold: LabelSets) -> np.ndarray:
-    """For each label, 1 - its mean score on its positives among the reports with scores; NaN without positives."""
+def positive_scores(scores: LabelValues, gold: LabelSets) -> tuple[sparse.csr_array, sparse.csr_array]:
+    """Reports by labels, for the reports with scores: the score of each positive, absent being 0, and the positives."""
     rows, columns = gold.within.nonzero()
-    scored = scores.given[rows]
-    rows, columns = rows[scored], columns[scored]
-    totals = np.bincount(columns, np.nan_to_num(scores.matrix[rows, columns]), minlength=gold.n_labels)
-    positives = np.bincount(columns, minlength=gold.n_labels)
+    places, shape = (rows[scores.given[rows]], columns[scores.given[rows]]), gold.within.shape
+    values = np.nan_to_num(scores.matrix[places]).astype(float)
+    return sparse.csr_array((values, places), shape), sparse.csr_array((np.ones(len(values)), places), shape)
+
+
+def label_ece_plus(scores: LabelValues, gold: LabelSets) -> np.ndarray:
+    """For each label, 1 - its mean score on its positives; NaN without positives."""
+    totals, positives = (matrix.sum(axis=0) for matrix in positive_scores(scores, gold))
     return np.where(positives > 0, 1 - totals / np.maximum(positives, 1), np.nan)
 
 
@@ -91,6 +104,55 @@ def entry_is_correct(predicted: LabelSets, gold: LabelSets) -> np.ndarray:
     return in_gold & (predicted.columns < predicted.n_labels)
 
 
+def ranking_scores(
+    predicted: LabelSets, gold: LabelSets, of_entry: np.ndarray, of_report: np.ndarray
+) -> dict[str, Any]:
+    """How well uncertainties put the wrong after the right."""
+    quality, known = report_jaccard(predicted, gold, within=True, empty=1.0), ~np.isnan(of_entry)
+    return {
+        **{metric.__name__: metric(of_report, quality) for metric in (prr, prr_stable, aurc)},
+        "prr_n_samples": int((~np.isnan(of_report)).sum()),
+        "spearman": spearman(of_entry[known], entry_is_correct(predicted, gold)[known]),
+        "spearman_n_pairs": int(known.sum()),
+    }
+
+
+def calibration_scores(
+    predicted: LabelSets, gold: LabelSets, scores: LabelValues, buckets: Mapping[str, Sequence[str]] | None = None
+) -> dict[str, Any]:
+    """How well scores are probabilities. `score_mass` is their sum over the number of true labels, ideally 1."""
+    errors, sums = label_ece_plus(scores, gold), reliability(scores, predicted, gold) if scores.given.any() else None
+    groups = {f"ece_plus_{name}": errors[own] for name, own in buckets_with_columns(buckets, gold).items()}
+    return {
+        **{name: mean_or_none(own[~np.isnan(own)]) for name, own in ({"ece_plus": errors} | groups).items()},
+        "ece_plus_n_labels": int((~np.isnan(errors)).sum()),
+        "ece_plus_n_samples": int(scores.given.sum()),
+        "brier": sums and sums.brier,
+        "ece": sums and sums.ece,
+        "score_mass": sums and float(sums.scores.sum() / max(gold.within.nnz, 1)),
+    }
+
+
+def flattery(scores: Mapping[str, Any], n_reports: int, n_entries: int) -> list[str]:
+    """Where one of the paper's metrics gains from what the predictions leave out or inflate."""
+    parts = (
+        ("PRR", "prr_n_samples", n_reports, "reports that have an uncertainty. Read prr_stable, which covers all"),
+        ("Rho", "spearman_n_pairs", n_entries, "predicted labels that have an uncertainty or a score"),
+        ("ECE+", "ece_plus_n_samples", n_reports, "reports that have scores. Read brier, which covers all"),
+    )
+    found = [
+        f"{name} covers only the {scores[key]:,} of {n:,} {what}."
+        for name, key, n, what in parts
+        if 0 < scores[key] < n
+    ]
+    if (scores["score_mass"] or 0) > INFLATED:
+        found.append(
+            f"The scores add up to {scores['score_mass']:.1f} times the true labels. That flatters ECE+, which looks "
+            "at positives only. Read brier."
+        )
+    return found
+
+
 def uncertainty_scores(
     predictions: Any,
     references: Any,
@@ -98,22 +160,12 @@ def uncertainty_scores(
     uncertainties: Any = None,
     uncertainty: Any = None,
     labels: Sequence[str] | None = None,
+    buckets: Mapping[str, Sequence[str]] | None = None,
 ) -> dict[str, Any]:
-    """`prr`, `prr_stable`, `spearman`, `ece_plus` and the counts behind them. What is undefined is None."""
+    """`ranking_scores` and `calibration_scores`, with `flattery` as `warnings`. What is undefined is None."""
     predicted, gold = align(predictions, references, labels)
-    vocabulary, n_reports = gold.codes[: gold.n_labels], gold.n_reports
-    scores = LabelValues.parse(scores, "scores", vocabulary, n_reports)
+    scores = LabelValues.parse(scores, "scores", gold.codes[: gold.n_labels], gold.n_reports)
     require_probabilities(scores)
-    of_entry, of_report = resolve(predicted, scores, uncertainties, uncertainty)
-    quality = report_jaccard(predicted, gold, within=True, empty=1.0)
-    paired = ~np.isnan(of_entry)
-    return {
-        "prr": prr(of_report, quality),
-        "prr_stable": prr_stable(of_report, quality),
-        "prr_n_samples": int((~np.isnan(of_report)).sum()),
-        "spearman": spearman(of_entry[paired], entry_is_correct(predicted, gold)[paired]),
-        "spearman_n_pairs": int(paired.sum()),
-        "ece_plus": ece_plus(scores, gold),
-        "ece_plus_n_labels": int((~np.isnan(label_ece_plus(scores, gold))).sum()),
-        "ece_plus_n_samples": int(scores.given.sum()),
-    }
+    found = ranking_scores(predicted, gold, *resolve(predicted, scores, uncertainties, uncertainty))
+    found |= calibration_scores(predicted, gold, scores, buckets)
+    return found | {"warnings": flattery(found, gold.n_reports, len(predicted.rows))}

@@ -42,7 +42,14 @@ class HubHandler(Handler):
             entries = repo.files.items()
             return self.reply([{"type": "file", "path": n, "size": len(d), "oid": _blob(d)} for n, d in entries])
         if api:
-            return self.reply({"id": api[2], "sha": repo.sha, "siblings": [{"rfilename": n} for n in repo.files]})
+            return self.reply(
+                {
+                    "id": api[2],
+                    "sha": repo.sha,
+                    "private": repo.private,
+                    "siblings": [{"rfilename": n} for n in repo.files],
+                }
+            )
         if repo.gated:
             return self.reply({}, 401, {"X-Error-Code": "GatedRepo"})
         if file[3] not in repo.files:

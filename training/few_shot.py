@@ -11,9 +11,9 @@ from contextlib import closing
 from pathlib import Path
 
 from made_dataset.progress import log
+from made_runs.frequent import run_summary
 from made_runs.generative import write_generative_predictions
 from made_runs.run import Run
-from made_runs.scoring import run_summary
 from made_runs.task import Task
 from made_training.program import as_program
 from made_training.prompting.answer_store import AnswerStore

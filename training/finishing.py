@@ -5,9 +5,9 @@ import gc
 import torch
 
 from made_dataset.progress import log
+from made_runs.frequent import run_summary
 from made_runs.publishing import publish_run
 from made_runs.run import Run
-from made_runs.scoring import run_summary
 
 from .hardware import Ranks
 from .job import Job, wait_for_all
@@ -35,7 +35,5 @@ def finish(job: Job) -> None:
     if is_last:
         run = Run(job.run.folder)
         print(run_summary(run, job.release), flush=True)
-        if upload := job.upload:
-            print(
-                f"Uploaded to {publish_run(run, job.release, upload.repo, private=upload.private, token=upload.token)}"
-            )
+        if job.upload:
+            print(f"Published to {publish_run(run, job.release, job.upload)}")

@@ -13,7 +13,7 @@ import torch
 from trl import ModelConfig
 
 from made_dataset.errors import InputError
-from made_dataset.hub import require_token
+from made_dataset.hub import Destination
 from made_dataset.progress import log
 from made_dataset.release import Release, load
 from made_dataset.sampling import seeded_sample
@@ -38,16 +38,6 @@ _TRIAL = (
 
 
 @dataclass
-class Upload:
-    repo: str
-    private: bool
-    token: str
-
-    def __repr__(self) -> str:
-        return f"Upload({self.repo!r})"
-
-
-@dataclass
 class Job:
     options: Any  # `DiscArguments` or `GenArguments`
     model: ModelConfig
@@ -55,7 +45,7 @@ class Job:
     release: Release
     task: Task
     run: Run
-    upload: Upload | None
+    upload: Destination | None
 
     def datasets(self, examples: Callable[[dict[str, list[Any]]], Any]) -> dict[str, Any]:
         """The trainer's arguments of that name. `examples` tokenizes reports, and adds the blank row."""
@@ -121,13 +111,15 @@ def _trial_settings(paradigm: str, parser: Parser, flags: dict[str, Any], releas
     return values
 
 
-def _take_upload(values: dict[str, Any]) -> Upload | None:
+def _take_upload(values: dict[str, Any]) -> Destination | None:
     """Out of the trainer's hands: it would upload checkpoints, and save the token among its arguments."""
     token = values.pop("hub_token", None)
     if not values.pop("push_to_hub", False):
         return None
     repo = values.get("hub_model_id") or Path(values["output_dir"]).resolve().name
-    return Upload(repo, values.get("hub_private_repo") is not False, require_token(token))
+    destination = Destination(repo, values.get("hub_private_repo") is not False, token=token)
+    destination.require_ready()
+    return destination
 
 
 def start_job(paradigm: str, classes: Sequence[type], argv: Sequence[str] | None = None) -> Job:

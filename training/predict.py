@@ -3,7 +3,6 @@
 Example: accelerate launch training/predict.py --run runs/mine --release 2025q3 --output_dir runs/mine-2025q3
 """
 
-import shutil
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,10 +12,9 @@ from typing import Any
 from filelock import FileLock
 
 from made_dataset.errors import InputError
-from made_dataset.files import share_or_copy
 from made_dataset.release import Release, load
+from made_runs.frequent import run_summary
 from made_runs.run import Run, describe, reports_asked
-from made_runs.scoring import run_summary
 from made_runs.task import NAME as TASK
 from made_runs.task import Task
 from made_training.arguments import DecodingArguments, RunArguments, option
@@ -49,8 +47,7 @@ def _new_run(trained: Run, release: Release, folder: Path, flags: dict[str, Any]
             f"{trained.folder} was trained for other labels than release {release.name} has. Choose a release that "
             "kept its vocabulary, or train again."
         )
-    if trained.folder.resolve().is_relative_to(folder.resolve()):
-        raise InputError(f"--output_dir {folder} holds the trained run itself. Choose another folder.")
+    trained.require_outside(folder)
     caps = {key: flags.get(key, old["settings"].get(key)) for key in CAPS}
     settings = old["settings"] | changes | caps | {"trained_run": str(trained.folder.resolve())}
     info = describe(release, old["paradigm"], old["model"], settings, old["seed"], reports_asked(release, **caps))
@@ -59,9 +56,7 @@ def _new_run(trained: Run, release: Release, folder: Path, flags: dict[str, Any]
     with FileLock(folder / ".lock"):
         run = Run.start(folder, info, overwrite=overwrite)
         if not (run.model_folder / TASK).exists():
-            rest = shutil.ignore_patterns(TASK, "run.json", "*.jsonl", "validation_scores.npy")
-            shutil.copytree(trained.model_folder, run.model_folder, False, rest, share_or_copy, dirs_exist_ok=True)
-            Task.load(trained.model_folder).save(run.model_folder)
+            run.take_model(trained)
     return run
 
 
@@ -80,6 +75,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         raise InputError(f"{run.folder} has no saved model yet. Run the command that started it again.")
     if "prediction" not in run.info and run.info["paradigm"] != "baseline":
         raise InputError(f"{run.folder} is a prompted run. Run few_shot.py again, with --release and --answers_file.")
+    if run.info.get("calibrated"):
+        raise InputError(f"{run.folder} is calibrated. Predict with the run that it was made from, and calibrate that.")
     if device_type(options.use_cpu) == "cpu":
         tune_cpu(options.cpu_threads)
 

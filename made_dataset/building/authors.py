@@ -10,10 +10,10 @@ import msgspec
 import pyarrow as pa
 
 from ..errors import InputError
-from ..files import StrPath, read_json, sha256
+from ..files import StrPath, sha256
 from ..hub import HUB_PREFIX, download
 from ..progress import log
-from ..readers.lines import numbered_lines
+from ..readers.authors_layout import FILES, LABELS, PATHS, SPLIT_FILES, TERMS, read_paths, read_rows, read_typed
 from ..release import SCHEMA
 from ..store import Draft, Split
 from ..taxonomy import Taxonomy, Term
@@ -21,9 +21,6 @@ from .settings import PAPER_DATES, quarter_of
 from .shards import SHARD_ROWS, write_shard
 from .vocabulary import buckets_of
 
-SPLIT_FILES = {"train": "train.jsonl", "validation": "val.jsonl", "test": "test.jsonl"}
-LABELS, TERMS, PATHS = "labels.json", "imdrf_terminology.json", "code_to_parent_codes.json"
-FILES = (*SPLIT_FILES.values(), LABELS, TERMS, PATHS)
 # As a third party reports it; the gated file was not at hand.
 PAPER_TEST_SHA256 = "7dea78fdfa43b4f7b0e01ae1e66823afcdcb1ad4237cd1b47176b287b8c4827c"
 
@@ -45,13 +42,6 @@ def is_authors_layout(given: StrPath) -> bool:
     return str(given).startswith(HUB_PREFIX) or _layout_folder(Path(given)) is not None
 
 
-def read_typed(path: Path, form: Any, what: str) -> Any:
-    try:
-        return msgspec.convert(read_json(path), form)
-    except msgspec.ValidationError as error:
-        raise InputError(f"{path} must hold {what} ({error}). Download it again.") from None
-
-
 def _term(entry: str | dict[str, Any]) -> Term:
     """The names of the inner keys are not documented, so they are found by what they contain."""
     if isinstance(entry, str):
@@ -66,42 +56,14 @@ def _term(entry: str | dict[str, Any]) -> Term:
     return Term(take("term", "name", "label", "title"), definition)
 
 
-def _optional(path: Path, form: Any, what: str) -> dict[str, Any]:
-    if path.exists():
-        return read_typed(path, dict[str, form], what)
-    log.warning(f"{path} is missing, so the release will lack {what}.")
-    return {}
-
-
 def _taxonomy(folder: Path, labels: list[str]) -> Taxonomy:
-    entries = _optional(folder / TERMS, str | dict[str, Any], "each code's term and definition")
-    paths = _optional(folder / PATHS, list[list[str] | str], "each code's list of paths")
-    terms = {}
-    for code in sorted({*labels, *entries, *paths}):
-        listed = paths.get(code, [])
-        listed = [listed] if listed and all(isinstance(step, str) for step in listed) else listed
-        whole = {(*(step for step in path if step != code), code) for path in listed}
-        terms[code] = msgspec.structs.replace(_term(entries.get(code, "")), paths=tuple(sorted(whole)))
-    return Taxonomy(terms)
-
-
-def read_rows(path: Path, form: type[Any]) -> Iterator[tuple[int, Any]]:
-    """A split's rows as `form`, which has an `idx`, each with its line number."""
-    decoder, seen = msgspec.json.Decoder(form, strict=False), set()
-    for number, line in numbered_lines(path):
-        try:
-            row = decoder.decode(line)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise InputError(
-                f"{path}, line {number:,}: this is no JSON row with {', '.join(form.__struct_fields__)} ({error}). "
-                "Mend it, or download the file again."
-            ) from None
-        if row.idx in seen:
-            raise InputError(f"{path}, line {number:,}: idx {row.idx} is there twice. Remove one of the rows.")
-        seen.add(row.idx)
-        yield number, row
-    if not seen:
-        raise InputError(f"{path} is empty. Download it again.")
+    for name in (name for name in (TERMS, PATHS) if not (folder / name).exists()):
+        log.warning(f"{folder / name} is missing, so the release will lack what it holds.")
+    entries, paths = {}, read_paths(folder / PATHS) if (folder / PATHS).exists() else {}
+    if (folder / TERMS).exists():
+        entries = read_typed(folder / TERMS, dict[str, str | dict[str, Any]], "each code's term and definition")
+    codes = {*labels, *entries, *paths}
+    return Taxonomy({c: msgspec.structs.replace(_term(entries.get(c, "")), paths=paths.get(c, ())) for c in codes})
 
 
 def _rows(path: Path, labels: set[str]) -> Iterator[_Row]:

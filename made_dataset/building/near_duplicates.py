@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 from scipy import sparse
 
 from ..features import COLUMNS, hashed_counts, idf_of, unit_vectors
@@ -24,10 +25,11 @@ CHECKED = 12  # candidates whose cosine is computed: those that share the most b
 _BATCH = 5_000
 
 
-def _count(spilled: Path) -> tuple[Path, np.ndarray]:
-    counts = hashed_counts(read_group(spilled)["text"].to_pylist())
-    sparse.save_npz(path := spilled.with_suffix(".npz"), counts, compressed=False)
-    return path, np.bincount(counts.indices, minlength=COLUMNS).astype(np.int32)
+def _count(rows: Path, counted: Path) -> tuple[int, np.ndarray]:
+    table = pq.read_table(rows, columns=["text"]) if rows.suffix == ".parquet" else read_group(rows)
+    counts = hashed_counts(table["text"].to_pylist())
+    sparse.save_npz(counted, counts, compressed=False)
+    return len(table), np.bincount(counts.indices, minlength=COLUMNS).astype(np.int32)
 
 
 def bands(vectors: sparse.csr_array) -> np.ndarray:
@@ -79,15 +81,18 @@ def _confirm(own: Path, rows: np.ndarray, reports: np.ndarray, train: Sequence[P
     return is_copy
 
 
-def find_near_duplicates(train: Sequence[Path], others: Sequence[Path], workers: int) -> list[np.ndarray]:
-    """For each of the `others`, a mask of its rows. All are spilled files with a `text` column."""
-    files, reports_with, counted = [*train, *others], np.zeros(COLUMNS, dtype=np.int64), []
+def find_near_duplicates(
+    train: Sequence[Path], others: Sequence[Path], scratch: Path, workers: int
+) -> list[np.ndarray]:
+    """For each of the `others`, a mask of its rows. All are spilled or Parquet files with a `text` column."""
+    files, reports_with, n_train = [*train, *others], np.zeros(COLUMNS, dtype=np.int64), 0
+    counted = [scratch / f"counts-{number}.npz" for number in range(len(files))]
     with progress(None, "Finding near-copies", total=2 * len(files) + len(others), unit="step") as bar:
-        for number, (path, own) in enumerate(run_all(_count, [(file,) for file in files], workers)):
-            counted.append(path)
-            reports_with += own * (number < len(train))
+        for number, (size, own) in enumerate(run_all(_count, list(zip(files, counted, strict=True)), workers)):
+            if number < len(train):
+                reports_with, n_train = reports_with + own, n_train + size
             bar.update()
-        idf = idf_of(reports_with, sum(_row_count(path) for path in counted[: len(train)]))
+        idf = idf_of(reports_with, n_train)
         banded = []
         for own in run_all(_weigh, [(path, idf) for path in counted], workers):
             banded.append(own)
@@ -109,8 +114,3 @@ def find_near_duplicates(train: Sequence[Path], others: Sequence[Path], workers:
             masks.append(mask)
             bar.update()
     return masks
-
-
-def _row_count(counted: Path) -> int:
-    with np.load(counted) as arrays:
-        return int(arrays["shape"][0])

@@ -1,6 +1,9 @@
 """Stages 3 to 5: keep the usable reports, drop duplicates, and split by date. Only narrow columns are read."""
 
-from collections.abc import Sequence
+import errno
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -48,7 +51,8 @@ QUALIFY row_number() OVER (PARTITION BY description_hash ORDER BY date_received,
 """
 
 _IN_ORDER = """
-SELECT part, position, idx, date_received, copy_hash, sets.id AS label_set, coalesce(products.id, -1) AS product
+SELECT part, position, idx, date_received, description_hash, copy_hash, sets.id AS label_set,
+    coalesce(products.id, -1) AS product
 FROM kept JOIN sets USING (assigned) LEFT JOIN products USING (product_code) ORDER BY date_received, idx
 """
 
@@ -61,6 +65,7 @@ class Rows:
     position: np.ndarray
     idx: np.ndarray
     date_received: np.ndarray
+    description_hash: np.ndarray
     copy_hash: np.ndarray
     label_set: np.ndarray  # indexes `Selection.label_sets`
     product: np.ndarray  # equal for equal product codes
@@ -83,15 +88,39 @@ class Selection:
     partly_mapped_by_year: dict[str, dict[str, int]]
     received: tuple[date | None, date | None]  # the first and last date in the input
 
+    def why_so_few(self) -> str:
+        first, last = self.received
+        dropped = ", ".join(f"{n:,} {reason.replace('_', ' ')}" for reason, n in self.dropped.items() if n)
+        received = f"The input was received from {first} to {last}" if first else "The input has no dates"
+        return received + (f" (dropped: {dropped})." if dropped else ".")
 
-def select(parts: Sequence[Part], settings: BuildSettings, scratch: Path) -> Selection:
-    dates = settings.dates()
-    config: dict[str, Any] = {"memory_limit": MEMORY_LIMIT, "temp_directory": str(scratch / "duckdb")}
-    with duckdb.connect(config=config | {"autoinstall_known_extensions": False}) as db:
+
+@contextmanager
+def _database(parts: Sequence[Part], **config: Any) -> Iterator[duckdb.DuckDBPyConnection]:
+    with duckdb.connect(config={"memory_limit": MEMORY_LIMIT, "autoinstall_known_extensions": False, **config}) as db:
         db.execute("SET enable_progress_bar = false")
         db.execute("SET VARIABLE parts = ?", [[_literal_glob(part.path) for part in parts]])
-        first, last = dates.get("train_from", date.min), dates.get("test_until", date.max)
-        db.execute(_JUDGE.format(first=first, last=last, drop_partly_mapped=settings.drop_partly_mapped))
+        try:
+            yield db
+        except duckdb.IOException as error:
+            if os.strerror(errno.ENOSPC) in str(error):
+                raise OSError(errno.ENOSPC, "") from None
+            raise
+
+
+def newest_date(parts: Sequence[Part]) -> date:
+    """A date after today is a typing error."""
+    with _database(parts) as db:
+        query = "SELECT max(date_received) FROM read_parquet(getvariable('parts')) WHERE date_received <= ?"
+        [(newest,)] = db.execute(query, [date.today()]).fetchall()
+    if newest is None:
+        raise InputError("No report in the input has a date. Check that these are the right files.")
+    return newest
+
+
+def select(parts: Sequence[Part], first: date, last: date, drop_partly_mapped: bool, scratch: Path) -> Selection:
+    with _database(parts, temp_directory=str(scratch / "duckdb")) as db:
+        db.execute(_JUDGE.format(first=first, last=last, drop_partly_mapped=drop_partly_mapped))
         counts = dict(db.sql("SELECT reason, count(*) FROM judged GROUP BY reason").fetchall())
         [received] = db.sql("SELECT min(date_received), max(date_received) FROM judged").fetchall()
         [(keys,)] = db.execute(_ONE_A_KEY).fetchall()
@@ -115,13 +144,6 @@ def _literal_glob(path: Path) -> str:
     return "".join(f"[{character}]" if character in "[*?" else character for character in str(path))
 
 
-def _why_so_few(selection: Selection) -> str:
-    first, last = selection.received
-    dropped = ", ".join(f"{n:,} {reason.replace('_', ' ')}" for reason, n in selection.dropped.items() if n)
-    received = f"The input was received from {first} to {last}" if first else "The input has no dates"
-    return received + (f" (dropped: {dropped})." if dropped else ".")
-
-
 def split_dates(selection: Selection, settings: BuildSettings) -> dict[str, date]:
     """All four dates. Those that `--split auto` chooses fall between days, as near as can be to its shares."""
     given, rows = settings.dates(), selection.rows
@@ -129,7 +151,7 @@ def split_dates(selection: Selection, settings: BuildSettings) -> dict[str, date
         return given
     days = np.unique(rows.date_received)
     if len(days) < 3:
-        raise InputError(f"--split auto needs usable reports from three days or more. {_why_so_few(selection)}")
+        raise InputError(f"--split auto needs usable reports from three days or more. {selection.why_so_few()}")
     before = np.searchsorted(rows.date_received, days) / len(rows)
     validation, test = (int(np.abs(before - share).argmin()) for share in AUTO_SHARES)
     validation = min(max(validation, 1), len(days) - 2)
@@ -145,7 +167,7 @@ def split(selection: Selection, dates: dict[str, date]) -> dict[str, Rows]:
     for i, name in enumerate(DATED_SPLITS):
         if cuts[i] == cuts[i + 1]:
             raise InputError(
-                f"The {name} split, {bounds[i]} to {bounds[i + 1] - 1}, would be empty. {_why_so_few(selection)} Set "
+                f"The {name} split, {bounds[i]} to {bounds[i + 1] - 1}, would be empty. {selection.why_so_few()} Set "
                 "--train-from, --validation-from, --test-from and --test-until, or let --split auto choose them."
             )
     return {name: selection.rows[cuts[i] : cuts[i + 1]] for i, name in enumerate(DATED_SPLITS)}

@@ -47,6 +47,7 @@ def write_splits(
     by_set: Mapping[str, pa.Array],
     scratch: Path,
     near_duplicates: bool,
+    train_files: Sequence[Path],
     workers: int,
 ) -> dict[str, Split]:
     """`by_set` holds the columns that follow from a report's label set."""
@@ -60,9 +61,9 @@ def write_splits(
     copies = None
     if near_duplicates:
         # `test` lies within `test_full`, and takes its marks from there.
-        judged = ("validation", "test_full")
+        judged = [name for name in ("validation", "test_full") if name in splits]
         files = [path for name in judged for path in spilled[names == name]]
-        marks = find_near_duplicates(list(spilled[names == "train"]), files, workers)
+        marks = find_near_duplicates([*train_files, *spilled[names == "train"]], files, scratch, workers)
         copies = np.concatenate([splits[name].idx for name in judged])[np.concatenate(marks)]
 
     def write(shard: tuple[str, Rows], path: Path) -> Path:

@@ -9,6 +9,8 @@ import pytest
 
 from tests.helpers import DATA, ROOT, read_lines
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*(covers only|flatters)")
+
 PARITY = DATA / "parity"
 EXPECTED = json.loads((PARITY / "expected.json").read_text())
 LABELS, BUCKETS = (json.loads((PARITY / name).read_text()) for name in ("labels.json", "buckets.json"))

@@ -5,19 +5,13 @@ import pytest
 
 from made_dataset import build
 from made_runs import Run, score
+from made_runs.frequent import frequent_labels
 from made_runs.run import reports_asked
-from made_runs.scoring import frequent_labels
 from made_runs.task import Task
-from made_training.baseline import train_baseline
 from made_training.linear import LinearModel
 from tests.helpers import one_of_each_split, read_lines, record, write_json, write_lines
 
 GOOD = '{"idx": 1, "predictions": ["A04"]}\n'
-
-
-@pytest.fixture(scope="module")
-def run(release, tmp_path_factory):
-    return train_baseline(release, tmp_path_factory.mktemp("run") / "baseline")
 
 
 @pytest.mark.parametrize(

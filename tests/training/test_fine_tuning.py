@@ -11,7 +11,7 @@ from transformers import AutoModelForCausalLM, AutoModelForSequenceClassificatio
 from made_dataset import BuildSettings, InputError, build
 from made_dataset.sampling import seeded_sample
 from made_runs import Gold, Run, read_generations, score, score_predictions
-from made_runs.scoring import score_frequent_labels
+from made_runs.frequent import score_frequent_labels
 from made_runs.signals import NAMES
 from made_training import classification, disc_ft, fitting, gen_ft, predict, shares
 from made_training.batching import padded

@@ -104,7 +104,7 @@ def plan_job(argv: Sequence[str], description: str | None = None) -> PromptJob:
         release, "served" if options.trained_run else paradigm, options.model or "", settings, options.seed, asked
     )
     if not options.dry_run:
-        Run.is_resumable(options.output_dir or "", info, overwrite=options.overwrite)
+        Run.is_resumable(Path(options.output_dir or ""), info, overwrite=options.overwrite)
 
     tokenizer, context = _tokenizer_and_context(options)
     rows = [(split, row) for split in PREDICTED_SPLITS for row in asked_rows(release, split, asked).to_pylist()]

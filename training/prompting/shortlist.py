@@ -31,7 +31,7 @@ class Shortlister:
             fitted = LogisticRegression(solver="newton-cholesky").fit(evidence.reshape(truth.size, -1), truth.ravel())
             self.weights = fitted.coef_[0]
 
-    def _votes(self, near: Neighbours, power: int) -> np.ndarray:
+    def votes(self, near: Neighbours, power: int) -> np.ndarray:
         weights = np.maximum(near.similarities, 1e-3) ** power
         weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1e-30)
         starts = np.arange(len(weights) + 1) * weights.shape[1]
@@ -40,7 +40,7 @@ class Shortlister:
 
     def _evidence(self, texts: Sequence[str], near: Neighbours, counts: np.ndarray) -> np.ndarray:
         """Texts by labels by kinds of evidence."""
-        wide, close, words = self._votes(near, 1), self._votes(near, 4), self.words.matches(texts)
+        wide, close, words = self.votes(near, 1), self.votes(near, 4), self.words.matches(texts)
         frequency = np.broadcast_to(np.log1p(counts), wide.shape)
         kinds = [np.log(wide + 0.003), np.log(close + 0.003), close, frequency, *words.values()]
         kinds += [words["term_share"] ** 3, np.sqrt(words["term_rarity"]), words["term_share"] * frequency]

@@ -1,0 +1,74 @@
+"""Puts a dataset's releases on the Hub, in one commit with a tag."""
+
+from pathlib import Path
+
+import numpy as np
+
+from .card import LONG_TAIL, card_text
+from .errors import InputError
+from .files import StrPath, share_or_copy, write_text
+from .hub import Destination
+from .layout import CARD, DEFINITIONS, listed_releases
+from .release import Release, load, releases
+from .verification import verify
+
+
+def _plot_long_tail(release: Release, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7, 3), layout="constrained")
+    axes, start, counts = figure.subplots(), 1, release.manifest["train_label_counts"]
+    for name, codes in release.buckets.items():
+        if codes:
+            own = sorted((counts[code] for code in codes), reverse=True)
+            edges = np.arange(start, start + len(own) + 1) - 0.5
+            axes.stairs(own, edges, fill=True, baseline=0.7, label=f"{name.replace('_', ' ')} ({len(own):,})")
+            start += len(own)
+    axes.set(yscale="log", xlabel="Labels, by frequency", ylabel="Training reports", xlim=(0.5, start - 0.5))
+    axes.legend(frameon=False)
+    figure.savefig(path, dpi=110)
+
+
+def _require_publishable(dataset: StrPath) -> list[Release]:
+    listed = releases(load(dataset).dataset)
+    for release in listed:
+        if release.manifest["source"] == "authors":
+            raise InputError(
+                f"Release {release.name} was imported from the authors' gated data, which is theirs to share. "
+                "Publish a dataset that is built from FDA's files alone."
+            )
+    for name, found in verify(listed[0].dataset).items():
+        if found:
+            raise InputError(f"Release {name} is not sound: {found[0]} `made verify` lists every violation.")
+    return listed
+
+
+def _require_nothing_lost(local: list[Release], to: Destination) -> None:
+    """People cite a release by name, so one that is on the Hub never changes or goes."""
+    card = to.current_file("dataset", CARD)
+    if card is None or "made_format_version" not in card.read_text(encoding="utf-8", errors="replace"):
+        return
+    digests = {release.name: release.digest for release in local}
+    for published in listed_releases(card.parent):
+        if digests.get(published.name) != published.digest:
+            raise InputError(
+                f"{to.repo} has a release {published.name} that this dataset lacks or has in another form. Refresh "
+                f"the published one (--dataset hf://{to.repo}), or choose another repository."
+            )
+
+
+def publish(dataset: StrPath, to: Destination, *, with_definitions: bool = False) -> str:
+    """Returns where it went. The tag is the default release's name."""
+    to.require_ready()
+    listed = _require_publishable(dataset)
+    _require_nothing_lost(listed, to)
+    with to.staging() as out:
+        for release in listed:
+            for name in (*release.manifest["outputs"], f"releases/{release.folder.name}/manifest.json"):
+                is_optional = name.endswith(DEFINITIONS)
+                if not is_optional or (with_definitions and (release.dataset / name).exists()):
+                    (out / name).parent.mkdir(parents=True, exist_ok=True)
+                    share_or_copy(release.dataset / name, out / name)
+        _plot_long_tail(listed[0], out / LONG_TAIL)
+        write_text(out / CARD, card_text(listed, to.repo, with_plot=True))
+        return to.deliver(out, "dataset", f"Release {listed[0].name}", tag=listed[0].name)

@@ -1,0 +1,50 @@
+"""The files in which the paper's authors publish their data."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ..errors import InputError
+from ..files import read_json
+from .lines import numbered_lines
+
+SPLIT_FILES = {"train": "train.jsonl", "validation": "val.jsonl", "test": "test.jsonl"}
+LABELS, TERMS, PATHS = "labels.json", "imdrf_terminology.json", "code_to_parent_codes.json"
+FILES = (*SPLIT_FILES.values(), LABELS, TERMS, PATHS)
+
+
+def read_typed(path: Path, form: Any, what: str) -> Any:
+    try:
+        return msgspec.convert(read_json(path), form)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{path} must hold {what} ({error}). Download it again.") from None
+
+
+def read_rows(path: Path, form: type[Any]) -> Iterator[tuple[int, Any]]:
+    """A split's rows as `form`, which has an `idx`, each with its line number."""
+    decoder, seen = msgspec.json.Decoder(form, strict=False), set()
+    for number, line in numbered_lines(path):
+        try:
+            row = decoder.decode(line)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise InputError(
+                f"{path}, line {number:,}: this is no JSON row with {', '.join(form.__struct_fields__)} ({error}). "
+                "Mend it, or download the file again."
+            ) from None
+        if row.idx in seen:
+            raise InputError(f"{path}, line {number:,}: idx {row.idx} is there twice. Remove one of the rows.")
+        seen.add(row.idx)
+        yield number, row
+    if not seen:
+        raise InputError(f"{path} is empty. Download it again.")
+
+
+def read_paths(path: Path) -> dict[str, tuple[tuple[str, ...], ...]]:
+    """Each code's paths, ending in it. The file's form is only reported, so one bare path will do as well."""
+    paths = {}
+    for code, listed in read_typed(path, dict[str, list[list[str] | str]], "each code's list of paths").items():
+        listed = [listed] if listed and all(isinstance(step, str) for step in listed) else listed
+        paths[code] = tuple(sorted({(*(step for step in own if step != code), code) for own in listed}))
+    return paths

@@ -1,0 +1,166 @@
+"""Checks that a dataset is what it claims to be, and names each violation."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import date, timedelta
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from xxhash import xxh3_64_intdigest
+
+from .building.vocabulary import buckets_of
+from .card import card_header
+from .errors import InputError
+from .files import StrPath, sha256
+from .hub import locate
+from .layout import CARD, DEFINITIONS, DETAILS, SPLITS, listed_releases, read_header, release_digest
+from .progress import progress
+from .release import SCHEMA, Release, require_listed
+from .report import description_of
+
+DISJOINT = ("train", "validation", "test_full")
+_EXAMPLES = 5
+
+
+def _some(keys: Sequence[Any]) -> str:
+    shown = ", ".join(map(str, keys[:_EXAMPLES]))
+    return f"{len(keys):,} report(s), idx {shown}{' and more' * (len(keys) > _EXAMPLES)}"
+
+
+def _batches(release: Release, split: str, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
+    for path in release.files(split):
+        with pq.ParquetFile(path) as file:
+            yield from file.iter_batches(5_000, columns=columns)
+
+
+def identities(release: Release, split: str) -> tuple[np.ndarray, np.ndarray]:
+    """Each report's key, and a hash of its description without case and spacing."""
+    keys, hashes = [], []
+    for batch in _batches(release, split, ["idx", "text"]):
+        descriptions = (" ".join(description_of(text or "").lower().split()) for text in batch["text"].to_pylist())
+        keys.append(batch["idx"].to_numpy())
+        hashes.append(np.array([xxh3_64_intdigest(text.encode()) for text in descriptions], dtype=np.uint64))
+    return np.concatenate(keys), np.concatenate(hashes)
+
+
+def damaged_files(release: Release) -> list[str]:
+    faults, outputs = [], release.manifest["outputs"]
+    for name in sorted({*outputs, *(name for split in SPLITS for name in release.manifest["splits"][split]["files"])}):
+        if not (release.dataset / name).is_file():
+            faults += [f"{name} is missing."] * (not name.endswith(DEFINITIONS))  # which may go unpublished
+        elif sha256(release.dataset / name) != outputs.get(name):
+            faults.append(f"{name} does not have the hash that the manifest records.")
+    return faults
+
+
+def _records(release: Release) -> Iterator[str]:
+    """The card and the manifest."""
+    hashes = {name: release.manifest["outputs"].get(f"releases/{release.folder.name}/{name}") for name in DETAILS}
+    if release_digest(release.manifest["splits"], hashes) != release.digest:
+        yield "manifest.json does not give the digest that the card records."
+    header, expected = read_header(release.dataset), card_header([release])
+    for section, key in (("configs", "data_files"), ("dataset_info", "features")):
+        entries = [entry.get(key) for entry in header.get(section, ()) if str(entry.get("config_name")) == release.name]
+        if entries != [expected[section][0][key]]:
+            yield f"{CARD} declares other {key} than the release has."
+
+
+def _schema(release: Release) -> Iterator[str]:
+    for split in SPLITS:
+        for path in release.files(split):
+            if not pq.read_schema(path).equals(SCHEMA):
+                yield f"{split}: {path.name} does not have a release's columns and types."
+
+
+def _order(release: Release) -> Iterator[str]:
+    settings = release.manifest["settings"]
+    days = {
+        key: date.fromisoformat(settings[key]) for key in ("train_from", "validation_from", "test_from", "test_until")
+    }
+    periods = {
+        "train": (days["train_from"], days["validation_from"] - timedelta(1)),
+        "validation": (days["validation_from"], days["test_from"] - timedelta(1)),
+        **dict.fromkeys(("test", "test_full"), (days["test_from"], days["test_until"])),
+    }
+    for split, (first, last) in periods.items():
+        table = release.table(split, ["idx", "date_received"])
+        idx, received = table["idx"].to_numpy(), table["date_received"].to_numpy()
+        if len(outside := idx[~((received >= np.datetime64(first)) & (received <= np.datetime64(last)))]):
+            yield f"{split}: {_some(outside)}: received outside its period, {first} to {last}."
+        if (np.lexsort((idx, received)) != np.arange(len(idx))).any():
+            yield f"{split}: its rows are not in order of date, then key."
+
+
+def _overlap(release: Release) -> Iterator[str]:
+    known = {split: identities(release, split) for split in SPLITS}
+    for split, (keys, _) in known.items():
+        if len(keys) != release.size(split):
+            yield f"{split}: it has {len(keys):,} rows, and the manifest says {release.size(split):,}."
+        distinct, counts = np.unique(keys, return_counts=True)
+        if (counts > 1).any():
+            yield f"{split}: {_some(distinct[counts > 1])}: there more than once."
+    for earlier, later in combinations(DISJOINT, 2):
+        for number, what in enumerate(("key", "description")):
+            if len(shared := known[later][0][np.isin(known[later][number], known[earlier][number])]):
+                yield f"{later}: {_some(shared)}: the same {what} is in {earlier}."
+    test = {row["idx"]: row for row in release.table("test").to_pylist()}
+    for batch in _batches(release, "test_full"):
+        for row in batch.filter(np.isin(batch["idx"].to_numpy(), known["test"][0])).to_pylist():
+            if test.get(row["idx"]) == row:
+                del test[row["idx"]]
+    if test:
+        yield f"test: {_some(list(test))}: not in test_full, or not the same there."
+
+
+def _labels(release: Release) -> Iterator[str]:
+    index, counts = {label: number for number, label in enumerate(release.labels)}, Counter[str]()
+    for split in SPLITS:
+        wrong: dict[str, list[int]] = {}
+        for batch in _batches(release, split, ["idx", "labels", "label_ids", "assigned"]):
+            for idx, labels, ids, assigned in zip(*batch.to_pydict().values(), strict=True):
+                source = sorted(set(labels or ())) if assigned is None else release.taxonomy.propagate(assigned)
+                if labels != [code for code in source if code in index]:
+                    wrong.setdefault("`labels` is not `assigned`, propagated once within the vocabulary", []).append(
+                        idx
+                    )
+                elif ids != [index[code] for code in labels]:
+                    wrong.setdefault("`label_ids` does not match `labels`", []).append(idx)
+                counts.update(labels if split == "train" else ())
+        yield from (f"{split}: {_some(keys)}: {what}." for what, keys in wrong.items())
+    in_train = {label: counts[label] for label in release.labels}
+    if buckets_of(in_train, release.size("train")) != release.buckets:
+        yield "buckets.json does not follow from the labels of train."
+    if in_train != release.manifest["train_label_counts"]:
+        yield "manifest.json has other label counts than train."
+
+
+def violations(release: Release) -> list[str]:
+    found = damaged_files(release)
+    is_dated = release.manifest["source"] == "fda"
+    for check in (_records, _schema, *[_order] * is_dated, _overlap, _labels):
+        try:
+            for violation in check(release):
+                found.append(violation)
+        except (ValueError, OSError, LookupError, TypeError, pa.ArrowException) as error:
+            # A damaged file, which is named above, can fail in any way.
+            found += [] if found else [f"It cannot be read: {error}"]
+    return found
+
+
+def verify(path: StrPath = "made", release: str | None = None) -> dict[str, list[str]]:
+    """The violations of each release, or of the one that is named. A sound release has none."""
+    folder, found = locate(path, "dataset"), {}
+    listed = (
+        [require_listed(path, folder, release)] if release or not listed_releases(folder) else listed_releases(folder)
+    )
+    for entry in progress(listed, "Verifying", unit="release"):
+        try:
+            found[entry.name] = violations(Release(folder, entry))
+        except InputError as error:
+            found[entry.name] = [str(error)]
+        except (LookupError, TypeError, AttributeError) as error:
+            found[entry.name] = [f"manifest.json is damaged ({error!r})."]
+    return found

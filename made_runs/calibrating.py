@@ -1,0 +1,91 @@
+"""Writes a calibrated copy of a run. It is fitted on validation, and changes no prediction."""
+
+import time
+from dataclasses import asdict
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from made_dataset.building.vocabulary import multi_hot
+from made_dataset.errors import InputError
+from made_dataset.files import StrPath, share_or_copy, write_json
+from made_dataset.progress import progress
+
+from .calibrator import Calibrator, Evidence
+from .classifier import dense_scores, write_validation_scores
+from .generations import generations_file, read_generations
+from .predictions import Prediction, Predictions, read_predictions, write_predictions
+from .run import PREDICTED_SPLITS, Run
+from .task import Task
+from .thresholds import folds
+
+FORMAT_VERSION = 1
+MIN_REPORTS = 20
+FOLDS = 3
+
+
+def _evidence(run: Run, split: str, predictions: Predictions) -> Evidence:
+    saved = read_generations(run.folder, split) if generations_file(run.folder, split).exists() else ()
+    samples = {generation.idx: generation.samples for generation in saved}
+    return Evidence(predictions.rows, predictions.scores.matrix, [samples.get(row.idx, []) for row in predictions.rows])
+
+
+def _calibrated(row: Prediction, scores: dict[str, float], error: float) -> Prediction:
+    """A code outside the vocabulary is certainly wrong."""
+    uncertainties = {code: 1 - scores.get(code, 0) for code in row.predictions}
+    return msgspec.structs.replace(row, scores=scores, uncertainties=uncertainties, uncertainty=error)
+
+
+def calibrate(source: StrPath, out: StrPath, *, overwrite: bool = False) -> Run:
+    """In the new run every label has a probability, and a report's uncertainty is its expected error."""
+    started, old = time.perf_counter(), Run(source)
+    old.require_finished()
+    if old.info.get("calibrated"):
+        raise InputError(f"{source} is calibrated already. Calibrate the run that it was made from.")
+    old.require_outside(Path(out))
+    task = Task.load(old.model_folder)
+    predictions, references = old.validation(task.labels)
+    if len(references) < MIN_REPORTS:
+        raise InputError(
+            f"{source} has {len(references)} validation predictions, and calibration needs {MIN_REPORTS} or more. "
+            "Predict again with a larger --max_validation_samples."
+        )
+    info = old.info | {
+        "finished": False,
+        "calibrated": True,
+        "signal": None,
+        "settings": old.info["settings"] | {"calibrated": True},
+    }
+    Run.is_resumable(Path(out), info, overwrite=overwrite)
+
+    validation, gold = (
+        _evidence(old, "validation", predictions),
+        multi_hot(references.values(), task.labels).toarray() > 0,
+    )
+    held_scores, held_errors = np.empty(gold.shape, dtype=np.float32), np.empty(len(gold))
+    for held in progress(list(folds(len(gold), FOLDS)), "Calibrating", unit="fold"):
+        held_scores[held], held_errors[held] = Calibrator.fit(validation[~held], gold[~held], task)(
+            validation[held], task
+        )
+    calibrator = Calibrator.fit(validation, gold, task)
+    test = _evidence(old, "test", read_predictions(old.predictions_file("test"), task.labels))
+    scores, errors = calibrator(test, task)
+
+    run = Run.start(Path(out), info, overwrite=True)
+    run.take_model(old)
+    write_json(run.model_folder / "calibration.json", {"format_version": FORMAT_VERSION, **asdict(calibrator)})
+    for path in filter(Path.exists, (generations_file(old.folder, split) for split in PREDICTED_SPLITS)):
+        (run.folder / path.parent.name).mkdir(exist_ok=True)
+        share_or_copy(path, run.folder / path.parent.name / path.name)
+    write_validation_scores(run, held_scores)
+    rows = (
+        Prediction(row.idx, row.predictions, uncertainty=error, signals=row.signals, labels=references[row.idx])
+        for row, error in zip(validation.rows, held_errors.tolist(), strict=True)
+    )
+    write_predictions(run.predictions_file("validation"), rows)
+    dense = (dense_scores(task.labels, own) for own in scores)
+    write_predictions(run.predictions_file("test"), map(_calibrated, test.rows, dense, errors.tolist()))
+    run.add_time("calibrate", time.perf_counter() - started)
+    run.update(finished=True)
+    return run

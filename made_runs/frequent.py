@@ -1,0 +1,39 @@
+"""The scores to beat: those of always guessing the most frequent labels."""
+
+from typing import Any
+
+import numpy as np
+
+from made_dataset.building.vocabulary import multi_hot
+from made_dataset.release import Release
+from made_dataset.sampling import seeded_sample
+
+from .gold import Gold
+from .predictions import Prediction, Predictions
+from .run import Run
+from .scoring import score, score_predictions
+from .tables import score_table
+
+
+def frequent_labels(release: Release) -> list[str]:
+    """The most frequent training labels, as many as give the best Jaccard on train when guessed for every report."""
+    train = release.table("train", ["idx", "labels"])
+    sample = train["labels"].take(seeded_sample(train["idx"].to_numpy(), 10_000)).to_pylist()
+    ranked = sorted(release.labels, key=lambda label: -release.manifest["train_label_counts"][label])[:50]
+    hits = multi_hot(sample, ranked).toarray().cumsum(axis=1)
+    union = np.array([[len(codes)] for codes in sample]) + np.arange(1, len(ranked) + 1) - hits
+    return ranked[: int((hits / union).mean(axis=0).argmax()) + 1]
+
+
+def score_frequent_labels(run: Run, release: Release) -> dict[str, Any]:
+    """On the reports that `run` answered."""
+    keys = set(run.asked(release, "test", ["idx"])["idx"].to_pylist()) - run.failed("test")
+    gold, guess = Gold.of_release(release).only(keys), frequent_labels(release)
+    return score_predictions(Predictions.of((Prediction(idx, guess) for idx in gold.references), gold.labels), gold)
+
+
+def run_summary(run: Run, release: Release) -> str:
+    """What a model prints when it is done."""
+    own = score(run.folder, gold=Gold.of_release(release))
+    table = score_table({run.folder.resolve().name: own, "frequent labels": score_frequent_labels(run, release)})
+    return f"{table}\nThe run is in {run.folder}."

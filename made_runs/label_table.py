@@ -1,0 +1,49 @@
+"""Each label's own figures."""
+
+import csv
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from made_dataset.files import StrPath, replacing
+from made_metric.accuracy import f1_of
+from made_uq_metric.uncertainty import label_ece_plus
+
+from .pairing import Paired
+
+
+def label_rows(paired: Paired) -> list[dict[str, Any]]:
+    (predicted, gold), release = paired.sets, paired.gold.release
+    hits = predicted.within.multiply(gold.within).sum(axis=0).tolist()
+    guessed, support = (sets.within.sum(axis=0).tolist() for sets in (predicted, gold))
+    bucket_of = {code: name for name, codes in paired.gold.buckets.items() for code in codes}
+    errors = label_ece_plus(paired.scores, gold).tolist()
+    return [
+        {
+            "label": label,
+            "term": release.taxonomy[label].term if release else None,
+            "bucket": bucket_of.get(label),
+            "train_reports": release.manifest["train_label_counts"][label] if release else None,
+            "test_reports": support[i],
+            "predicted": guessed[i],
+            "correct": hits[i],
+            "precision": hits[i] / guessed[i] if guessed[i] else None,
+            "recall": hits[i] / support[i] if support[i] else None,
+            "f1": float(f1_of(hits[i], guessed[i] + support[i])),
+            "ece_plus": None if np.isnan(errors[i]) else errors[i],
+        }
+        for i, label in enumerate(paired.gold.labels)
+    ]
+
+
+def _as_text(cell: Any) -> Any:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+
+def write_label_table(paired: Paired, path: StrPath) -> None:
+    rows = label_rows(paired)
+    # With a byte-order mark, without which Excel reads it as Windows-1252.
+    with replacing(Path(path)) as temporary, temporary.open("w", encoding="utf-8-sig", newline="") as file:
+        csv.writer(file).writerows([list(rows[0]), *(map(_as_text, row.values()) for row in rows)])

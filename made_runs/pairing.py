@@ -1,0 +1,147 @@
+"""A model's predictions beside their gold labels: what every score, comparison and page starts from."""
+
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from made_dataset.errors import InputError
+from made_dataset.files import StrPath
+from made_dataset.hub import is_on_hub
+from made_dataset.progress import log
+from made_dataset.release import load
+from made_metric import LabelSets, align, report_jaccard
+from made_uq_metric import LabelValues
+from made_uq_metric.confidence import resolve
+
+from .generations import read_generations
+from .gold import Gold
+from .predictions import Prediction, Predictions, read_predictions
+from .run import Run
+from .signals import load_signal, with_signal
+
+
+@dataclass
+class Paired:
+    """In the gold side's order."""
+
+    rows: list[Prediction]
+    scores: LabelValues
+    gold: Gold
+    n_missing: int = 0
+    signal: str | None = None  # judged in place of the rows' own uncertainty
+    run: Run | None = None
+
+    @cached_property
+    def sets(self) -> tuple[LabelSets, LabelSets]:
+        """The predicted and the gold label sets."""
+        references = [self.gold.references[row.idx] for row in self.rows]
+        return align([row.predictions for row in self.rows], references, self.gold.labels)
+
+    @cached_property
+    def quality(self) -> np.ndarray:
+        """What PRR ranks reports by."""
+        return report_jaccard(*self.sets, within=True, empty=1.0)
+
+    @property
+    def signal_names(self) -> list[str]:
+        return list(dict.fromkeys(name for row in self.rows for name in row.signals or ()))
+
+    def uncertainty_of(self, signal: str | None) -> tuple[np.ndarray, np.ndarray]:
+        """Of each predicted entry and of each report. Scores do not stand in for a named signal that a row lacks."""
+        rows, scores = self.rows, self.scores
+        if signal:
+            rows = [with_signal(row, (row.signals or {}).get(signal)) for row in rows]
+            scores = LabelValues.absent(*scores.matrix.shape)
+        return resolve(self.sets[0], scores, [row.uncertainties for row in rows], [row.uncertainty for row in rows])
+
+    @cached_property
+    def uncertainty(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.uncertainty_of(self.signal)
+
+    def only(self, keys: set[int]) -> "Paired":
+        kept = np.array([number for number, row in enumerate(self.rows) if row.idx in keys], dtype=int)
+        return Paired(
+            [self.rows[i] for i in kept], self.scores.take(kept), self.gold.only(keys), 0, self.signal, self.run
+        )
+
+
+def pair(predictions: Predictions, gold: Gold, skip_missing: bool = False, signal: str | None = None) -> Paired:
+    """A report without a row counts as an empty prediction, unless `skip_missing`."""
+    position = {row.idx: number for number, row in enumerate(predictions.rows)}
+    keys = [idx for idx in gold.references if idx in position or not skip_missing]
+    if not keys:
+        raise InputError("No test report is left to score. Check --dataset, --release and what leaves reports out.")
+    rows = [predictions.rows[position[idx]] if idx in position else Prediction(idx, []) for idx in keys]
+    scores = predictions.scores.take(np.array([position.get(idx, -1) for idx in keys]))
+    paired = Paired(rows, scores, gold, sum(idx not in position for idx in gold.references), signal)
+    if signal and signal not in (names := paired.signal_names):
+        saved = f"They have: {', '.join(names)}" if names else "Only generative models save signals"
+        raise InputError(f"The predictions have no signal {signal!r}. {saved}. Give your own as my_file.py:function.")
+    return paired
+
+
+def _add_signal(predictions: Predictions, address: str, run: Path) -> None:
+    generations, function = read_generations(run), load_signal(address)
+    values = {generation.idx: function(generation) for generation in generations}
+    for row in predictions.rows:
+        if row.idx in values:
+            row.signals = (row.signals or {}) | {address: values[row.idx]}
+
+
+def load_paired(
+    source: StrPath,
+    dataset: StrPath | None = None,
+    release: str | None = None,
+    *,
+    gold: Gold | None = None,
+    skip_missing: bool = False,
+    signal: str | None = None,
+    exclude_near_duplicates: bool = False,
+    after: date | None = None,
+) -> Paired:
+    """A run or a predictions file, against `gold` or else the test split of a release.
+
+    A run is paired with its own release unless `release` names another, and with the reports that it asked for.
+    `signal` names a saved signal, or `my_file.py:function`. `after` keeps the reports received later than that day.
+    """
+    on_hub = is_on_hub(source) and Path(source).suffix not in (".jsonl", ".json", ".gz")
+    if not (on_hub or Path(source).exists()):
+        raise InputError(f"{source} does not exist. Give a run's folder or a predictions file.")
+    run = Run(source) if on_hub or Path(source).is_dir() else None
+    if run:
+        run.require_finished()
+    if gold is None:
+        gold = Gold.of_release(run.release(dataset, release) if run else load(dataset or "made", release))
+    path = run.predictions_file("test") if run else Path(source)
+    predictions = read_predictions(path, gold.labels)
+    if unknown := [row.idx for row in predictions.rows if row.idx not in gold.references]:
+        log.warning(f"{path}: ignored {len(unknown):,} row(s) for reports outside the test set, such as {unknown[0]}.")
+    if run and run.info["reports"]["test"]["idx"] is not None:
+        gold = gold.only(run.info["reports"]["test"]["idx"])
+    if run and (failed := run.failed("test")):
+        log.warning(f"{source}: {len(failed):,} report(s) got no answer from the model, and are not scored.")
+        gold = gold.only(gold.references.keys() - failed)
+    if exclude_near_duplicates:
+        gold = gold.without_near_duplicates()
+    if after:
+        gold = gold.only(idx for idx, received in gold.dates().items() if received > after)
+    if signal and ":" in signal:
+        _add_signal(predictions, signal, run.folder if run else path)
+    paired = pair(predictions, gold, skip_missing, signal)
+    paired.run = run
+    if paired.n_missing:
+        fate = "are left out" if skip_missing else "count as empty predictions"
+        log.warning(f"{path}: {paired.n_missing:,} test report(s) have no row, and {fate}.")
+    return paired
+
+
+def short_names(sources: list[str]) -> list[str]:
+    """Each source's last part or, where those would be alike, the sources as given."""
+    names = [source if is_on_hub(source) else Path(source).resolve().name for source in sources]
+    for candidates in (names, sources):
+        if len(set(candidates)) == len(candidates):
+            return candidates
+    return [f"{name} ({number})" for number, name in enumerate(names, 1)]

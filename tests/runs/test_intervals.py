@@ -1,0 +1,82 @@
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from made_metric import report_jaccard
+from made_runs import Gold, Paired, Prediction, Predictions, compare, load_paired, score, score_paired
+from made_runs.intervals import Resampler, intervals
+from made_runs.pairing import pair
+from made_runs.tables import flat
+from tests.helpers import DATA, read_lines, write_lines
+
+PARITY = DATA / "parity"
+
+
+@pytest.fixture(params=["dense", "generated"])
+def paired(request):
+    return load_paired(PARITY / f"{request.param}.jsonl", gold=Gold.of_files(PARITY))
+
+
+def test_a_resample_scores_as_those_reports_would(paired):
+    rows = np.random.default_rng(0).integers(160, size=160)
+    drawn = Paired([paired.rows[row] for row in rows], paired.scores.take(rows), paired.gold)
+    expected, found = flat(score_paired(drawn)), Resampler(paired)(rows)
+    assert len(found) > 18 and found == pytest.approx({name: expected[name] for name in found}, abs=1e-9)
+
+
+def test_the_jackknife_is_leaving_each_report_out(paired):
+    resampler, rows = Resampler(paired), np.arange(160)
+    changes = [resampler(np.delete(rows, row))["macro_f1_tail"] - resampler(rows)["macro_f1_tail"] for row in rows]
+    assert resampler.jackknife()["macro_f1_tail"] == pytest.approx(changes, abs=1e-12)
+
+
+def test_intervals_are_seeded_contain_the_estimate_and_match_a_means_standard_error(paired):
+    scores = flat(score_paired(paired, bootstrap=400))
+    assert all(low <= scores[name] <= high for name, (low, high) in scores["intervals"].items())
+    assert np.ptp(scores["intervals"]["jaccard"]) == pytest.approx(
+        2 * 1.96 * stats.sem(report_jaccard(*paired.sets)), rel=0.1
+    )
+    assert intervals(paired, 20) == intervals(paired, 20) != intervals(paired, 20, seed=1)
+
+
+def test_intervals_cover_the_expected_macro_f1_of_a_long_tail():
+    """Synthetic. `benchmarks/scoring.py` runs 500 larger simulations."""
+    rng, labels = np.random.default_rng(0), np.array([f"L{n}" for n in range(120)])
+    shares, found = 0.5 / np.arange(1, 121) ** 1.2, []
+    for _ in range(100):
+        gold = rng.random((150, 120)) < shares
+        guess = np.where(gold, rng.random(gold.shape) < 0.6, rng.random(gold.shape) < shares / 3)
+        rows = Predictions.of((Prediction(n, labels[own].tolist()) for n, own in enumerate(guess)), labels.tolist())
+        truth = Gold({n: labels[own].tolist() for n, own in enumerate(gold)}, labels.tolist(), {})
+        found.append(intervals(pair(rows, truth), 20)["macro_f1"])
+    low, high = np.array(found).T
+    expected = np.mean((low + high) / 2)
+    assert np.mean((low <= expected) & (expected <= high)) >= 0.88
+
+
+def test_compare_pairs_the_reports_and_names_the_labels_that_moved(made, run, release):
+    rows = read_lines(run.predictions_file("test"))
+    write_lines(
+        "worse.jsonl", [row | {"predictions": [code for code in row["predictions"] if code != "A24"]} for row in rows]
+    )
+    outcome = made("compare", run.folder, "worse.jsonl", "--bootstrap", 100, "--output", "c.json")
+    found = json.loads(Path("c.json").read_text())
+    jaccard = found["differences"]["jaccard"]
+    assert jaccard["difference"] == pytest.approx(
+        score("worse.jsonl", release.dataset)["jaccard"] - score(run.folder)["jaccard"]
+    )
+    assert jaccard["interval"][1] < 0 and [row["label"] for row in found["labels"]] == ["A24"] and "A24" in outcome.out
+    same = compare(run.folder, run.predictions_file("test"), bootstrap=20)["differences"]
+    assert all(own["interval"] == pytest.approx([0, 0], abs=1e-9) for own in same.values())
+
+
+def test_the_per_label_table(made, run, release):
+    assert "95% intervals" in made("score", run.folder, "--per-label", "labels.csv", "--bootstrap", 20).out
+    rows = list(csv.DictReader(Path("labels.csv").read_text(encoding="utf-8-sig").splitlines()))
+    assert [row["label"] for row in rows] == release.labels and rows[0]["term"] == "Material Integrity Problem"
+    assert np.mean([float(row["f1"]) for row in rows]) == pytest.approx(score(run.folder)["macro_f1"]["overall"])
+    made("score", run.folder, "--bootstrap", 3).refused("at least 20")
