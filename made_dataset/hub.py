@@ -17,8 +17,8 @@ _REPO = re.compile(r"\w[\w.-]*/\w[\w.-]*(@[\w.-]+)?")
 
 
 def is_on_hub(address: StrPath) -> bool:
-    """`hf://OWNER/NAME` always is. So is OWNER/NAME, unless there is a folder OWNER, in which it would be a typo."""
-    if not isinstance(address, str):
+    """`hf://OWNER/NAME` always is. So is OWNER/NAME, unless OWNER is a folder or "runs": then it is a typo."""
+    if not isinstance(address, str) or address.startswith("runs/"):
         return False
     return address.startswith(HUB_PREFIX) or bool(_REPO.fullmatch(address) and not Path(address).parent.exists())
 

@@ -64,7 +64,9 @@ class Predictions:
         blocks: list[LabelValues] = []
         for number, row in enumerate(rows):
             if number % _BLOCK_ROWS == 0:
-                blocks.append(LabelValues.empty(_BLOCK_ROWS, len(labels)))
+                blocks.append(LabelValues.absent(_BLOCK_ROWS, len(labels)))
+            if row.scores is not None and not blocks[-1].matrix.flags.writeable:
+                blocks[-1] = LabelValues.empty(_BLOCK_ROWS, len(labels))
             if isinstance(row.scores, np.ndarray):  # from the fast path, in the order of `labels`
                 blocks[-1].matrix[number % _BLOCK_ROWS], blocks[-1].given[number % _BLOCK_ROWS] = row.scores, True
             elif row.scores:

@@ -86,6 +86,10 @@ def test_a_run_is_not_scored_on_another_release_unless_asked(made, run, terminol
     assert made("score", run.folder, "--dataset", "other", "--release", "2025q2").status == 0
 
 
+def test_a_mistyped_run_is_not_looked_for_on_the_hub(made):
+    made("score", "runs/typo").refused("runs/typo does not exist")
+
+
 def test_the_frequent_labels_are_as_many_as_serve_jaccard(tmp_path, terminology):
     records = [record(key, device=["Break"], patient=["Nausea"] * (key == 1)) for key in range(1, 9)]
     release = build(

@@ -42,6 +42,7 @@ def test_every_recipe_is_parsed_by_the_real_argument_classes(paradigm):
     for name, path in recipes.items():
         options, model, training = parsed(paradigm, name, *["--model_name_or_path", "x"] * (name == "scratch"))
         assert isinstance(training.learning_rate, float) and model.use_peft == name.endswith("lora")
+        assert training.prediction_loss_only  # or evaluation would keep every logit
         if name.startswith(("llama", "ettin")):
             assert "Memory: " in path.read_text() and "Disk: " in path.read_text()
             if paradigm == "discriminative":
@@ -131,6 +132,15 @@ def test_the_launchers_single_thread_is_undone(monkeypatch):
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
     hardware.tune_cpu()
     assert asked == [4]
+
+
+def test_a_launch_that_is_not_what_it_seems_is_told(train, monkeypatch, caplog):
+    """`--cpu --num_processes 2` starts one process, and FSDP on a CPU shards nothing."""
+    monkeypatch.setenv("ACCELERATE_USE_FSDP", "true")
+    monkeypatch.setattr(disc_ft, "train", lambda _: None)
+    with caplog.at_level("INFO", "made"):
+        train("disc", "llama", predict=False)
+    assert "1 process(es) on cpu" in caplog.text and "FSDP needs GPUs" in caplog.text
 
 
 def test_no_module_beside_the_scripts_hides_a_library():

@@ -1,0 +1,65 @@
+"""What users stored with format version 1 must always open. The files are synthetic, and are never regenerated."""
+
+import json
+import shutil
+from contextlib import closing
+
+import datasets
+import pytest
+
+from made_dataset import InputError, load, verify
+from made_runs import Run, read_generations, score
+from made_runs.task import Task
+from made_training import few_shot
+from made_training.linear import LinearModel
+from made_training.prompting.answer_store import AnswerStore
+from tests.helpers import DATA, read_lines, write_json
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(DATA / "stored" / "v1", tmp_path / "v1"))
+    return tmp_path / "v1"
+
+
+def test_a_dataset(stored):
+    assert verify() == {"2025q2": []}
+    assert [len(split) for split in datasets.load_dataset("made").values()] == [30, 20, 4, 4]
+    assert load().taxonomy["A0401"].definition.startswith("Synthetic definition")
+
+
+@pytest.mark.parametrize("name", ["baseline", "prompted", "calibrated"])
+def test_a_run_scores_as_it_did(stored, name):
+    expected, found = json.loads((stored / f"{name}.json").read_text()), score(stored / name)
+    for key in ("macro_f1", "jaccard", "prr_stable", "ece_plus", "brier"):
+        assert found[key] == pytest.approx(expected[key])
+    assert len(Run(stored / name).validation(load().labels)[1]) == 20
+
+
+def test_a_model_predicts_as_it_did(stored):
+    folder = stored / "baseline" / "model"
+    scores = LinearModel.load(folder).scores(load().table("test")["text"].to_pylist())
+    assert scores.tolist() == [
+        pytest.approx(list(row["scores"].values()), abs=1e-5) for row in read_lines(stored / "baseline" / "test.jsonl")
+    ]
+    assert len(Task.load(folder).thresholds) == scores.shape[1]
+
+
+def test_paid_answers_are_not_asked_for_again(stored):
+    before = list(read_generations("prompted"))
+    assert before[0].logprobs and len(before[0].samples) == 2
+    # Nothing listens there.
+    flags = ["--model=m", "--base_url=http://127.0.0.1:9/v1", "--max_retries=0", "--shots=1", "--num_samples=2"]
+    few_shot.main([*flags, "--output_dir=prompted", "--overwrite"])
+    assert list(read_generations("prompted")) == before
+
+
+def test_a_newer_format_is_refused(stored):
+    write_json(stored / "baseline" / "run.json", {"format_version": 2})
+    card = stored / "made" / "README.md"
+    card.write_text(card.read_text().replace("made_format_version: 1", "made_format_version: 2"))
+    with closing(AnswerStore(stored / "answers")) as store:
+        store._db.execute("PRAGMA user_version = 2")
+    for read in (load, lambda: Run("baseline"), lambda: AnswerStore(stored / "answers")):
+        with pytest.raises(InputError, match="Upgrade MADE"):
+            read()
