@@ -58,8 +58,12 @@ def write_files(folder: Path, gold: np.ndarray, scores: np.ndarray, copies: int)
 
 
 def files(work: Path, gold: np.ndarray, scores: np.ndarray) -> None:
-    ours = measure(*write_files(work / "once", gold, scores, 1))
-    plain = measure(sys.executable, "-c", PLAIN_PASS, work / "once" / "dense.jsonl")
+    commands = (
+        write_files(work / "once", gold, scores, 1),
+        (sys.executable, "-c", PLAIN_PASS, work / "once" / "dense.jsonl"),
+    )
+    # The best of three each, in turns.
+    ours, plain = map(min, zip(*([measure(*command) for command in commands] for _ in range(3)), strict=True))
     print(f"{(work / 'once' / 'dense.jsonl').stat().st_size / 1e6:.0f} MB: json.loads {plain}; made score {ours}")
     print(f"made score takes {ours.seconds / plain.seconds:.2f} x that pass", flush=True)
     tenfold = measure(*write_files(work / "tenfold", gold, scores, 10))

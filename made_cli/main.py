@@ -1,5 +1,7 @@
 """Gathers the commands, and turns a user's mistake into one message and exit status 2."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -43,5 +45,8 @@ def _set_up() -> None:
 def main() -> None:
     from made_dataset.errors import reported
 
+    # Imports and reading make many objects and few cycles. Collecting them often, and again at exit, only costs time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     with reported():
         app(args=sys.argv[1:], prog_name="made")

@@ -119,9 +119,9 @@ def calibrate(
 
     Example: made calibrate runs/mine --out runs/mine-calibrated
     """
-    import made_runs
+    from made_runs import calibrating
 
-    calibrated = made_runs.calibrate(
+    calibrated = calibrating.calibrate(
         run, out or Path("runs", f"{Path(run).resolve().name}-calibrated"), overwrite=overwrite
     )
     print(f"The calibrated run is in {calibrated.folder}. Type next: made compare {run} {calibrated.folder}")

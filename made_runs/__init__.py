@@ -1,9 +1,8 @@
 """What a model leaves behind: runs and predictions files, and their scores. Nothing here needs PyTorch.
 
-The report page, which imports Matplotlib, is `made_runs.page.write_report`.
+`made_runs.page.write_report` and `made_runs.calibrating.calibrate` are not imported here, to keep scoring quick.
 """
 
-from .calibrating import calibrate
 from .comparing import compare
 from .generations import Generation, read_generations
 from .gold import Gold
@@ -21,7 +20,6 @@ __all__ = [
     "Prediction",
     "Predictions",
     "Run",
-    "calibrate",
     "compare",
     "label_rows",
     "load_paired",

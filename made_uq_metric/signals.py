@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
-from scipy.special import entr
 
 Logprobs = Sequence[float]
 
@@ -12,7 +11,8 @@ Logprobs = Sequence[float]
 def binary_entropy(scores: np.ndarray) -> np.ndarray:
     """A classifier's uncertainty about each label. Its uncertainty about a report is the sum over all labels."""
     scores = np.asarray(scores, dtype=float)
-    return entr(scores) + entr(1 - scores)
+    both = np.stack([scores, 1 - scores])
+    return np.abs((both * np.log(np.maximum(both, np.finfo(float).tiny))).sum(axis=0))
 
 
 def token_entropy(alternatives: Logprobs) -> float:

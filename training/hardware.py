@@ -71,7 +71,8 @@ def trainer_defaults(use_cpu: bool, fp16: bool) -> dict[str, Any]:
 
 def tune_cpu(threads: int | None = None) -> None:
     # `accelerate launch` sets OMP_NUM_THREADS=1, even for a single process.
-    if threads or os.environ.get("OMP_NUM_THREADS") == "1":
+    is_launched = "ACCELERATE_MIXED_PRECISION" in os.environ or "LOCAL_RANK" in os.environ
+    if threads or (is_launched and os.environ.get("OMP_NUM_THREADS") == "1"):
         torch.set_num_threads(threads or max(cores() // Ranks.of_environment().local_world, 1))
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
         # By default glibc returns each large tensor to the kernel, and every step faults the pages in again.

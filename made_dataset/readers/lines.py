@@ -1,5 +1,6 @@
 """A file's lines with their numbers, for formats in which the line is the place that a message should name."""
 
+import io
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,13 +13,15 @@ def lines_of(source: Source) -> Iterator[tuple[int, bytes]]:
     """Those that are not blank."""
     number, start, size = 0, list[bytes](), 0
     for chunk in source.utf8_chunks():
-        *lines, rest = chunk.split(b"\n")
+        # Several times faster than `split` where lines are long.
+        lines = io.BytesIO(chunk).readlines()
+        rest = lines.pop() if lines and not lines[-1].endswith(b"\n") else b""
         if lines:
             lines[0], start, size = b"".join([*start, lines[0]]), [], 0
         for line in lines:
             number += 1
-            if line and not line.isspace():
-                yield number, line
+            if not line.isspace():
+                yield number, line[:-1]
         start.append(rest)
         if (size := size + len(rest)) > MAX_RECORD:
             raise InputError(

@@ -4,7 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from made_runs import Generation, Run, calibrate, compare, load_paired, score
+from made_runs import Generation, Run, compare, load_paired, score
+from made_runs.calibrating import calibrate
 from made_runs.generative import write_generative_predictions
 from made_runs.run import describe, reports_asked
 from made_runs.task import Task

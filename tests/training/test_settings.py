@@ -130,6 +130,7 @@ def test_the_launchers_single_thread_is_undone(monkeypatch):
     monkeypatch.setattr(hardware, "cores", lambda: 8)
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
+    monkeypatch.setenv("LOCAL_RANK", "0")
     hardware.tune_cpu()
     assert asked == [4]
 
