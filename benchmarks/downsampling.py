@@ -71,7 +71,7 @@ def quality(work: Path, whole: made_dataset.Release, embedder: str) -> None:
     # The peer has a random 3,000 of the same training reports. Both are scored on all of the slice's labels.
     left_out = set(random.Random(0).sample(whole.table("train")["idx"].to_pylist(), whole.size("train") - 3_000))
     peer = copy.copy(whole)
-    peer.table = lambda split, columns=None: _without(whole.table(split), left_out).select(columns)  # type: ignore[method-assign,misc]
+    peer.table = lambda split, columns=None: _without(whole.table(split), left_out).select(columns)  # type: ignore[method-assign]
     runs = {
         name: train_baseline(own, work / name, overwrite=True) for name, own in (("hdbscan", thinned), ("random", peer))
     }

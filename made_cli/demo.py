@@ -48,8 +48,8 @@ def _real_release(out: Path, base_url: str) -> "made_dataset.Release":
     from made_dataset.terminology import CACHED_NAME
 
     settings = make_settings("deaths-2025")
-    dates = {"first": settings.train_from, "last": settings.test_until}
-    fetched = made_dataset.fetch(out / "dumps", search="event_type:Death", base_url=base_url, **dates)
+    first, last = settings.train_from, settings.test_until
+    fetched = made_dataset.fetch(out / "dumps", first=first, last=last, search="event_type:Death", base_url=base_url)
     # The fetch has tried to download it, and the build is not to try another address.
     if not (fetched.terminology or os.environ.get("MADE_TERMINOLOGY") or (cache_folder() / CACHED_NAME).exists()):
         raise made_dataset.InputError("The reports are fetched, but not the terminology. Set MADE_TERMINOLOGY to it.")

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +24,7 @@ DISJOINT = ("train", "validation", "test_full")
 _EXAMPLES = 5
 
 
-def _some(keys: Sequence[Any]) -> str:
+def _some(keys: Sequence[int] | np.ndarray) -> str:
     shown = ", ".join(map(str, keys[:_EXAMPLES]))
     return f"{len(keys):,} report(s), idx {shown}{' and more' * (len(keys) > _EXAMPLES)}"
 

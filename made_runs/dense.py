@@ -30,7 +30,7 @@ class DenseDecoder:
 
     def decode(self, text: bytes) -> Any:
         """Its `scores` are an array in the order of the labels, and its `uncertainties` those that can matter."""
-        line = self.decoder.decode(text)
+        line: Any = self.decoder.decode(text)
         if line.scores is not None:
             line.scores = np.frombuffer(self.pack(*msgspec.structs.astuple(line.scores)))[self.order]
         if isinstance(stated := line.uncertainties, msgspec.Struct):

@@ -41,7 +41,7 @@ def write_run(job: PromptJob, run: Run, store: AnswerStore, requests: list[Reque
     flags = {name: getattr(options, name) for name in ("thinking", "verbalized", "add_ancestors")}
     reader = AnswerReader(task.taxonomy, frozenset(task.labels), fine_tuned=bool(options.trained_run), **flags)
     generations: dict[str, list] = {"validation": [], "test": []}
-    kinds, left_out, failed = Counter[str](), set(), []
+    kinds, left_out, failed = Counter[str](), set[str](), []
     for split, request in zip(job.splits, requests, strict=True):
         if request.greedy in failures:
             failed.append({"split": split, "idx": request.question.idx, "cause": failures[request.greedy]})

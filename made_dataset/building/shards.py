@@ -62,8 +62,8 @@ def write_splits(
     if near_duplicates:
         # `test` lies within `test_full`, and takes its marks from there.
         judged = [name for name in ("validation", "test_full") if name in splits]
-        files = [path for name in judged for path in spilled[names == name]]
-        marks = find_near_duplicates([*train_files, *spilled[names == "train"]], files, scratch, workers)
+        others = [path for name in judged for path in spilled[names == name]]
+        marks = find_near_duplicates([*train_files, *spilled[names == "train"]], others, scratch, workers)
         copies = np.concatenate([splits[name].idx for name in judged])[np.concatenate(marks)]
 
     def write(shard: tuple[str, Rows], path: Path) -> Path:

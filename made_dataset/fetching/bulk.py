@@ -151,7 +151,7 @@ def _remove_withdrawn(parts: list[Part], out: Path) -> None:
                     path.unlink(missing_ok=True)
 
 
-def fetch_parts(client: Client, first: date | None, last: date | None, out: Path, dry_run: bool) -> dict[str, int]:
+def fetch_parts(client: Client, first: date | None, last: date | None, out: Path, dry_run: bool) -> dict[str, Any]:
     parts = list_parts(client, first, last)
     if not parts:
         raise InputError("openFDA lists no part for these dates. Check --from and --until.")

@@ -107,7 +107,7 @@ class PipeFile:
         lines = lines_of(self.source)
         number, header = next(lines)
         if self.family == "device-problems":
-            rows = chain([(number, header)] if _STARTS_ROW.match(header) else [], lines)
+            rows: Iterator[tuple[int, bytes]] = chain([(number, header)] if _STARTS_ROW.match(header) else [], lines)
             width, wanted = 2, [1]
         else:
             width, wanted = self._layout(header)

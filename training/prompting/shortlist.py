@@ -23,7 +23,7 @@ class Shortlister:
         self.gold, self.counts = gold.astype(np.float32), np.array(task.label_counts, dtype=np.float32)
         self.words = LabelWords(task.labels, task.taxonomy, texts[:: len(texts) // 20_000 + 1])
         rows = np.arange(0, len(texts), len(texts) // FIT_REPORTS + 1)
-        own_texts, truth = [texts[row] for row in rows], gold[rows].toarray() > 0
+        own_texts, truth = [texts[row] for row in rows.tolist()], gold[rows].toarray() > 0
         # Each report is left out of its own neighbours and counts, as a new report would be.
         evidence = self._evidence(own_texts, index.nearest(own_texts, NEIGHBOURS, rows), self.counts - truth)
         self.weights = np.eye(evidence.shape[-1])[0]
