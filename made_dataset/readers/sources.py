@@ -2,6 +2,7 @@
 
 import codecs
 import glob
+import os
 import struct
 import zipfile
 import zlib
@@ -183,6 +184,15 @@ def sources_of(path: Path) -> list[Source]:
     return [Source(path, member, str(path if len(members) == 1 else path / member)) for member in members]
 
 
+def _files_under(folder: Path) -> Iterator[Path]:
+    """Without MADE's own datasets and runs, which `made build .` would meet the second time."""
+    for parent, folders, names in os.walk(folder):
+        if "run.json" in names or any(Path(parent).glob("releases/*/manifest.json")):
+            folders.clear()
+        else:
+            yield from (Path(parent, name) for name in names)
+
+
 def find_files(inputs: Iterable[StrPath]) -> list[Path]:
     """The files that the inputs name, each once. Patterns are expanded here, since Windows' shells do not."""
     files: dict[Path, Path] = {}
@@ -193,7 +203,7 @@ def find_files(inputs: Iterable[StrPath]) -> list[Path]:
             raise InputError(f"{given} does not exist. Check the path.")
         for match in matches:
             if match.is_dir():
-                names = (str(file.relative_to(match)) for file in match.rglob("*") if file.is_file())
+                names = (str(file.relative_to(match)) for file in _files_under(match))
                 files.update({(match / name).resolve(): match / name for name in _data_files(names, match)})
             elif match == path or not _is_litter([match.name]):
                 files[match.resolve()] = match

@@ -209,6 +209,12 @@ def test_a_build_that_fails_at_its_last_step_leaves_the_old_release(built, tmp_p
     assert load(tmp_path / "made").digest == old.digest
 
 
+def test_a_folder_can_be_built_again_with_its_dataset_and_runs_inside_it(made, terminology):
+    write_json("r.json", one_of_each_split())
+    for _ in range(2):
+        assert made("build", ".", "--terminology", terminology).status == made("baseline").status == 0
+
+
 def test_two_builds_cannot_write_one_dataset_at_once(built, tmp_path):
     with store.workspace(tmp_path / "made"), pytest.raises(InputError, match="Another process"):
         built([])

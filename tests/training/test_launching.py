@@ -70,7 +70,10 @@ def test_a_killed_run_resumes_to_the_result_of_an_unbroken_one(train, flags, tmp
 @pytest.mark.parametrize("script", [disc_ft, gen_ft])
 def test_without_the_hub_the_trial_trains_a_tiny_model_from_scratch(release, tmp_path, caplog, script):
     with caplog.at_level("INFO", "made"):
-        script.main(["--dataset", str(release.dataset), "--output_dir", str(tmp_path), "--cpu_threads", "1"])
+        # More epochs than the recipe's, as this release has a seventh of the demo's reports.
+        script.main(
+            [f"--dataset={release.dataset}", f"--output_dir={tmp_path}", "--cpu_threads=1", "--num_train_epochs=12"]
+        )
     assert "from scratch" in caplog.text and "small trial" in caplog.text and "--config ettin-1b" in caplog.text
     assert score(tmp_path)["jaccard"] > score_frequent_labels(Run(tmp_path), release)["jaccard"]
 
