@@ -122,8 +122,11 @@ def contrast(models: Sequence[Paired], signs: Sequence[int], count: int, seed: i
 
 def intervals(paired: Paired, count: int = 1000, seed: int = 0) -> dict[str, list[float]]:
     """By the metric's flat name, such as `macro_f1_tail`."""
-    found = {}
+    found, groups = {}, label_groups(paired.sets[1], paired.gold.buckets)
     for name, (estimate, half) in contrast([paired], [1], count, seed).items():
+        if name in groups and estimate == 0:
+            # With no hit, no resample has one. By the rule of three, up to three labels might have had one.
+            half = 3 / len(groups[name])
         lowest, highest = _RANGES.get(name, (0, 1))
         found[name] = [max(estimate - half, lowest), min(estimate + half, highest)]
     return found

@@ -43,6 +43,10 @@ def test_intervals_are_seeded_contain_the_estimate_and_match_a_means_standard_er
     assert intervals(paired, 20) == intervals(paired, 20) != intervals(paired, 20, seed=1)
 
 
+def test_a_bucket_without_a_hit_does_not_get_an_interval_of_no_width(paired):
+    assert intervals(paired, 20)["macro_f1_extreme_tail"] == [0, 3 / 10]
+
+
 def test_intervals_cover_the_expected_macro_f1_of_a_long_tail():
     """Synthetic. `benchmarks/scoring.py` runs 500 larger simulations."""
     rng, labels = np.random.default_rng(0), np.array([f"L{n}" for n in range(120)])
