@@ -98,6 +98,7 @@ def main() -> None:
     parser.add_argument("--dataset", default="made")
     parser.add_argument("--reports", default="50")
     parser.add_argument("--llama-server", default="llama-server")
+    parser.add_argument("--float32-cache", action="store_true", help="the server's attention is float16 by default")
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
     flags = ["--config=cpu", "--dataset", options.dataset, "--max_eval_samples", options.reports]
@@ -118,6 +119,7 @@ def main() -> None:
         "-c",
         "4096",
     ]
+    command += ["-ctk", "f32", "-ctv", "f32", "-fa", "off"] * options.float32_cache
     with (options.work / "server.log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as server:
         try:
             while not is_ready(url := f"http://127.0.0.1:{port}") and server.poll() is None:

@@ -1,4 +1,4 @@
-# For a few thousand reports on two cores. Memory: 4 GiB. Disk: 0.7 GB while training, 0.1 GB after.
+# For a few thousand reports on two cores. Estimates: 4 GiB of memory; 0.7 GB of disk while training.
 model_name_or_path: sentence-transformers/all-MiniLM-L6-v2
 max_length: 256
 num_train_epochs: 3

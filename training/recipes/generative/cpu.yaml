@@ -1,4 +1,4 @@
-# For a few thousand reports on two cores. Memory: 5 GiB. Disk: 3 GB while training, 0.4 GB after.
+# For a few thousand reports on two cores. Estimates: 5 GiB of memory; 3 GB of disk while training.
 model_name_or_path: distilbert/distilgpt2
 max_length: 128
 max_new_tokens: 40
