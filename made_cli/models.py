@@ -14,6 +14,11 @@ def baseline(
     dataset: Dataset = "made",
     release: ReleaseName = None,
     out: Annotated[Path, Option(metavar="DIR", help="The run's folder.")] = Path("runs/baseline"),
+    model: Annotated[str, Option(metavar="NAME", help="`stack`, or the plain `linear` one.")] = "stack",
+    embedder: Annotated[
+        str | None, Option(metavar="MODEL", help="A sentence-transformers model, as a further input.")
+    ] = None,
+    seed: Annotated[int, Option(metavar="N", help="For the network, and for folds without dates.")] = 0,
     max_eval_samples: Annotated[
         int | None, Option("--max-eval-samples", "--max_eval_samples", metavar="N", help="Cap validation and test.")
     ] = None,
@@ -33,6 +38,9 @@ def baseline(
     run = train_baseline(
         chosen,
         out,
+        model=model,
+        embedder=embedder,
+        seed=seed,
         max_eval_samples=max_eval_samples,
         max_validation_samples=max_validation_samples,
         overwrite=overwrite,

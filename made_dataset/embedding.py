@@ -2,6 +2,7 @@
 
 import hashlib
 import sqlite3
+import threading
 from collections.abc import Sequence
 from contextlib import closing
 from functools import cached_property
@@ -23,12 +24,12 @@ _BATCH = 256  # texts between two writes to the cache
 class SentenceEmbedder:
     """Runs on a GPU where there is one. The cache holds hashes and vectors, and no text."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, cached: bool = True) -> None:
         if not find_spec("sentence_transformers"):
             raise InputError(
                 f'The embedder {name} needs sentence-transformers. Install it with: pip install ".[embed]"'
             )
-        self.name = name
+        self.name, self.cached, self._lock = name, cached, threading.Lock()
         # A folder's model may be trained again under the same name.
         files = sorted((str(f.resolve()), f.stat().st_mtime_ns) for f in Path(name).rglob("*.safetensors"))
         self.cache = cache_folder() / "embeddings" / f"{digest_of([name, files])[:24]}.sqlite"
@@ -45,7 +46,17 @@ class SentenceEmbedder:
                 "of a sentence-transformers model."
             ) from None
 
+    def save(self, folder: Path) -> None:
+        self.model.save(str(folder), create_model_card=False)
+
+    def _encode(self, texts: Sequence[str]) -> np.ndarray:
+        return self.model.encode(list(texts), normalize_embeddings=True, show_progress_bar=False).astype("<f2")
+
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
+        with self._lock:  # a tokenizer serves one thread at a time
+            return self._through_cache(texts) if self.cached else self._encode(texts).astype(np.float32)
+
+    def _through_cache(self, texts: Sequence[str]) -> np.ndarray:
         keys = {text: hashlib.blake2b(text.encode(), digest_size=16).digest() for text in texts}
         self.cache.parent.mkdir(parents=True, exist_ok=True)
         with closing(sqlite3.connect(self.cache, timeout=60)) as db:
@@ -57,10 +68,7 @@ class SentenceEmbedder:
             missing = sorted((text for text in keys if not stored(text)), key=len)
             for start in progress(range(0, len(missing), _BATCH), "Embedding", unit="batch", leave=False):
                 batch = missing[start : start + _BATCH]
-                vectors = self.model.encode(batch, normalize_embeddings=True, show_progress_bar=False)
-                rows = [
-                    (keys[text], vector.astype("<f2").tobytes()) for text, vector in zip(batch, vectors, strict=True)
-                ]
+                rows = [(keys[text], own.tobytes()) for text, own in zip(batch, self._encode(batch), strict=True)]
                 with db:
                     db.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
             # Always as they were stored, so that a first and a later build see the same numbers.

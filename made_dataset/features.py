@@ -54,3 +54,14 @@ def unit_vectors(counts: sparse.csr_array, idf: np.ndarray | None = None) -> spa
     lengths = np.sqrt(np.add.reduceat(counts.data**2, counts.indptr[:-1][filled])) if filled.any() else np.ones(0)
     counts.data /= np.repeat(lengths, sizes[filled])
     return counts
+
+
+def keep_largest(matrix: sparse.csr_array, count: int) -> sparse.csr_array:
+    """With at most `count` entries in each row."""
+    sizes, kept = np.diff(matrix.indptr), np.ones(matrix.nnz, dtype=bool)
+    for row in np.flatnonzero(sizes > count).tolist():
+        own = slice(matrix.indptr[row], matrix.indptr[row + 1])
+        kept[own] = False
+        kept[own][np.argpartition(matrix.data[own], -count)[-count:]] = True
+    starts = np.concatenate([[0], np.minimum(sizes, count).cumsum()]).astype(matrix.indices.dtype)
+    return sparse.csr_array((matrix.data[kept], matrix.indices[kept], starts), matrix.shape)

@@ -1,12 +1,14 @@
-"""Runs independent tasks in spawned processes."""
+"""Runs independent tasks in threads, or in spawned processes."""
 
 import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
+MAX_THREADS = 8  # more would wait for Python's lock, and each takes memory
 
 
 def _die_with(parent: int) -> None:
@@ -24,6 +26,18 @@ def _die_with(parent: int) -> None:
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_threads(function: Callable[[Any], Result], items: Sequence[Any]) -> Iterator[Result]:
+    """For work that NumPy and SciPy do. BLAS gets one thread in each: its own would fight ours for the cores."""
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1, "blas"):
+        pool = ThreadPoolExecutor(min(cores(), MAX_THREADS))
+        try:
+            yield from pool.map(function, items)
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 def run_all(function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]], workers: int) -> Iterator[Result]:

@@ -13,7 +13,7 @@ TEMPLATE = (
     "Event Type: {event_type}\n"
     "Description of Event: {description}"
 )
-DESCRIPTION_PREFIX = "Description of Event: "
+DEVICE_PREFIX, DESCRIPTION_PREFIX = "Device Information: ", "Description of Event: "
 
 # Windows-1252 as browsers read it: its five unassigned bytes stay as they are.
 _CP1252 = "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256))
@@ -64,7 +64,7 @@ class Report(msgspec.Struct, gc=False):
         parts = (clean(self.generic_name), maker and f"({maker})", operator and f"operated by {operator}")
         device = " ".join(filter(None, parts))
         lines = (
-            device and f"Device Information: {device.lower()}",
+            device and DEVICE_PREFIX + device.lower(),
             event_type and f"Event Type: {event_type.lower()}",
             description and DESCRIPTION_PREFIX + description,
         )
@@ -74,3 +74,8 @@ class Report(msgspec.Struct, gc=False):
 def description_of(text: str) -> str:
     """The description within a filled template; the whole text where it follows no template."""
     return text.partition(DESCRIPTION_PREFIX)[2] or text
+
+
+def device_of(text: str) -> str:
+    """The device within a filled template, if it has one."""
+    return text.partition("\n")[0].removeprefix(DEVICE_PREFIX) if text.startswith(DEVICE_PREFIX) else ""

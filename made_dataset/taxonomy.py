@@ -12,6 +12,8 @@ from .report import Report, clean
 DEVICE, PATIENT = "A", "E"
 CODE = re.compile(r"[AE]\d\d(?:\d\d){0,2}")
 FORMAT_VERSION = 1
+# These say that no problem was found, that too little is known, or that no code fits.
+NO_INFORMATION = frozenset({"A24", "A25", "A26", "A27", "E24", "E2401", "E2402", "E2403"})
 _TERM_WITH_NUMBER = re.compile(r"(.*?) ?\((\d+)\)")
 
 

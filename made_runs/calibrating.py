@@ -4,7 +4,6 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from made_dataset.building.vocabulary import multi_hot
@@ -13,7 +12,7 @@ from made_dataset.files import StrPath, share_or_copy, write_json
 from made_dataset.progress import progress
 
 from .calibrator import Calibrator, Evidence
-from .classifier import dense_scores, write_validation_scores
+from .classifier import calibrated_prediction, dense_scores, write_validation_scores
 from .generations import generations_file, read_generations
 from .predictions import Prediction, Predictions, read_predictions, write_predictions
 from .run import PREDICTED_SPLITS, Run
@@ -29,12 +28,6 @@ def _evidence(run: Run, split: str, predictions: Predictions) -> Evidence:
     saved = read_generations(run.folder, split) if generations_file(run.folder, split).exists() else ()
     samples = {generation.idx: generation.samples for generation in saved}
     return Evidence(predictions.rows, predictions.scores.matrix, [samples.get(row.idx, []) for row in predictions.rows])
-
-
-def _calibrated(row: Prediction, scores: dict[str, float], error: float) -> Prediction:
-    """A code outside the vocabulary is certainly wrong."""
-    uncertainties = {code: 1 - scores.get(code, 0) for code in row.predictions}
-    return msgspec.structs.replace(row, scores=scores, uncertainties=uncertainties, uncertainty=error)
 
 
 def calibrate(source: StrPath, out: StrPath, *, overwrite: bool = False) -> Run:
@@ -85,7 +78,7 @@ def calibrate(source: StrPath, out: StrPath, *, overwrite: bool = False) -> Run:
     )
     write_predictions(run.predictions_file("validation"), rows)
     dense = (dense_scores(task.labels, own) for own in scores)
-    write_predictions(run.predictions_file("test"), map(_calibrated, test.rows, dense, errors.tolist()))
+    write_predictions(run.predictions_file("test"), map(calibrated_prediction, test.rows, dense, errors.tolist()))
     run.add_time("calibrate", time.perf_counter() - started)
     run.update(finished=True)
     return run

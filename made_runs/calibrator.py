@@ -13,6 +13,7 @@ from made_dataset.building.vocabulary import multi_hot
 from made_dataset.taxonomy import level
 from made_uq_metric.signals import binary_entropy
 
+from .hierarchy import Hierarchy
 from .predictions import Prediction
 from .task import Task
 
@@ -72,15 +73,15 @@ class Logistic:
         return expit(self._standard(inputs) @ np.array(self.weights) + self.bias)
 
 
-def _family(values: np.ndarray, task: Task) -> tuple[np.ndarray, np.ndarray]:
-    """For each label, the greatest value among its parents, and among its children."""
-    index = {label: column for column, label in enumerate(task.labels)}
-    parents, children, own = np.zeros_like(values.T, order="C"), np.zeros_like(values.T, order="C"), values.T.copy()
-    for label, child in index.items():
-        for parent in {index[path[-2]] for path in task.taxonomy.paths(label) if len(path) > 1 and path[-2] in index}:
-            np.maximum(parents[child], own[parent], out=parents[child])
-            np.maximum(children[parent], own[child], out=children[parent])
-    return parents.T, children.T
+def expected_jaccard(probabilities: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """The ratio of expected intersection to expected union, which is close to it."""
+    hits = (probabilities * predicted).sum(axis=1)
+    return hits / np.maximum(predicted.sum(axis=1) + probabilities.sum(axis=1) - hits, 1e-6)
+
+
+def jaccard_errors(predicted: np.ndarray, gold: np.ndarray) -> np.ndarray:
+    union = (predicted | gold).sum(axis=1)
+    return np.where(union > 0, 1 - (predicted & gold).sum(axis=1) / np.maximum(union, 1), 0)
 
 
 def _label_signal(evidence: Evidence, name: str, task: Task) -> np.ndarray:
@@ -102,7 +103,9 @@ def pair_inputs(evidence: Evidence, task: Task) -> np.ndarray:
         own += multi_hot(samples, task.labels).mean(axis=0) if samples else 0
     levels = np.array([level(label) for label in task.labels])
     belief = np.maximum(np.where(has_score, score, predicted), sampled)
-    columns = [has_score, margin, score, predicted, np.sqrt(sampled), *_family(belief, task)]
+    hierarchy = Hierarchy(task.labels, task.taxonomy)
+    columns = [has_score, margin, score, predicted, np.sqrt(sampled)]
+    columns += [hierarchy.of_parents(belief), hierarchy.of_children(belief)]
     columns += [column * frequency for column in columns] + [
         frequency,
         sampled,
@@ -117,14 +120,11 @@ def pair_inputs(evidence: Evidence, task: Task) -> np.ndarray:
 
 def report_inputs(evidence: Evidence, probabilities: np.ndarray, signals: Sequence[str], task: Task) -> np.ndarray:
     predicted = evidence.predicted(task)
-    hits = (probabilities * predicted).sum(axis=1)
-    # The ratio of expected intersection to expected union, which is close to the expected Jaccard.
-    expected = hits / np.maximum(predicted.sum(axis=1) + probabilities.sum(axis=1) - hits, 1e-6)
     saved = [
         [own.report if (own := (row.signals or {}).get(name)) else None for name in signals] for row in evidence.rows
     ]
     columns = [
-        logit(np.clip(expected, 0.01, 0.99)),
+        logit(np.clip(expected_jaccard(probabilities, predicted), 0.01, 0.99)),
         np.log1p(predicted.sum(axis=1)),
         np.log1p(binary_entropy(probabilities).sum(axis=1)),
     ]
@@ -143,9 +143,7 @@ class Calibrator:
         evidence, gold = evidence[sample], gold[sample]
         pairs = Logistic.fit(inputs := pair_inputs(evidence, task), gold.ravel().astype(float), strength=1)
         signals = sorted({name for row in evidence.rows for name in row.signals or ()})
-        predicted = evidence.predicted(task) > 0
-        union = (predicted | gold).sum(axis=1)
-        error = np.where(union > 0, 1 - (predicted & gold).sum(axis=1) / np.maximum(union, 1), 0)
+        error = jaccard_errors(evidence.predicted(task) > 0, gold)
         of_reports = report_inputs(evidence, pairs(inputs).reshape(gold.shape), signals, task)
         return cls(pairs, Logistic.fit(of_reports, error, strength=3), signals)
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
+import msgspec
 import numpy as np
 
 from made_dataset.building.vocabulary import multi_hot
-from made_dataset.files import replacing
+from made_dataset.files import write_array
 from made_dataset.release import Release
 
 from .predictions import Prediction, classifier_prediction, write_predictions
@@ -23,8 +24,35 @@ def dense_scores(labels: Sequence[str], scores: np.ndarray) -> dict[str, float]:
 
 def write_validation_scores(run: Run, scores: np.ndarray) -> None:
     """In binary: as JSON, those of the paper's validation split would be 2.7 GB."""
-    with replacing(run.folder / VALIDATION_SCORES) as temporary, temporary.open("wb") as file:
-        np.save(file, scores.astype(np.float32), allow_pickle=False)
+    write_array(run.folder / VALIDATION_SCORES, scores.astype(np.float32, copy=False))
+
+
+def calibrated_prediction(row: Prediction, scores: dict[str, float], error: float) -> Prediction:
+    """A label's uncertainty is its chance of being wrong, which is certain for a code outside the vocabulary."""
+    uncertainties = {code: 1 - scores.get(code, 0) for code in row.predictions}
+    return msgspec.structs.replace(row, scores=scores, uncertainties=uncertainties, uncertainty=error)
+
+
+def write_calibrated_predictions(
+    run: Run,
+    release: Release,
+    split: str,
+    labels: Sequence[str],
+    scores: np.ndarray,
+    chosen: np.ndarray,
+    errors: np.ndarray,
+) -> None:
+    """For a model that makes its own decisions, and whose uncertainty is its expected error."""
+    codes, reports = np.array(labels), run.asked(release, split, ["idx", "labels"]).to_pydict()
+    rows = (Prediction(idx, codes[own].tolist()) for idx, own in zip(reports["idx"], chosen, strict=True))
+    if split == "validation":
+        write_validation_scores(run, scores)
+        known = zip(rows, errors.tolist(), reports["labels"], strict=True)
+        rows = (msgspec.structs.replace(row, uncertainty=error, labels=gold) for row, error, gold in known)
+    else:
+        scored = zip(rows, scores, errors.tolist(), strict=True)
+        rows = (calibrated_prediction(row, dense_scores(labels, own), error) for row, own, error in scored)
+    write_predictions(run.predictions_file(split), rows)
 
 
 def write_classifier_predictions(

@@ -1,55 +1,137 @@
-"""Trains the CPU model on a release and writes its run."""
+"""Trains a CPU model on a release and writes its run."""
 
+import shutil
 import time
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from made_dataset.building.vocabulary import multi_hot
-from made_dataset.files import StrPath
+from made_dataset.embedding import SentenceEmbedder
+from made_dataset.errors import InputError
+from made_dataset.files import StrPath, digest_of
+from made_dataset.progress import log
 from made_dataset.release import Release
-from made_runs.classifier import write_classifier_predictions
+from made_runs.classifier import write_calibrated_predictions, write_classifier_predictions
 from made_runs.run import PREDICTED_SPLITS, Run, describe, reports_asked
 from made_runs.task import Task
 
 from .linear import PENALTY, LinearModel
+from .stack.deciding import Decider, cross_fitted
+from .stack.fitting import gather
+from .stack.model import Opinions, StackModel
+from .stack.network import Network
 
+STACK, LINEAR = MODELS = ("stack", "linear")
 THRESHOLDS = "shared"
+# Hidden, so that starting the run spares it.
+_WORK = ".work"
+
+
+def has_dates(release: Release) -> bool:
+    return release.manifest["splits"]["train"]["last"] is not None
+
+
+def _settings(release: Release, model: str, embedder: str | None, seed: int) -> dict[str, Any]:
+    if model not in MODELS:
+        raise InputError(f"There is no model {model!r}. Give --model {' or '.join(MODELS)}.")
+    if not 0 <= seed < 2**32:
+        raise InputError(f"--seed is {seed}. It must be from 0 to {2**32 - 1}.")
+    if model == STACK:
+        return {"folds": "time" if has_dates(release) else "random", "embedder": embedder}
+    if embedder:
+        raise InputError("The linear model takes no embeddings. Leave out --embedder, or --model.")
+    return {"penalty": PENALTY, "thresholds": THRESHOLDS}
+
+
+def _validation_gold(run: Run, release: Release) -> np.ndarray:
+    return multi_hot(run.asked(release, "validation")["labels"].to_pylist(), release.labels).astype(bool).toarray()
+
+
+def _texts(run: Run, release: Release, split: str) -> list[str]:
+    return run.asked(release, split)["text"].to_pylist()
 
 
 def train_baseline(
     release: Release,
     out: StrPath = "runs/baseline",
     *,
+    model: str = STACK,
+    embedder: str | None = None,
+    seed: int = 0,
     max_eval_samples: int | None = None,
     max_validation_samples: int | None = None,
     overwrite: bool = False,
 ) -> Run:
     asked = reports_asked(release, max_eval_samples, max_validation_samples)
-    info = describe(release, "baseline", "linear", {"penalty": PENALTY, "thresholds": THRESHOLDS}, 0, asked)
+    info = describe(release, "baseline", model, _settings(release, model, embedder, seed), seed, asked)
     Run.is_resumable(out, info, overwrite=overwrite)
+    # Each starts its run only once it is trained, so that a kill before that costs no finished run.
+    return (_train_stack if model == STACK else _train_linear)(release, Path(out), info)
 
-    started = time.perf_counter()
-    task, train = Task.of_release(release), release.table("train", ["text", "labels"]).to_pydict()
-    model = LinearModel.fit(train["text"], multi_hot(train["labels"], task.labels))
-    # Only now, so that a kill during training costs no finished run.
+
+def _training_reports(release: Release) -> tuple[list[str], Any]:
+    train = release.table("train", ["text", "labels"])
+    return train["text"].to_pylist(), multi_hot(train["labels"].to_pylist(), release.labels)
+
+
+def _train_stack(release: Release, out: Path, info: dict[str, Any]) -> Run:
+    started, task, seed, settings = time.perf_counter(), Task.of_release(release), info["seed"], info["settings"]
+    order = np.arange(task.n_train)
+    if settings["folds"] == "random":
+        log.info("This release has no dates, so the folds are random. Scores may be surer than later reports warrant.")
+        order = np.random.default_rng(seed).permutation(order)
+    embedder = SentenceEmbedder(settings["embedder"]) if settings["embedder"] else None
+    work = out / _WORK / digest_of([release.digest, settings, seed, info["versions"]])[:16]
+    witness, examples = gather(task, *_training_reports(release), order, seed, embedder, work)
+    model = StackModel(task, witness, Network.fit(examples, seed))
+
     run = Run.start(out, info, overwrite=True)
-    validation = run.asked(release, "validation").to_pydict()
-    gold = multi_hot(validation["labels"], task.labels).astype(bool).toarray()
-    validation_scores = model.calibrate(validation["text"], gold)
+    validation, gold = model.opinions(_texts(run, release, "validation")), _validation_gold(run, release)
+    model.decider = Decider.fit(validation.probabilities, validation.similarities[:, 0], gold, task)
+    model.save(run.model_folder)
+    task.save(run.model_folder)
+    shutil.rmtree(out / _WORK, ignore_errors=True)
+    run.add_time("train", time.perf_counter() - started)
+    _predict_stack(run, release, model, validation)
+    return run
+
+
+def _predict_stack(run: Run, release: Release, model: StackModel, validation: Opinions | None = None) -> None:
+    started = time.perf_counter()
+    validation = validation or model.opinions(_texts(run, release, "validation"))
+    held = cross_fitted(
+        validation.probabilities, validation.similarities[:, 0], _validation_gold(run, release), model.task
+    )
+    for split, decisions in (("validation", held), ("test", model.predict(_texts(run, release, "test")))):
+        write_calibrated_predictions(run, release, split, model.task.labels, **vars(decisions))
+    run.add_time("predict", time.perf_counter() - started)
+    run.update(finished=True)
+
+
+def _train_linear(release: Release, out: Path, info: dict[str, Any]) -> Run:
+    started = time.perf_counter()
+    model = LinearModel.fit(*_training_reports(release))
+    run = Run.start(out, info, overwrite=True)
+    validation = model.calibrate(_texts(run, release, "validation"), _validation_gold(run, release))
     model.save(run.model_folder)
     run.add_time("train", time.perf_counter() - started)
-    _predict(run, release, task, model, {"validation": validation_scores})
+    _predict_linear(run, release, Task.of_release(release), model, {"validation": validation})
     return run
+
+
+def _predict_linear(run: Run, release: Release, task: Task, model: LinearModel, known: dict[str, np.ndarray]) -> None:
+    started, missing = time.perf_counter(), set(PREDICTED_SPLITS) - set(known)
+    scores = known | {split: model.scores(_texts(run, release, split)) for split in missing}
+    write_classifier_predictions(run, release, task, scores, THRESHOLDS)
+    run.add_time("predict", time.perf_counter() - started)
+    run.update(finished=True)
 
 
 def predict_baseline(run: Run, release: Release) -> None:
     """Finishes a run whose folder already has the trained model."""
-    _predict(run, release, Task.load(run.model_folder), LinearModel.load(run.model_folder), {})
-
-
-def _predict(run: Run, release: Release, task: Task, model: LinearModel, known: dict[str, np.ndarray]) -> None:
-    started, missing = time.perf_counter(), set(PREDICTED_SPLITS) - set(known)
-    scores = known | {split: model.scores(run.asked(release, split)["text"].to_pylist()) for split in missing}
-    write_classifier_predictions(run, release, task, scores, THRESHOLDS)
-    run.add_time("predict", time.perf_counter() - started)
-    run.update(finished=True)
+    if run.info["model"] == STACK:
+        _predict_stack(run, release, StackModel.load(run.model_folder))
+    else:
+        _predict_linear(run, release, Task.load(run.model_folder), LinearModel.load(run.model_folder), {})

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from made_dataset.files import replacing
+from made_dataset.files import read_arrays, write_arrays
 from made_runs.thresholds import folds
 
 from .ridge import fit_ridge
@@ -74,10 +74,8 @@ class LinearModel:
 
     def save(self, folder: Path) -> None:
         self.tfidf.save(folder)
-        with replacing(folder / "linear.npz") as temporary, temporary.open("wb") as file:
-            np.savez(file, weights=self.weights, log_share=self.log_share, curve=self.curve)
+        write_arrays(folder / "linear.npz", {"weights": self.weights, "log_share": self.log_share, "curve": self.curve})
 
     @classmethod
     def load(cls, folder: Path) -> "LinearModel":
-        with np.load(folder / "linear.npz", allow_pickle=False) as arrays:
-            return cls(Tfidf.load(folder), **arrays)
+        return cls(Tfidf.load(folder), **read_arrays(folder / "linear.npz"))

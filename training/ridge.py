@@ -1,42 +1,92 @@
-"""Ridge regression for many labels at once, on sparse features."""
+"""Ridge regression for many labels at once, on sparse features. scikit-learn solves one label at a time."""
 
-from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from pathlib import Path
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
-from made_dataset.parallel import cores
+from made_dataset.files import write_array
+from made_dataset.parallel import in_threads
 from made_dataset.progress import progress
 
+MAX_EXACT = 8_000  # reports. The exact way takes their square in memory, and their cube in time.
 BLOCK = 64  # labels solved together: one pass over the features serves them all
-TOLERANCE, MAX_STEPS = 0.02, 60
+MAX_STEPS, TOLERANCE = 25, 1e-3
 
 
-def _solve(features: sparse.csr_array, targets: np.ndarray, penalty: float) -> np.ndarray:
-    """Conjugate gradients on the dual, (X X' + penalty I) a = y, without ever forming X X'."""
-    dual, residual, direction = np.zeros_like(targets), targets.copy(), targets.copy()
-    size = start = np.einsum("ij,ij->j", residual, residual)
+def _gram(features: sparse.csr_array) -> np.ndarray:
+    """The few frequent features cause most of the work, which is far quicker done densely."""
+    is_frequent = np.bincount(features.indices, minlength=features.shape[1]) > max(features.shape[0] // 50, 50)
+    frequent, rare = features[:, np.flatnonzero(is_frequent)].toarray(), features[:, np.flatnonzero(~is_frequent)]
+    gram = frequent @ frequent.T
+    gram += (rare @ rare.T).toarray()
+    return gram
+
+
+def _dot(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->j", left, right)
+
+
+def _improve(
+    features: sparse.csr_array, diagonal: np.ndarray, targets: np.ndarray, penalty: float, weights: np.ndarray
+) -> np.ndarray:
+    """Conjugate gradients on (X'X + penalty I) w = X'y, until a step takes next to nothing off the squared error."""
+    enough = TOLERANCE * np.maximum(_dot(targets, targets), 1)
+    residual = features.T @ (targets - features @ weights if weights.any() else targets) - penalty * weights
+    direction = residual / diagonal
+    size = _dot(residual, direction)
     for _ in range(MAX_STEPS):
-        if (size <= TOLERANCE**2 * start).all():
+        image = features.T @ (features @ direction) + penalty * direction
+        step = size / np.maximum(_dot(direction, image), 1e-30)
+        weights += step * direction
+        if np.mean(step * size / enough) < 1:
             break
-        image = features @ (features.T @ direction) + penalty * direction
-        step = size / np.maximum(np.einsum("ij,ij->j", direction, image), 1e-30)
-        dual += step * direction
         residual -= step * image
-        before, size = size, np.einsum("ij,ij->j", residual, residual)
-        direction = residual + size / np.maximum(before, 1e-30) * direction
-    return features.T @ dual
+        scaled = residual / diagonal
+        before, size = size, _dot(residual, scaled)
+        direction = scaled + size / np.maximum(before, 1e-30) * direction
+    return weights
+
+
+class Ridge:
+    """Gives the weights, features by labels, for any subset of the reports."""
+
+    def __init__(self, features: sparse.csr_array, targets: sparse.csr_array, penalty: float) -> None:
+        self.features, self.targets, self.penalty = features, targets.astype(np.float32), penalty
+        self.is_exact = features.shape[0] <= MAX_EXACT
+
+    @cached_property
+    def gram(self) -> np.ndarray:
+        return _gram(self.features)
+
+    def weights(self, rows: np.ndarray, start: np.ndarray | None = None, work: Path | None = None) -> np.ndarray:
+        """A large problem improves `start` in place, and keeps each solved block in `work` to outlive a kill."""
+        features = self.features if len(rows) == self.features.shape[0] else self.features[rows]
+        if self.is_exact:
+            system = self.gram[np.ix_(rows, rows)]
+            system[np.diag_indices(len(rows))] += self.penalty
+            factor = linalg.cho_factor(system.T, overwrite_a=True, check_finite=False)
+            return features.T @ linalg.cho_solve(factor, self.targets[rows].toarray(), check_finite=False)
+
+        targets = self.targets[rows].tocsc()
+        weights = np.zeros((features.shape[1], targets.shape[1]), np.float32) if start is None else start
+        diagonal = features.power(2).sum(axis=0)[:, None] + np.float32(self.penalty)
+
+        def solve(first: int) -> None:
+            block, path = slice(first, first + BLOCK), work and work / f"ridge-{len(rows)}-{first}.npy"
+            if path and path.exists():
+                weights[:, block] = np.load(path, allow_pickle=False)
+                return
+            own = targets[:, block].toarray(order="C")
+            weights[:, block] = _improve(features, diagonal, own, self.penalty, weights[:, block].copy())
+            if path:
+                write_array(path, weights[:, block])
+
+        blocks = range(0, targets.shape[1], BLOCK)
+        list(progress(in_threads(solve, blocks), "Fitting ridge", total=len(blocks), unit="block"))
+        return weights
 
 
 def fit_ridge(features: sparse.csr_array, targets: sparse.csr_array, penalty: float) -> np.ndarray:
-    """Weights, features by labels. scikit-learn solves one label at a time, which takes several times longer."""
-    weights = np.empty((features.shape[1], targets.shape[1]), dtype=np.float32)
-    columns, starts = targets.astype(np.float32).tocsc(), range(0, targets.shape[1], BLOCK)
-
-    def solve(start: int) -> None:
-        block = slice(start, start + BLOCK)
-        weights[:, block] = _solve(features, columns[:, block].toarray(order="C"), penalty)
-
-    with ThreadPoolExecutor(cores()) as pool:
-        list(progress(pool.map(solve, starts), "Training", total=len(starts), unit="block"))
-    return weights
+    return Ridge(features, targets, penalty).weights(np.arange(features.shape[0]))

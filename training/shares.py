@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from filelock import FileLock
 
-from made_dataset.files import replacing
+from made_dataset.files import write_array
 from made_dataset.progress import progress
 from made_dataset.release import Release
 from made_runs.classifier import write_classifier_predictions
@@ -72,8 +72,7 @@ def load_predictor(
 
 def _write(path: Path, predicted: Any) -> None:
     if isinstance(predicted, np.ndarray):
-        with replacing(path) as temporary, temporary.open("wb") as file:
-            np.save(file, predicted, allow_pickle=False)
+        write_array(path, predicted)
     else:
         write_generation_file(path, predicted)
 

@@ -13,12 +13,12 @@ from ..taxonomy import Taxonomy
 BUCKETS = {"head": 100, "medium": 1_000, "tail": 10_000, "extreme_tail": None}
 
 
-def multi_hot(label_sets: Iterable[Sequence[str]], labels: Sequence[str]) -> sparse.csr_array:
+def multi_hot(label_sets: Iterable[Iterable[str]], labels: Sequence[str]) -> sparse.csr_array:
     """Sets by labels. Codes that are not among `labels` are left out."""
     index = {label: column for column, label in enumerate(labels)}
     columns = [sorted({index[code] for code in codes if code in index}) for codes in label_sets]
     flat = np.fromiter(chain.from_iterable(columns), dtype=np.int32)
-    starts = np.cumsum([0, *map(len, columns)])
+    starts = np.cumsum([0, *map(len, columns)], dtype=np.int32)
     return sparse.csr_array((np.ones(len(flat), dtype=np.int32), flat, starts), shape=(len(columns), len(labels)))
 
 

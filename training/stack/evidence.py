@@ -1,0 +1,193 @@
+"""What some labelled reports say about a new one: a few dozen numbers for each label that it might have.
+
+A number's name starts with its part of the model, so that a part can be left out to see what it adds.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg, sparse
+
+from made_dataset.report import description_of
+from made_dataset.taxonomy import NO_INFORMATION, level
+from made_runs.hierarchy import Hierarchy
+from made_runs.task import Task
+
+from ..words import Words, stems
+from .reading import Reader, Readings
+from .search import Found, Search
+
+Numbers = dict[str, np.ndarray]  # each broadcasts to reports by labels
+
+# A label is a candidate where one of these is exceeded. The others are too unlikely to be worth weighing.
+CANDIDATE = {
+    "ridge.score": 0.015,
+    "terms.term_share": 0.45,
+    "terms.phrase": 0.4,
+    "definitions.cosine": 0.15,
+    "neighbours.wide": 0.02,
+    "device.votes": 0.03,
+    "keywords.f1": 0.15,
+    "hierarchy.named_below": 0.05,
+    "embeddings.unusual": 2.5,
+}
+
+
+@dataclass
+class Evidence:
+    names: list[str]
+    values: np.ndarray  # candidates by names
+    reports: np.ndarray  # of each candidate
+    labels: np.ndarray
+    found: Found
+
+
+def _weights(found: Found, similarity: np.ndarray, count: int, power: int, n_known: int) -> sparse.csr_array:
+    """New reports by known ones: a weighted mean over the `count` most similar."""
+    nearest = np.argsort(-similarity, axis=1, kind="stable")[:, :count]
+    weights = np.take_along_axis(np.maximum(similarity, 1e-3) ** power * found.filled, nearest, 1)
+    weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1e-30)
+    rows, starts = np.take_along_axis(found.rows, nearest, 1), np.arange(len(weights) + 1) * count
+    return sparse.csr_array((weights.ravel(), rows.ravel(), starts), (len(weights), n_known))
+
+
+class Witness:
+    """Knows some labelled reports, and ridge weights that were fitted on just those."""
+
+    def __init__(
+        self, task: Task, reader: Reader, known: Readings, gold: sparse.csr_array, weights: np.ndarray
+    ) -> None:
+        self.reader, self.known, self.gold, self.weights = reader, known, gold.astype(np.float32), weights
+        self.hierarchy, self.search = Hierarchy(task.labels, task.taxonomy), Search(known.vectors, reader)
+        self.is_patient = np.array([label.startswith("E") for label in task.labels])
+        self.says_nothing = np.isin(task.labels, list(NO_INFORMATION))
+
+        counts, named_counts = self.gold.sum(axis=0), known.named.sum(axis=0)
+        leaves = self.hierarchy.leaves(self.gold).astype(np.float32)
+        self.coded_when_named = known.named * self.gold
+        self.precision = (self.coded_when_named.sum(axis=0) + 0.3) / (named_counts + 1)
+        named_below = known.named.maximum(self.hierarchy.above(known.named))
+        self.of_labels = {
+            "label.count": np.log1p(counts),
+            "label.is_patient": self.is_patient,
+            "hierarchy.level": np.array([level(label) for label in task.labels]),
+            "hierarchy.leaf_count": np.log1p(leaves.sum(axis=0)),
+            "hierarchy.leaf_share": leaves.sum(axis=0) / np.maximum(counts, 1),
+            "terms.recall": ((named_below * self.gold).sum(axis=0) + 0.5) / (counts + 1),
+            "terms.named_count": np.log1p(named_counts),
+            "terms.length": np.array([len(stems(task.taxonomy[label].term)) for label in task.labels]),
+        }
+        telling = (self.precision > 0.2).astype(np.float32)
+        habits = [self.coded_when_named @ telling, known.named @ telling]
+        self.habits = np.column_stack([*habits, leaves @ self.is_patient, leaves @ ~self.is_patient])
+
+        has_stem = known.vectors[:, reader.stem_columns].sign()
+        together, stem_counts = (has_stem.T @ self.gold).toarray(), has_stem.sum(axis=0)[:, None]
+        self.keywords = {"precision": together / (stem_counts + 2), "f1": 2 * together / (stem_counts + counts + 2)}
+        if reader.embedder:
+            self._learn_embeddings(task)
+
+    def _learn_embeddings(self, task: Task) -> None:
+        known = self.known.embeddings
+        system = known.T @ known + np.eye(known.shape[1], dtype=np.float32)
+        self.embedding_weights = linalg.solve(system, (self.gold.T @ known).T, assume_a="pos")
+        self.term_embeddings = self.reader.embedder([task.taxonomy[label].term for label in task.labels])
+        cosines = known[:: len(known) // 10_000 + 1] @ self.term_embeddings.T
+        self.usual_cosines = cosines.mean(axis=0), cosines.std(axis=0) + 0.01
+
+    def _by_annex(self, patient: np.ndarray, device: np.ndarray) -> np.ndarray:
+        return np.where(self.is_patient, patient[:, None], device[:, None])
+
+    def _ridge(self, new: Readings) -> Numbers:
+        score = new.vectors @ self.weights
+        roots, nothing = score.clip(0) * self.hierarchy.is_root, score * self.says_nothing
+        annexes = self.is_patient, ~self.is_patient
+        return {
+            "ridge.score": score,
+            "ridge.annex_sum": self._by_annex(*((roots * own).sum(axis=1) for own in annexes)),
+            "ridge.annex_best": self._by_annex(*((score * own).max(axis=1) for own in annexes)),
+            "ridge.says_nothing": self._by_annex(*((nothing * own).sum(axis=1) for own in annexes)),
+        }
+
+    def _terms(self, new: Readings, words: Words) -> Numbers:
+        matches = self.reader.terms.close_matches(words)
+        definition, precision = matches.pop("definition"), new.named.toarray() * self.precision
+        return {f"terms.{name}": values for name, values in matches.items()} | {
+            "terms.precision": precision,
+            "terms.all_named": np.log1p(precision.sum(axis=1, keepdims=True)),
+            "definitions.cosine": definition,
+        }
+
+    def _neighbours(self, found: Found) -> Numbers:
+        labelled = self.gold[found.rows.ravel()].tocoo()
+        closest = np.zeros((len(found.rows), self.gold.shape[1]), np.float32)
+        cells = labelled.row // found.rows.shape[1] * closest.shape[1] + labelled.col
+        np.maximum.at(closest.ravel(), cells, found.text.ravel()[labelled.row])
+        return {
+            "neighbours.close": (_weights(found, found.text, 5, 4, len(self.known)) @ self.gold).toarray(),
+            "neighbours.wide": (_weights(found, found.text, 40, 2, len(self.known)) @ self.gold).toarray(),
+            "neighbours.with_label": closest,
+            "neighbours.with_label_share": closest / np.maximum(found.text[:, :1], 1e-3),
+            "neighbours.nearest": found.text[:, :1],
+        }
+
+    def _device(self, new: Readings, found: Found) -> Numbers:
+        """Makers differ in what they code: some file every symptom that the text names, and some none."""
+        alike = _weights(found, found.device + 0.3 * found.text, 60, 3, len(self.known))
+        named, coded = (alike @ self.known.named).toarray(), (alike @ self.coded_when_named).toarray()
+        habits = alike @ self.habits
+        return {
+            "device.votes": (alike @ self.gold).toarray(),
+            "device.nearest": found.device.max(axis=1, keepdims=True),
+            "device.named": named,
+            "device.coded_when_named": coded,
+            "device.precision": new.named.toarray() * (coded + 0.01 * self.precision) / (named + 0.01),
+            "device.codes_what_is_named": (habits[:, :1] + 0.02) / (habits[:, 1:2] + 0.05),
+            "device.patient_codes": habits[:, 2:3],
+            "device.device_codes": habits[:, 3:],
+        }
+
+    def _keywords(self, new: Readings) -> Numbers:
+        """The one word that speaks most for a label. For a rare label, ridge spreads too little over too many."""
+        has = new.vectors[:, self.reader.stem_columns]
+        own_stems = np.split(has.indices, has.indptr[1:-1])
+        return {"report.length": np.log1p(np.diff(has.indptr))[:, None]} | {
+            f"keywords.{name}": np.array([table[own].max(axis=0, initial=0) for own in own_stems])
+            for name, table in self.keywords.items()
+        }
+
+    def _relatives(self, new: Readings, numbers: Numbers) -> Numbers:
+        below, above, named = self.hierarchy.of_descendants, self.hierarchy.of_parents, new.named.toarray()
+        named_below = below(numbers["terms.precision"])
+        return {
+            "hierarchy.ridge_above": np.where(self.hierarchy.is_root, 1, above(numbers["ridge.score"])),
+            "hierarchy.ridge_below": below(numbers["ridge.score"]),
+            "hierarchy.named_below": named_below,
+            "hierarchy.named_beside": above(named_below) - numbers["terms.precision"],
+            "hierarchy.any_named_below": below(named),
+            "hierarchy.any_named_above": above(named),
+            "hierarchy.share_below": below(numbers["terms.term_share"] ** 2 * (numbers["terms.term_rarity"] > 2)),
+            "hierarchy.keyword_below": below(numbers["keywords.f1"]),
+        }
+
+    def _embeddings(self, new: Readings) -> Numbers:
+        cosines, (mean, spread) = new.embeddings @ self.term_embeddings.T, self.usual_cosines
+        return {
+            "embeddings.ridge": new.embeddings @ self.embedding_weights,
+            "embeddings.cosine": cosines,
+            "embeddings.behind_best": cosines.max(axis=1, keepdims=True) - cosines,
+            "embeddings.unusual": (cosines - mean) / spread,
+        }
+
+    def __call__(self, texts: Sequence[str]) -> Evidence:
+        words = Words(list(map(description_of, texts)))
+        new = self.reader.read(texts, words)
+        found = self.search(new.vectors)
+        numbers = self.of_labels | self._ridge(new) | self._terms(new, words) | self._neighbours(found)
+        numbers |= self._device(new, found) | self._keywords(new)
+        numbers |= self._relatives(new, numbers) | (self._embeddings(new) if self.reader.embedder else {})
+        is_candidate = np.any([numbers[name] > least for name, least in CANDIDATE.items() if name in numbers], axis=0)
+        cells = np.nonzero(is_candidate)
+        columns = [np.broadcast_to(values, is_candidate.shape)[cells] for values in numbers.values()]
+        return Evidence(list(numbers), np.stack(columns, axis=1, dtype=np.float32), *cells, found)

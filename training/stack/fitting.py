@@ -1,0 +1,92 @@
+"""Trains the CPU model. The network learns only from evidence about reports that the witness did not know."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from made_dataset.parallel import in_threads
+from made_dataset.progress import progress
+from made_dataset.report import DESCRIPTION_PREFIX, description_of
+from made_runs.task import Task
+from made_runs.thresholds import folds
+
+from ..ridge import Ridge
+from .evidence import Evidence, Witness
+from .network import Examples
+from .reading import Reader
+
+PENALTY = 1.0
+MAX_HELD_OUT = 8_000  # reports, where there are too many to solve each fold
+# The network also meets reports as spreadsheets have them, without the device or the event type.
+BARE_SHARE = 0.1
+EASY_KEPT = 0.2  # of the wrong candidates for which next to nothing speaks
+BATCH = 256
+
+
+def held_out_rows(order: np.ndarray, every_fold: bool) -> list[np.ndarray]:
+    """Stretches of `order`: each of five, or only the last."""
+    if every_fold:
+        return [np.sort(order[held]) for held in folds(len(order)) if not held.all()]
+    return [np.sort(order[-min(MAX_HELD_OUT, len(order) // 3) :])]
+
+
+def _examples(evidence: Evidence, gold: np.ndarray, random: np.random.Generator) -> Examples:
+    is_right, strong = (
+        gold[evidence.reports, evidence.labels],
+        ("ridge.score", "terms.precision", "hierarchy.named_below"),
+    )
+    is_easy = ~is_right & (evidence.values[:, [evidence.names.index(name) for name in strong]].max(axis=1) < 0.05)
+    kept = ~is_easy | (random.random(len(is_easy)) < EASY_KEPT)
+    weights = np.where(is_easy[kept], 1 / EASY_KEPT, 1).astype(np.float32)
+    return Examples(evidence.names, evidence.values[kept], is_right[kept], weights)
+
+
+def _joined(parts: Sequence[Examples]) -> Examples:
+    if not parts:
+        return Examples([], np.empty((0, 0)), np.empty(0, bool), np.empty(0))
+    arrays = (np.concatenate([getattr(part, name) for part in parts]) for name in ("values", "is_right", "weights"))
+    return Examples(parts[0].names, *arrays)
+
+
+def gather(
+    task: Task,
+    texts: Sequence[str],
+    gold: sparse.csr_array,
+    order: np.ndarray,
+    seed: int = 0,
+    embedder: Any = None,
+    work: Path | None = None,
+) -> tuple[Witness, Examples]:
+    """The witness that knows every report, and the network's examples. Folds are stretches of `order`."""
+    reader = Reader.fit(texts, task, embedder)
+    readings, everything = reader.read_all(texts), np.arange(len(texts))
+    ridge, is_bare = Ridge(readings.vectors, gold, PENALTY), np.random.default_rng(seed).random(len(texts)) < BARE_SHARE
+
+    def held_out_examples(held: np.ndarray, weights: np.ndarray | None = None) -> Examples:
+        known = np.setdiff1d(everything, held)
+        witness = Witness(
+            task, reader, readings[known], gold[known], ridge.weights(known) if weights is None else weights
+        )
+
+        def of_batch(rows: np.ndarray) -> Examples:
+            shown = [DESCRIPTION_PREFIX + description_of(texts[i]) if is_bare[i] else texts[i] for i in rows.tolist()]
+            return _examples(witness(shown), gold[rows].toarray() > 0, np.random.default_rng([seed, rows[0]]))
+
+        batches = np.array_split(held, len(held) // BATCH + 1)
+        if ridge.is_exact:  # the folds themselves run side by side
+            return _joined(list(map(of_batch, batches)))
+        return _joined(list(progress(in_threads(of_batch, batches), "Testing", total=len(batches), unit="batch")))
+
+    held_out = held_out_rows(order, ridge.is_exact)
+    if ridge.is_exact:
+        parts = list(progress(in_threads(held_out_examples, held_out), "Folds", total=len(held_out), unit="fold"))
+        weights = ridge.weights(everything)
+    else:
+        weights = ridge.weights(np.setdiff1d(everything, held_out[0]), work=work)
+        parts = [held_out_examples(held_out[0], weights)]
+        weights = ridge.weights(everything, weights, work)
+    weights[:] = weights.astype(np.float16)  # as they are saved
+    return Witness(task, reader, readings, gold, weights), _joined(parts)

@@ -1,0 +1,105 @@
+"""The trained CPU model: predicting, saving and loading."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from scipy import sparse
+
+from made_dataset.embedding import SentenceEmbedder
+from made_dataset.files import read_arrays, read_versioned, write_arrays, write_json
+from made_dataset.parallel import in_threads
+from made_dataset.progress import progress
+from made_runs.task import Task
+
+from ..label_words import LabelWords
+from .deciding import Decider, Decisions
+from .evidence import Witness
+from .fitting import BATCH
+from .network import Network
+from .reading import Reader, Readings
+
+FORMAT_VERSION = 1
+INFO, ARRAYS, EMBEDDER = "stack.json", "stack.npz", "embedder"
+NEAREST = 3
+
+
+@dataclass
+class Opinions:
+    """Before anything that is fitted on validation."""
+
+    probabilities: np.ndarray  # reports by labels; 0 for a label that is no candidate
+    nearest_rows: np.ndarray  # reports by `NEAREST`, among the training reports
+    similarities: np.ndarray  # 0 where there is none
+
+
+def _packed(matrix: sparse.csr_array) -> dict[str, np.ndarray]:
+    return {"data": matrix.data, "indices": matrix.indices, "starts": matrix.indptr, "shape": np.array(matrix.shape)}
+
+
+def _unpacked(arrays: Mapping[str, np.ndarray]) -> sparse.csr_array:
+    return sparse.csr_array((arrays["data"], arrays["indices"], arrays["starts"]), tuple(arrays["shape"]))
+
+
+@dataclass
+class StackModel:
+    task: Task
+    witness: Witness
+    network: Network
+    decider: Decider | None = None
+
+    def opinions(self, texts: Sequence[str]) -> Opinions:
+        probabilities = np.zeros((len(texts), len(self.task.labels)), np.float32)
+        rows, similarities = np.zeros((len(texts), NEAREST), np.int64), np.zeros((len(texts), NEAREST), np.float32)
+
+        def weigh(start: int) -> int:
+            evidence = self.witness(texts[batch := slice(start, start + BATCH)])
+            probabilities[start + evidence.reports, evidence.labels] = self.network(evidence.names, evidence.values)
+            rows[batch], similarities[batch] = evidence.found.rows[:, :NEAREST], evidence.found.text[:, :NEAREST]
+            return len(evidence.found.rows)
+
+        with progress(None, "Predicting", total=len(texts), unit="report") as bar:
+            for done in in_threads(weigh, range(0, len(texts), BATCH)):
+                bar.update(done)
+        return Opinions(probabilities, rows, similarities)
+
+    def decide(self, opinions: Opinions) -> Decisions:
+        assert self.decider, "A model is saved only once its decider is fitted."
+        return self.decider(opinions.probabilities, opinions.similarities[:, 0], self.task)
+
+    def predict(self, texts: Sequence[str]) -> Decisions:
+        return self.decide(self.opinions(texts))
+
+    def save(self, folder: Path) -> None:
+        assert self.decider
+        witness, reader = self.witness, self.witness.reader
+        groups = {"reader": reader.arrays, "terms": reader.terms.arrays, "network": self.network.arrays}
+        matrices = {"vectors": witness.known.vectors, "named": witness.known.named, "gold": witness.gold}
+        groups |= {name: _packed(matrix) for name, matrix in matrices.items()}
+        groups["dense"] = {"weights": witness.weights.astype(np.float16), "embeddings": witness.known.embeddings}
+        flat = {f"{group}.{name}": array for group, arrays in groups.items() for name, array in arrays.items()}
+        write_arrays(folder / ARRAYS, flat)
+        if reader.embedder:
+            reader.embedder.save(folder / EMBEDDER)
+        info = {"format_version": FORMAT_VERSION, "has_embedder": bool(reader.embedder)}
+        write_json(folder / INFO, info | {"decider": asdict(self.decider)})
+
+    @classmethod
+    def load(cls, folder: Path) -> "StackModel":
+        info, task, flat = (
+            read_versioned(folder / INFO, FORMAT_VERSION),
+            Task.load(folder),
+            read_arrays(folder / ARRAYS),
+        )
+
+        def group(name: str) -> dict[str, np.ndarray]:
+            return {key.partition(".")[2]: array for key, array in flat.items() if key.startswith(f"{name}.")}
+
+        # Without the cache, which would keep a trace of each text that is coded.
+        embedder = SentenceEmbedder(str(folder / EMBEDDER), cached=False) if info["has_embedder"] else None
+        reader = Reader(group("reader"), LabelWords(task.labels, task.taxonomy, saved=group("terms")), embedder)
+        known = Readings(_unpacked(group("vectors")), _unpacked(group("named")), flat["dense.embeddings"])
+        witness = Witness(task, reader, known, _unpacked(group("gold")), flat.pop("dense.weights").astype(np.float32))
+        return cls(task, witness, Network(group("network")), msgspec.convert(info["decider"], Decider))
