@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from measuring import MADE, annexes, measure, real_data
+from measuring import MADE, annexes, measure, real_data, the_slice
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import made_dataset
@@ -73,7 +73,8 @@ def quality(work: Path, whole: made_dataset.Release, embedder: str) -> None:
     peer = copy.copy(whole)
     peer.table = lambda split, columns=None: _without(whole.table(split), left_out).select(columns)  # type: ignore[method-assign]
     runs = {
-        name: train_baseline(own, work / name, overwrite=True) for name, own in (("hdbscan", thinned), ("random", peer))
+        name: train_baseline(own, work / name, model="linear", overwrite=True)
+        for name, own in (("hdbscan", thinned), ("random", peer))
     }
     print(score_table({name: score(run.predictions_file("test"), whole.dataset) for name, run in runs.items()}))
 
@@ -96,10 +97,7 @@ def main() -> None:
     parser.add_argument("--reports", type=int, default=200_000, help="for the timing; 0 leaves it out")
     parser.add_argument("--embedder", default="sentence-transformers/all-MiniLM-L6-v2", help="for the slice")
     options = parser.parse_args()
-    reports, settings = real_data() / "reports" / "deaths-2025", make_settings("deaths-2025")
-    whole = made_dataset.build(
-        reports, options.work / "slice", terminology=annexes(), settings=settings, overwrite=True
-    )
+    whole = the_slice(options.work)
     near_duplicates(whole)
     if options.reports:
         timing(options.work, whole, options.reports)

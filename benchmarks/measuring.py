@@ -10,6 +10,9 @@ from typing import NamedTuple
 
 import psutil
 
+import made_dataset
+from made_dataset.building.settings import make_settings
+
 MADE = (sys.executable, "-m", "made_cli")
 GIB = 1 << 30
 
@@ -22,6 +25,11 @@ def real_data() -> Path:
 
 def annexes() -> Path:
     return real_data() / "terminology" / "fda-annexes-2025.xlsx"
+
+
+def the_slice(work: Path) -> made_dataset.Release:
+    reports, settings = real_data() / "reports" / "deaths-2025", make_settings("deaths-2025")
+    return made_dataset.build(reports, work / "slice", terminology=annexes(), settings=settings, overwrite=True)
 
 
 class Measured(NamedTuple):

@@ -8,7 +8,24 @@ from typer import BadParameter, Option
 
 import made_dataset
 
-from .options import BaseUrl, Dataset, Day, Inputs, ReleaseName, SkipDamaged, Terminology, Workers, day_option
+from .options import (
+    BaseUrl,
+    Dataset,
+    Day,
+    DeviceColumns,
+    EventTypeColumn,
+    IdColumn,
+    Inputs,
+    LabelColumns,
+    ReleaseName,
+    Sheet,
+    SkipDamaged,
+    Terminology,
+    TextColumns,
+    Workers,
+    columns_of,
+    day_option,
+)
 
 
 def fetch(
@@ -93,8 +110,15 @@ def build(
     skip_damaged: SkipDamaged = False,
     workers: Workers = None,
     config: Annotated[str | None, Option(metavar="YAML", help="A file of these settings, or `paper`.")] = None,
+    text_column: TextColumns = None,
+    id_column: IdColumn = None,
+    device_column: DeviceColumns = None,
+    event_type_column: EventTypeColumn = None,
+    label_column: LabelColumns = None,
+    date_column: Annotated[str | None, Option(metavar="NAME", help="Its column of dates.")] = None,
+    sheet: Sheet = None,
 ) -> None:
-    """Build a release from FDA's files, or from the authors' data (a folder, or hf://OWNER/NAME).
+    """Build a release from FDA's files, your own coded spreadsheets, or the authors' data (hf://OWNER/NAME).
 
     Example: made build exports/ --terminology annexes.xlsx --split auto
     """
@@ -113,6 +137,7 @@ def build(
         overwrite=overwrite,
         workers=workers,
         skip_damaged=skip_damaged,
+        columns=columns_of(given),
     )
     print(release_summary(built))
 

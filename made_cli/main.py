@@ -27,6 +27,7 @@ for command in (
     data.export,
     data.link,
     models.baseline,
+    models.predict,
     results.score,
     results.compare,
     results.calibrate,

@@ -3,11 +3,22 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Exit, Option
 
 import made_dataset
 
-from .options import Dataset, ReleaseName
+from .options import (
+    Dataset,
+    DeviceColumns,
+    EventTypeColumn,
+    IdColumn,
+    Inputs,
+    LabelColumns,
+    ReleaseName,
+    Sheet,
+    TextColumns,
+    columns_of,
+)
 
 
 def baseline(
@@ -46,3 +57,61 @@ def baseline(
         overwrite=overwrite,
     )
     print(run_summary(run, chosen))
+
+
+def predict(
+    run: Annotated[str, Argument(metavar="RUN", help="A run's folder or Hub repository, of any paradigm.")],
+    inputs: Inputs,
+    out: Annotated[Path, Option(metavar="FILE", help="The coded sheet: .xlsx, .csv or .jsonl.")],
+    text_column: TextColumns = None,
+    id_column: IdColumn = None,
+    device_column: DeviceColumns = None,
+    event_type_column: EventTypeColumn = None,
+    label_column: LabelColumns = None,
+    sheet: Sheet = None,
+    review_rate: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="Set the threshold that sends this share of held-out reports to review."),
+    ] = None,
+    target_jaccard: Annotated[
+        float | None,
+        Option(metavar="J", help="Set it so that accepted reports meet this, with 90% confidence. Default: 0.8."),
+    ] = None,
+    threshold_from: Annotated[
+        list[str] | None, Option(metavar="FILE", help="Set it on these coded rows, and not on validation; repeatable.")
+    ] = None,
+    always_review: Annotated[
+        list[str] | None,
+        Option(metavar="TYPES", help="Event types that always need review, or `none`. Default: death,injury."),
+    ] = None,
+    dataset: Annotated[
+        str | None, Option(metavar="DIR", help="Where a prompted run's examples are, if they moved.")
+    ] = None,
+    base_url: Annotated[str | None, Option(metavar="URL", help="A served run's server, if it moved.")] = None,
+    allow_remote: Annotated[bool, Option("--allow-remote", help="Allow sending the text to a run's server.")] = False,
+) -> None:
+    """Code reports with a trained run, and mark those that a person should check.
+
+    Example: made predict runs/baseline complaints.xlsx --text-column Description --out coded.xlsx
+    """
+    columns = columns_of(locals())
+    from made_runs.coding.rules import ALWAYS_REVIEW
+    from made_training.coding import code_reports
+
+    coded = code_reports(
+        run,
+        inputs,
+        out,
+        columns=columns,
+        review_rate=review_rate,
+        target_jaccard=target_jaccard,
+        threshold_from=threshold_from or (),
+        always_review=always_review or ALWAYS_REVIEW,
+        dataset=dataset,
+        base_url=base_url,
+        allow_remote=allow_remote,
+    )
+    print(*(f"{name}: {text}" for name, text in coded.findings().items()), sep="\n")
+    print(f"The coded reports are in {out}. They assist a person's coding and do not replace it.")
+    if any(report.answer.failure for report in coded.reports):
+        raise Exit(1)

@@ -1,10 +1,13 @@
 """Options that several commands share."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
+
+import made_dataset
 
 Inputs = Annotated[list[str], Argument(metavar="INPUT...", help="Files, folders or patterns, in any supported format.")]
 Terminology = Annotated[
@@ -24,3 +27,22 @@ def day_option(name: str, meaning: str) -> object:
 
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is there already.")]
 SkipDamaged = Annotated[bool, Option("--skip-damaged", help="Leave out a file that cannot be read.")]
+
+
+def _column(meaning: str) -> object:
+    return Option(metavar="NAME", help=meaning)
+
+
+TextColumns = Annotated[list[str] | None, _column("A plain spreadsheet's column of report text; repeatable.")]
+IdColumn = Annotated[str | None, _column("Its column of ids.")]
+DeviceColumns = Annotated[list[str] | None, _column("Its column that names the device, or the maker; repeatable.")]
+EventTypeColumn = Annotated[str | None, _column("Its column of event types, such as Death or Malfunction.")]
+LabelColumns = Annotated[list[str] | None, _column("Its column of codes, FDA numbers or terms; repeatable.")]
+Sheet = Annotated[str | None, _column("Read only this sheet. Default: each one that has the columns.")]
+
+
+def columns_of(given: Mapping[str, Any]) -> "made_dataset.Columns | None":
+    """From a command's arguments. None where no column is named."""
+    flags = ("text_column", "id_column", "device_column", "event_type_column", "label_column", "date_column", "sheet")
+    named: list[Any] = [given.get(flag) for flag in flags]
+    return made_dataset.Columns(*named) if any(named) else None

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .inspection import inspect, inspect_rows
     from .linking import link
     from .publishing import publish
+    from .readers.spreadsheet import Columns
     from .release import Release, load
     from .report import Report
     from .taxonomy import Taxonomy
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BuildSettings",
+    "Columns",
     "Destination",
     "InputError",
     "Release",
@@ -45,6 +47,7 @@ __all__ = [
 
 _MODULES = {
     "BuildSettings": "building.settings",
+    "Columns": "readers.spreadsheet",
     "Destination": "hub",
     "InputError": "errors",
     "Release": "release",

@@ -6,13 +6,13 @@ import threading
 from collections.abc import Sequence
 from contextlib import closing
 from functools import cached_property
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .errors import InputError
+from .extras import require_extra
 from .features import hashed_counts, unit_vectors
 from .files import cache_folder, digest_of
 from .progress import progress
@@ -25,10 +25,7 @@ class SentenceEmbedder:
     """Runs on a GPU where there is one. The cache holds hashes and vectors, and no text."""
 
     def __init__(self, name: str, cached: bool = True) -> None:
-        if not find_spec("sentence_transformers"):
-            raise InputError(
-                f'The embedder {name} needs sentence-transformers. Install it with: pip install ".[embed]"'
-            )
+        require_extra("embed", f"The embedder {name}")
         self.name, self.cached, self._lock = name, cached, threading.Lock()
         # A folder's model may be trained again under the same name.
         files = sorted((str(f.resolve()), f.stat().st_mtime_ns) for f in Path(name).rglob("*.safetensors"))

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     import numpy as np
 
 StrPath = str | os.PathLike[str]
+
+
+def as_list(paths: StrPath | Sequence[StrPath]) -> list[StrPath]:
+    return list(paths) if isinstance(paths, list | tuple) else [paths]  # type: ignore[list-item]
 
 
 def cache_folder() -> Path:

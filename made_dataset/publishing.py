@@ -37,6 +37,11 @@ def _require_publishable(dataset: StrPath) -> list[Release]:
                 f"Release {release.name} was imported from the authors' gated data, which is theirs to share. "
                 "Publish a dataset that is built from FDA's files alone."
             )
+        if release.has_own_reports:
+            raise InputError(
+                f"Release {release.name} holds the text of your own spreadsheets, which may be confidential. "
+                "Publish a dataset that is built from FDA's files alone."
+            )
     for name, found in verify(listed[0].dataset).items():
         if found:
             raise InputError(f"Release {name} is not sound: {found[0]} `made verify` lists every violation.")

@@ -51,6 +51,13 @@ class Release:
     def synthetic(self) -> bool:
         return bool(self.manifest["synthetic"])
 
+    @property
+    def has_own_reports(self) -> bool:
+        """Whether it was built from a user's spreadsheet, which may be confidential."""
+        return any(entry.get("format") == "spreadsheet" for entry in self.manifest["inputs"]) or bool(
+            self.manifest.get("has_own_reports")
+        )
+
     @cached_property
     def labels(self) -> list[str]:
         return read_json(self.folder / "labels.json")

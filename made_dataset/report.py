@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from datetime import date
+from typing import Any
 
 import msgspec
 
@@ -14,6 +15,8 @@ TEMPLATE = (
     "Description of Event: {description}"
 )
 DEVICE_PREFIX, DESCRIPTION_PREFIX = "Device Information: ", "Description of Event: "
+# The keys of a user's own reports start here: above any of FDA's, and still exact in a browser's numbers.
+OWN_KEYS = 1 << 52
 
 # Windows-1252 as browsers read it: its five unassigned bytes stay as they are.
 _CP1252 = "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256))
@@ -51,6 +54,8 @@ class Report(msgspec.Struct, gc=False):
     description_blocks: Sequence[str] = ()
     device_problems: Sequence[str] = ()
     patient_problems: Sequence[str] = ()
+    problems: Sequence[tuple[str, str]] = ()  # a spreadsheet's cells, each after the annex that its column suggests
+    name: str = ""  # a spreadsheet's own id
 
     def description(self) -> str:
         """The distinct blocks in order, in lower case. Follow-ups often repeat a block word for word."""
@@ -69,6 +74,19 @@ class Report(msgspec.Struct, gc=False):
             description and DESCRIPTION_PREFIX + description,
         )
         return "\n".join(filter(None, lines))
+
+
+class Record(msgspec.Struct):
+    """A report, with the row that it came from."""
+
+    report: Report
+    source: str
+    number: int
+    cells: dict[str, Any]
+
+    @property
+    def id(self) -> str:
+        return self.report.name or ("" if self.report.key >= OWN_KEYS else str(self.report.key))
 
 
 def description_of(text: str) -> str:

@@ -14,6 +14,7 @@ CODE = re.compile(r"[AE]\d\d(?:\d\d){0,2}")
 FORMAT_VERSION = 1
 # These say that no problem was found, that too little is known, or that no code fits.
 NO_INFORMATION = frozenset({"A24", "A25", "A26", "A27", "E24", "E2401", "E2402", "E2403"})
+_CODE_OR_NUMBER = re.compile(r"\b(?:[A-G]\d\d(?:\d\d){0,2}|\d{4})\b", re.IGNORECASE)
 _TERM_WITH_NUMBER = re.compile(r"(.*?) ?\((\d+)\)")
 
 
@@ -90,7 +91,29 @@ class Taxonomy(Mapping[str, Term]):
                     unmapped.add(self.uncoded[annex].get(term, f"FDA {field} problem {term}"))
                 else:
                     unmapped.add(clean(term))
+        for annex, cell in report.problems:
+            for term, code in self._listed(cell, annex):
+                codes.add(code) if code else unmapped.add(term)
         return sorted(codes), sorted(unmapped)
+
+    def _in_either(self, term: str, annex: str) -> str | None:
+        """None too for a term that both annexes have, unless `annex` settles it."""
+        found = {own: code for own in (DEVICE, PATIENT) if (code := self.lookup(term, own))}
+        return found.get(annex) or (found.popitem()[1] if len(found) == 1 else None)
+
+    def _listed(self, cell: str, annex: str) -> Iterator[tuple[str, str | None]]:
+        """The entries of a cell, each with its code. Commas part entries, but some terms have one too."""
+        for line in re.split(r"[;|\r\n]", cell):
+            pieces = [piece for piece in map(clean, line.split(",")) if piece]
+            while pieces:
+                ends = range(min(len(pieces), 5), 0, -1)
+                end = next((end for end in ends if self._in_either(", ".join(pieces[:end]), annex)), 1)
+                term, pieces = ", ".join(pieces[:end]), pieces[end:]
+                if code := self._in_either(term, annex):
+                    yield term, code
+                else:  # as in "A0401 E2330", "A0401 - Break" or "1069/1994"
+                    parts = _CODE_OR_NUMBER.findall(term) or [term]
+                    yield from ((part, self._in_either(part, annex)) for part in parts)
 
     def has_fda_numbers(self, annex: str) -> bool:
         return any(key.isdecimal() for own, key in self._codes if own == annex)

@@ -4,11 +4,12 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from made_dataset.building.vocabulary import multi_hot
 from made_dataset.errors import InputError
-from made_dataset.files import StrPath, share_or_copy, write_json
+from made_dataset.files import StrPath, read_versioned, share_or_copy, write_json
 from made_dataset.progress import progress
 
 from .calibrator import Calibrator, Evidence
@@ -20,6 +21,7 @@ from .task import Task
 from .thresholds import folds
 
 FORMAT_VERSION = 1
+NAME = "calibration.json"
 MIN_REPORTS = 20
 FOLDS = 3
 
@@ -28,6 +30,10 @@ def _evidence(run: Run, split: str, predictions: Predictions) -> Evidence:
     saved = read_generations(run.folder, split) if generations_file(run.folder, split).exists() else ()
     samples = {generation.idx: generation.samples for generation in saved}
     return Evidence(predictions.rows, predictions.scores.matrix, [samples.get(row.idx, []) for row in predictions.rows])
+
+
+def load_calibrator(run: Run) -> Calibrator:
+    return msgspec.convert(read_versioned(run.model_folder / NAME, FORMAT_VERSION), Calibrator)
 
 
 def calibrate(source: StrPath, out: StrPath, *, overwrite: bool = False) -> Run:
@@ -67,7 +73,7 @@ def calibrate(source: StrPath, out: StrPath, *, overwrite: bool = False) -> Run:
 
     run = Run.start(Path(out), info, overwrite=True)
     run.take_model(old)
-    write_json(run.model_folder / "calibration.json", {"format_version": FORMAT_VERSION, **asdict(calibrator)})
+    write_json(run.model_folder / NAME, {"format_version": FORMAT_VERSION, **asdict(calibrator)})
     for path in filter(Path.exists, (generations_file(old.folder, split) for split in PREDICTED_SPLITS)):
         (run.folder / path.parent.name).mkdir(exist_ok=True)
         share_or_copy(path, run.folder / path.parent.name / path.name)

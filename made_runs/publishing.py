@@ -6,19 +6,20 @@ from typing import Any
 
 import yaml
 
+from made_dataset.errors import InputError
 from made_dataset.files import share_or_copy, write_json, write_text
 from made_dataset.hub import Destination, is_on_hub
 from made_dataset.release import Release
 
 from .gold import Gold
-from .run import INFO, Run
+from .run import EXCERPTS, INFO, Run
 from .scoring import score
 from .tables import score_table
 from .task import NAME as TASK
 from .task import Task
 
 # A model's answers can quote the report.
-MAY_HOLD_TEXT = ("generations",)
+MAY_HOLD_TEXT = ("generations", EXCERPTS)
 
 CARD = """\
 ---
@@ -48,6 +49,11 @@ def _without_local_paths(value: Any) -> Any:
 def export_run(run: Run, release: Release, out: Path, with_definitions: bool, with_text: bool) -> None:
     """The model lies at the top, where `from_pretrained` looks."""
     run.require_finished()
+    if release.has_own_reports and not with_text:
+        raise InputError(
+            f"{run.folder} learned from your own spreadsheets, and a model can give away words of its training text. "
+            "To publish it all the same, add --with-text."
+        )
     withheld = shutil.ignore_patterns(TASK, "README.md", INFO, ".*", *() if with_text else MAY_HOLD_TEXT)
     shutil.copytree(run.model_folder, out, ignore=withheld, copy_function=share_or_copy, dirs_exist_ok=True)
     for path in (*run.folder.glob("*.jsonl"), *run.folder.glob("*.npy")):
@@ -61,6 +67,7 @@ def export_run(run: Run, release: Release, out: Path, with_definitions: bool, wi
     task.save(out)
     info, scores = _without_local_paths(run.info), score(run.folder, gold=Gold.of_release(release))
     info["release"]["dataset"] = run.info["release"]["dataset"] if is_on_hub(run.info["release"]["dataset"]) else None
+    info.pop("server", None)
     if not with_text:  # a user's own prompt may quote reports, and a server's error the prompt
         info["settings"] = {k: v for k, v in info["settings"].items() if k not in ("system_prompt", "user_template")}
         info["failed"] = [one | {"cause": ""} for one in info.get("failed", ())]

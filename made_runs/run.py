@@ -29,6 +29,7 @@ from .task import NAME as TASK
 
 FORMAT_VERSION = 1
 INFO, VALIDATION_SCORES = "run.json", "validation_scores.npy"
+EXCERPTS = "training_reports.parquet"  # in the CPU model's folder
 PREDICTED_SPLITS = ("validation", "test")
 _LIBRARIES = ("made-benchmark", "numpy", "scikit-learn", "torch", "transformers", "accelerate", "peft", "trl")
 # A run in a folder is the same run, to be resumed, if these agree.

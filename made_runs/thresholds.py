@@ -1,6 +1,6 @@
 """Turns a classifier's scores into decisions, by a rule fitted on validation."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 
 import numpy as np
@@ -11,13 +11,12 @@ _BASES = np.arange(0.1, 0.75, 0.05)
 _POWERS = (0.0, 0.05, 0.1, 0.15, 0.2, 0.3)
 
 
-def shared(scores: np.ndarray, gold: np.ndarray, label_counts: np.ndarray) -> np.ndarray:
-    """base * (count / largest count) ** power, with the two numbers chosen for macro-F1 + Jaccard.
-
-    A label with three examples cannot fit a threshold of its own, but all rare labels together can fit two numbers.
-    """
+def _candidates(
+    scores: np.ndarray, gold: np.ndarray, label_counts: np.ndarray, powers: Sequence[float], macro_weight: float
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """Thresholds for each power and base, and the merit of each: macro-F1, weighted, plus Jaccard."""
     rarity = np.maximum(label_counts, 1) / max(label_counts.max(), 1)
-    candidates = [base * rarity**power for power, base in product(_POWERS, _BASES)]
+    candidates = [base * rarity**power for power, base in product(powers, _BASES)]
     rows, columns = np.nonzero(scores >= np.min(candidates, axis=0))
     values, correct = scores[rows, columns], gold[rows, columns]
     gold_by_label, gold_by_report = gold.sum(axis=0), gold.sum(axis=1)
@@ -27,9 +26,26 @@ def shared(scores: np.ndarray, gold: np.ndarray, label_counts: np.ndarray) -> np
         hits, predicted = (np.bincount(columns[m], minlength=gold.shape[1]) for m in (chosen & correct, chosen))
         right, wrong = (np.bincount(rows[chosen & m], minlength=len(gold)) for m in (correct, ~correct))
         macro_f1 = np.mean(2 * hits / np.maximum(predicted + gold_by_label, 1))
-        return float(macro_f1 + np.mean(right / np.maximum(gold_by_report + wrong, 1)))
+        return float(macro_weight * macro_f1 + np.mean(right / np.maximum(gold_by_report + wrong, 1)))
 
-    return max(candidates, key=merit)
+    return candidates, np.array(list(map(merit, candidates))).reshape(len(powers), -1)
+
+
+def shared(scores: np.ndarray, gold: np.ndarray, label_counts: np.ndarray) -> np.ndarray:
+    """base * (count / largest count) ** power, with the two numbers chosen for macro-F1 + Jaccard.
+
+    A label with three examples cannot fit a threshold of its own, but all rare labels together can fit two numbers.
+    """
+    candidates, merits = _candidates(scores, gold, label_counts, _POWERS, 1)
+    return candidates[merits.argmax()]
+
+
+def for_the_tail(scores: np.ndarray, gold: np.ndarray, label_counts: np.ndarray) -> np.ndarray:
+    """`shared`, with macro-F1 counted twice. One lucky hit moves that, so nearby merits are averaged."""
+    from scipy.ndimage import uniform_filter
+
+    candidates, merits = _candidates(scores, gold, label_counts, np.arange(0, 0.4, 0.05).tolist(), 2)
+    return candidates[uniform_filter(merits, 3).argmax()]
 
 
 def per_label(scores: np.ndarray, gold: np.ndarray, label_counts: np.ndarray) -> np.ndarray:

@@ -14,11 +14,13 @@ from made_dataset.files import StrPath, digest_of
 from made_dataset.progress import log
 from made_dataset.release import Release
 from made_runs.classifier import write_calibrated_predictions, write_classifier_predictions
+from made_runs.familiarity import Familiarity
 from made_runs.run import PREDICTED_SPLITS, Run, describe, reports_asked
 from made_runs.task import Task
 
 from .linear import PENALTY, LinearModel
 from .stack.deciding import Decider, cross_fitted
+from .stack.excerpts import write_excerpts
 from .stack.fitting import gather
 from .stack.model import Opinions, StackModel
 from .stack.network import Network
@@ -91,6 +93,8 @@ def _train_stack(release: Release, out: Path, info: dict[str, Any]) -> Run:
     validation, gold = model.opinions(_texts(run, release, "validation")), _validation_gold(run, release)
     model.decider = Decider.fit(validation.probabilities, validation.similarities[:, 0], gold, task)
     model.save(run.model_folder)
+    write_excerpts(release, run.model_folder)
+    Familiarity.of_release(release).save(run.model_folder)
     task.save(run.model_folder)
     shutil.rmtree(out / _WORK, ignore_errors=True)
     run.add_time("train", time.perf_counter() - started)
@@ -116,6 +120,7 @@ def _train_linear(release: Release, out: Path, info: dict[str, Any]) -> Run:
     run = Run.start(out, info, overwrite=True)
     validation = model.calibrate(_texts(run, release, "validation"), _validation_gold(run, release))
     model.save(run.model_folder)
+    Familiarity.of_release(release).save(run.model_folder)
     run.add_time("train", time.perf_counter() - started)
     _predict_linear(run, release, Task.of_release(release), model, {"validation": validation})
     return run

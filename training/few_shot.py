@@ -11,15 +11,16 @@ from contextlib import closing
 from pathlib import Path
 
 from made_dataset.progress import log
+from made_runs.familiarity import Familiarity
 from made_runs.frequent import run_summary
 from made_runs.generative import write_generative_predictions
 from made_runs.run import Run
 from made_runs.task import Task
 from made_training.program import as_program
 from made_training.prompting.answer_store import AnswerStore
-from made_training.prompting.answers import AnswerReader
-from made_training.prompting.asking import Request, ask_all
+from made_training.prompting.asking import Request, answer_reader, ask_all
 from made_training.prompting.prompt_job import PromptJob, plan_job
+from made_training.prompting.server import without_secrets
 from made_training.prompting.tokens import as_text, count_tokens
 
 # It is hidden so that --overwrite, which clears a run's folder, spares it.
@@ -38,20 +39,21 @@ def dry_run(job: PromptJob) -> None:
 
 def write_run(job: PromptJob, run: Run, store: AnswerStore, requests: list[Request], failures: dict[str, str]) -> None:
     options, task = job.options, Task.of_release(job.release)
-    flags = {name: getattr(options, name) for name in ("thinking", "verbalized", "add_ancestors")}
-    reader = AnswerReader(task.taxonomy, frozenset(task.labels), fine_tuned=bool(options.trained_run), **flags)
+    reader = answer_reader(options, task)
     generations: dict[str, list] = {"validation": [], "test": []}
     kinds, left_out, failed = Counter[str](), set[str](), []
     for split, request in zip(job.splits, requests, strict=True):
         if request.greedy in failures:
             failed.append({"split": split, "idx": request.question.idx, "cause": failures[request.greedy]})
             continue
-        reply, samples = store.get(request.greedy)[0], store.get(request.sampled)[: options.num_samples]
+        reply, samples = request.replies(store, options.num_samples)
         generation, own_kinds = reader.read(request.question.idx, reply, samples)
         generations[split].append(generation)
         kinds.update(own_kinds if split == "test" else ())
         left_out.update(name for one in (reply, *samples) for name in one.left_out)
+    Familiarity.of_release(job.release).save(run.model_folder)
     task.save(run.model_folder)
+    run.update(server=without_secrets(options.base_url) if options.base_url else None)
     run.update(answers=dict(kinds), left_out=sorted(left_out), shortened=dict(job.questions.shortened), failed=failed)
     write_generative_predictions(run, job.release, task.labels, generations, options.signal)
     run.update(finished=bool(generations["test"]))
@@ -62,7 +64,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     options, started = job.options, time.perf_counter()
     if options.dry_run:
         return dry_run(job)
-    model, requests = job.model(), [Request.of(question, options) for question in job.questions.items]
+    model, requests = (
+        job.model(),
+        [Request.of(question, options) for question in job.questions.items],
+    )
     with job.running() as run, closing(AnswerStore(Path(options.answers_file or run.folder / ANSWERS))) as store:
         failures = ask_all(requests, model, store, options.num_samples, options.concurrency if options.base_url else 1)
         run.add_time("predict", time.perf_counter() - started)

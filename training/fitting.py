@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import torch
 
 from made_dataset.progress import log
+from made_runs.familiarity import Familiarity
 from made_runs.task import NAME as TASK
 
 from .batching import StepSampler
@@ -123,6 +124,7 @@ def fit(job: Job, trainer: Any, prediction: dict[str, Any]) -> None:
         losses = [{key: entry[key] for key in kept if math.isfinite(entry.get(key, math.nan))} for entry in history]
         job.run.update(prediction=prediction, losses=losses, processes=job.training.world_size)
         job.run.add_time("train", time.perf_counter() - started)
+        Familiarity.of_release(job.release).save(folder)
         job.task.save(folder)  # last: it marks the model as whole
         shutil.rmtree(checkpoints, ignore_errors=True)
     wait_for_all()

@@ -13,6 +13,7 @@ from peft import PeftModel
 from transformers import AutoConfig, AutoTokenizer, BitsAndBytesConfig
 
 from made_dataset.errors import InputError
+from made_dataset.extras import require_extra
 from made_dataset.progress import log
 
 HUB_PATIENCE = 5  # seconds
@@ -57,6 +58,10 @@ def require_model(name: str, revision: str | None = None) -> None:
         raise InputError(f"{name} is not a model's folder: it has no config.json. Check --model_name_or_path.")
     if _is_cached(name, revision) or (error := _hub_error(name, revision)) is None:
         return
+    if constants.HF_HUB_OFFLINE:
+        raise InputError(
+            f"The model {name} is not on this computer, and nothing may be fetched. Get it with: hf download {name}"
+        )
     if isinstance(error, errors.HfHubHTTPError):
         raise InputError(
             f"The Hub refused the model {name}. Check its name; if it is gated, accept its terms at "
@@ -108,10 +113,7 @@ def quantization(settings: Any, dtype: Any, keep: list[str] | None = None) -> An
     """From TRL's `ModelConfig`. The modules in `keep` are trained in full, and so stay as they are."""
     if not (settings.load_in_4bit or settings.load_in_8bit):
         return None
-    try:
-        import bitsandbytes  # noqa: F401
-    except ImportError:
-        raise InputError('QLoRA needs bitsandbytes. Install it with: pip install ".[qlora]"') from None
+    require_extra("qlora", "QLoRA")
     return BitsAndBytesConfig(
         load_in_4bit=settings.load_in_4bit,
         load_in_8bit=settings.load_in_8bit,
@@ -166,6 +168,7 @@ def load_trained(auto_class: Any, folder: Path, device_map: str, dtype: Any) -> 
         return load_weights(auto_class, folder.as_posix(), **options).eval()
     adapter = json.loads((folder / "adapter_config.json").read_text(encoding="utf-8"))
     config = AutoConfig.from_pretrained(folder)
+    require_model(adapter["base_model_name_or_path"], adapter.get("revision"))
     if quantized := vars(config).pop("quantization_config", None):
         options["quantization_config"] = BitsAndBytesConfig.from_dict(quantized)
     options |= {"config": config, "revision": adapter.get("revision"), "ignore_mismatched_sizes": True}

@@ -22,7 +22,7 @@ from made_runs.task import Task
 
 from .classification import Classifier
 from .generation import Generator
-from .hardware import Placement, Ranks, device_type, has_bf16, memory_advice, place
+from .hardware import Placement, Ranks, device_type, has_bf16, memory_advice, place, tune_cpu
 from .pretrained import leave_sharded_mode, load_tokenizer, load_trained, weight_bytes
 
 PREDICTORS: dict[str, Any] = {"discriminative": Classifier, "generative": Generator}
@@ -68,6 +68,15 @@ def load_predictor(
     kind, folder = PREDICTORS[run.info["paradigm"]], run.model_folder
     model = load_trained(kind.auto_class, folder, device_map, dtype)
     return kind(model, load_tokenizer(folder), Task.load(folder), batch_size=batch_size, **run.info["prediction"])
+
+
+def load_here(run: Run, batch_size: int = 16) -> Callable[..., Any]:
+    """`load_predictor` for one process, on the GPUs if there are any."""
+    if (device := device_type(False)) == "cpu":
+        tune_cpu(None)
+    with memory_advice("Use a machine with more memory, or a smaller model."):
+        dtype = torch.bfloat16 if has_bf16(device) else torch.float32
+        return load_predictor(run, batch_size, "auto" if device == "cuda" else device, dtype)
 
 
 def _write(path: Path, predicted: Any) -> None:

@@ -76,7 +76,10 @@ class Assembly:
         )
         has_no_label = np.diff(set_labels.indptr) == 0
         unlabelled = {name: int(has_no_label[rows.label_set].sum()) for name, rows in splits.items()}
-        return written, self._account() | {"no_label_in_vocabulary": unlabelled}
+        account = self._account() | {"no_label_in_vocabulary": unlabelled}
+        if own_ids := {key: name for part in self.parts for key, name in part.own_ids.items()}:
+            account["own_ids"] = dict(sorted(own_ids.items()))
+        return written, account
 
     def _account(self) -> dict[str, Any]:
         entries = [*self.inputs.dealt.values(), *(entry for part in self.parts for entry in part.inputs)]

@@ -8,8 +8,9 @@ import msgspec
 
 from ..embedding import load_embedder
 from ..errors import InputError
-from ..files import StrPath
+from ..files import StrPath, as_list
 from ..readers.formats import Inputs, find_inputs
+from ..readers.spreadsheet import Columns
 from ..release import Release
 from ..store import Draft, commit, require_dataset_folder, workspace
 from ..terminology import find_terminology, with_hierarchy
@@ -32,12 +33,15 @@ def build(
     workers: int | None = None,
     skip_damaged: bool = False,
     synthetic: bool = False,
+    columns: Columns | None = None,
 ) -> Release:
-    """Builds a release into the dataset folder `out`, from FDA's files or from the authors' layout."""
+    """Builds a release into the dataset folder `out`, from FDA's files, spreadsheets or the authors' layout."""
     inputs, terminology = as_list(inputs), as_list(terminology)
     settings, dataset = settings or BuildSettings(), Path(out)
     if release is not None:
         require_release_name(release)
+    if columns:
+        settings = _for_own_reports(settings, columns)
     settings.dates()
     require_dataset_folder(dataset)
     with workspace(dataset) as work:
@@ -49,13 +53,19 @@ def build(
                 )
             draft = authors.import_layout(inputs[0], work / "scratch")
         else:
-            draft = _from_reports(find_inputs(inputs, skip_damaged), terminology, settings, work, workers)
+            draft = _from_reports(find_inputs(inputs, skip_damaged, columns), terminology, settings, work, workers)
         draft.name, draft.synthetic = release or draft.name, synthetic
         return commit(draft, dataset, work / "scratch", overwrite=overwrite)
 
 
-def as_list(paths: StrPath | Sequence[StrPath]) -> list[StrPath]:
-    return list(paths) if isinstance(paths, list | tuple) else [paths]  # type: ignore[list-item]
+def _for_own_reports(settings: BuildSettings, columns: Columns) -> BuildSettings:
+    if not (columns.labels and columns.date):
+        raise InputError(
+            "To learn from a spreadsheet, name its codes with --label-column and its dates with --date-column. The "
+            "dates decide which rows are held out to test the model."
+        )
+    # The paper's periods mean nothing for someone's own history.
+    return msgspec.structs.replace(settings, split="auto")
 
 
 def _from_reports(

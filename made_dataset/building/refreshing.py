@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from ..errors import InputError
-from ..files import StrPath, share_or_copy
+from ..files import StrPath, as_list, share_or_copy
 from ..hub import is_on_hub
 from ..layout import CARD
 from ..progress import log
@@ -22,7 +22,6 @@ from ..terminology import find_terminology, with_hierarchy
 from ..verification import damaged_files, identities
 from .assembly import Assembly
 from .changes import changes_between
-from .pipeline import as_list
 from .selection import Rows, newest_date, select
 from .settings import BuildSettings, quarter_of, require_release_name
 from .staging import stage
@@ -158,6 +157,8 @@ def refresh(
             "refreshed_from": {"name": base.name, "digest": base.digest},
             "changes": changes_between(base, latest, written["test_full"]),
         }
+        if base.has_own_reports:
+            record |= {"has_own_reports": True, "own_ids": base.manifest.get("own_ids", {})}
         draft = Draft(
             release or quarter_of(last), kept | written, base.labels, base.buckets, taxonomy, record, base.synthetic
         )

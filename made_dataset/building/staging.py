@@ -5,7 +5,7 @@ A staged part is named after its input and the taxonomy, so a build that was kil
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +52,7 @@ class Part:
     records: int
     unmapped_terms: dict[str, int]
     inputs: list[dict[str, Any]]  # for the manifest
+    own_ids: dict[str, str] = field(default_factory=dict)  # by key, where a spreadsheet has ids
 
 
 def _batches(reports: Iterable[Report], taxonomy: Taxonomy, unmapped_terms: Counter[str]) -> Iterator[pa.RecordBatch]:
@@ -95,17 +96,27 @@ def _batches(reports: Iterable[Report], taxonomy: Taxonomy, unmapped_terms: Coun
 
 
 def _stage(unit: Unit, taxonomy: Taxonomy, path: Path) -> InputError | None:
-    unmapped_terms, records = Counter[str](), 0
+    unmapped_terms, records, own_ids = Counter[str](), 0, {}
+
+    def reports() -> Iterator[Report]:
+        for report in unit.reports():
+            if report.name:
+                own_ids[report.key] = report.name
+            yield report
+
     options = {"compression": "lz4", "use_dictionary": False, "write_statistics": False}
     try:
         with replacing(path) as temporary, pq.ParquetWriter(temporary, STAGED, **options) as writer:
-            for batch in _batches(unit.reports(), taxonomy, unmapped_terms):
+            for batch in _batches(reports(), taxonomy, unmapped_terms):
                 writer.write_batch(batch)
                 records += len(batch)
     except InputError as error:
         return error
     inputs = [unit.entry() | {"records": records}] if isinstance(unit, ReportFile) else []
-    write_json(path.with_suffix(".json"), {"records": records, "unmapped_terms": unmapped_terms, "inputs": inputs})
+    write_json(
+        path.with_suffix(".json"),
+        {"records": records, "unmapped_terms": unmapped_terms, "inputs": inputs, "own_ids": own_ids},
+    )
     return None
 
 

@@ -6,6 +6,8 @@ from datetime import date, datetime, timedelta
 from functools import lru_cache
 from typing import Any
 
+from ..errors import InputError
+
 _TIME = re.compile(r"[T ,]+\d{1,2}:\d\d.*$")
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)|(\d{4})(\d\d)(\d\d)(?:\.0)?")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)")
@@ -67,3 +69,13 @@ def fda_date(value: Any) -> date | None:
         return parse_date(value)
     except ValueError:
         return None
+
+
+def table_date(cell: Any, day_first: bool | None, place: str, column: str) -> date | None:
+    try:
+        return parse_date(cell, day_first)
+    except ValueError as error:
+        cause = "could have the day or the month first" if isinstance(error, AmbiguousDateError) else "is no date"
+        raise InputError(
+            f"{place}: {column!r} {cell!r} {cause}. Write dates as 2025-04-30, or save the file as xlsx."
+        ) from None

@@ -11,9 +11,10 @@ from ..files import StrPath, digest_of, read_json, sha256, write_json
 from ..parallel import cores, run_all
 from ..progress import log, progress
 from ..report import Report
-from . import openfda, pipe, pipe_join, web_export
+from . import openfda, pipe, pipe_join, spreadsheet, web_export
 from .sources import MIB, Source, find_files, sources_of
-from .tables import is_workbook, open_workbook
+from .spreadsheet import Columns
+from .tables import is_workbook, open_workbook, read_tables
 
 TERMINOLOGY = "terminology"
 READERS = {"openfda": openfda.read, "web-export": web_export.read}
@@ -28,6 +29,7 @@ _WORTH_WORKERS = 8 * MIB
 class ReportFile:
     source: Source
     format: str
+    columns: Columns | None = None  # of a plain spreadsheet
 
     @property
     def family(self) -> str | None:
@@ -35,10 +37,10 @@ class ReportFile:
         return self.format.removeprefix(pipe.PREFIX) if self.format.startswith(pipe.PREFIX) else None
 
     def stamp(self) -> Any:
-        return self.source.stamp()
+        return [self.source.stamp(), vars(self.columns)] if self.columns else self.source.stamp()
 
     def reports(self) -> Iterator[Report]:
-        reports = READERS[self.format](self.source)
+        reports = spreadsheet.read(self.source, self.columns) if self.columns else READERS[self.format](self.source)
         if (first := next(reports, None)) is None:
             raise InputError(f"{self.source.name} holds no reports. Export it again, or leave it out.")
         yield first
@@ -136,17 +138,41 @@ def detect(source: Source) -> str:
     return "web-export"
 
 
-def find_inputs(paths: Iterable[StrPath], skip_damaged: bool = False) -> Inputs:
+def _kind(source: Source, columns: Columns | None) -> str:
+    """A table that has the named columns is a plain spreadsheet, whatever else it looks like."""
+    kind = detect(source)
+    if not columns or kind not in ("web-export", TERMINOLOGY):
+        return kind
+    if columns.tables(source):
+        return spreadsheet.FORMAT
+    is_export = kind == "web-export" and read_tables(source, web_export.is_header)
+    if not is_export and (kind == "web-export" or columns.tables(source, columns.text)):
+        raise columns.missing(source)
+    return kind
+
+
+def find_inputs(paths: Iterable[StrPath], skip_damaged: bool = False, columns: Columns | None = None) -> Inputs:
     """The report files under `paths`, and the terminology files that lie among them."""
     inputs = Inputs(skip_damaged)
     for path in find_files(paths):
         try:
-            found = {source: detect(source) for source in sources_of(path)}
+            found = {source: _kind(source, columns) for source in sources_of(path)}
         except InputError as error:
             inputs.fail(path, error)
             continue
         inputs.terminology += [source for source, kind in found.items() if kind == TERMINOLOGY]
-        inputs.files += [ReportFile(source, kind) for source, kind in found.items() if kind != TERMINOLOGY]
+        inputs.files += [
+            ReportFile(source, kind, columns if kind == spreadsheet.FORMAT else None)
+            for source, kind in found.items()
+            if kind != TERMINOLOGY
+        ]
+    if columns and not any(file.columns for file in inputs.files):
+        tables = [file.source for file in inputs.files if file.format == "web-export"] + inputs.terminology
+        raise (
+            columns.missing(tables[0])
+            if tables
+            else InputError("No input is a spreadsheet. Leave out the --...-column options.")
+        )
     if not inputs.files:
         what = f"{inputs.terminology[0].name} is terminology, not reports" if inputs.terminology else "No file is left"
         raise InputError(f"{what}. Give files of reports as the input, and terminology with --terminology.")

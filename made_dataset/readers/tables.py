@@ -6,7 +6,7 @@ import re
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, count, islice
 from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook
@@ -32,6 +32,13 @@ def cell_text(cell: Any) -> str:
     return "" if cell is None else str(cell)
 
 
+def distinct_titles(titles: Sequence[str]) -> list[str]:
+    found: dict[str, None] = {}
+    for title in titles:
+        found[next(own for own in chain([title], (f"{title} ({n})" for n in count(2))) if own not in found)] = None
+    return list(found)
+
+
 @dataclass
 class Table:
     name: str  # the file and, in a workbook, the sheet
@@ -42,6 +49,12 @@ class Table:
     @property
     def columns(self) -> list[str]:
         return [column_name(cell) for cell in self.rows[self.header]]
+
+    @property
+    def titles(self) -> list[str]:
+        """The header as people read it, with a distinct name for each column."""
+        header = (clean(cell_text(cell)) for cell in self.rows[self.header])
+        return distinct_titles([title or f"Column {number}" for number, title in enumerate(header, 1)])
 
     def body(self) -> Iterator[tuple[int, Row]]:
         """The rows under the header, each with the number that a spreadsheet shows."""
@@ -86,9 +99,12 @@ def _header_index(rows: Sequence[Row], is_header: Callable[[set[str]], bool]) ->
     return next((i for i, row in enumerate(rows[:HEADER_WITHIN]) if is_header(set(map(column_name, row)))), None)
 
 
-def _workbook_tables(source: Source, is_header: Callable[[set[str]], bool]) -> Iterator[Table]:
+def _workbook_tables(source: Source, is_header: Callable[[set[str]], bool], only: str | None) -> Iterator[Table]:
     workbook = open_workbook(source)
-    for sheet in workbook.sheet_names:
+    names = workbook.sheet_names
+    for sheet in [name for name in names if only in (None, name)] or [
+        name for name in names if column_name(name) == column_name(only)
+    ]:
         try:
             rows: list[Row] = list(workbook.get_sheet_by_name(sheet).to_python(skip_empty_area=False))
         except CalamineError as error:
@@ -113,12 +129,33 @@ def _text_tables(source: Source, is_header: Callable[[set[str]], bool]) -> Itera
         rows += csv.reader([*islice(lines, header + 1, None), "\0"], **dialect)
         if rows.pop() != ["\0"]:
             raise damaged(source.name, f"a quote opened in row {len(rows) + 1} is never closed")
+        if len(rows[header]) == 1 and separator != SEPARATORS[-1] and any(len(row) > 1 for row in rows[header:]):
+            continue  # a single column, whose text has this character in it
         cut = not text.endswith(("\n", "\r")) and len(rows[-1]) < len(rows[header])
         yield Table(source.name, rows, header, cut)
         return
 
 
-def read_tables(source: Source, is_header: Callable[[set[str]], bool]) -> list[Table]:
+def read_tables(source: Source, is_header: Callable[[set[str]], bool], sheet: str | None = None) -> list[Table]:
     """Each sheet, or the one text table, in which `is_header` accepts the column names of some row."""
-    read = _workbook_tables if is_workbook(next(source.chunks(), b"")) else _text_tables
-    return list(read(source, is_header))
+    in_workbook = is_workbook(next(source.chunks(), b""))
+    return list(_workbook_tables(source, is_header, sheet) if in_workbook else _text_tables(source, is_header))
+
+
+def _likely_header(rows: Sequence[Row]) -> list[str]:
+    """The first of the fullest rows, but for those with a long text."""
+    filled = [[text for cell in row if (text := clean(cell_text(cell)))] for row in rows[:HEADER_WITHIN]]
+    return max((row for row in filled if all(len(text) < 80 for text in row)), key=len, default=[])
+
+
+def listed_columns(source: Source, sheet: str | None = None) -> str:
+    """For a message: what the user can choose from."""
+    if not is_workbook(next(source.chunks(), b"")):
+        lines = read_text(source).splitlines()[:HEADER_WITHIN]
+        splits = ([next(csv.reader([line], delimiter=separator), []) for line in lines] for separator in SEPARATORS)
+        widest: list[str] = max(map(_likely_header, splits), key=len)
+        return f"Its columns are: {', '.join(widest)}."
+    if not (tables := read_tables(source, lambda _: True, sheet)) and sheet:
+        return f"It has no filled sheet {sheet!r}. Its sheets are: {', '.join(open_workbook(source).sheet_names)}."
+    by_sheet = {table.name.rpartition(", sheet ")[2]: ", ".join(_likely_header(table.rows)) for table in tables}
+    return " ".join(f"The columns of sheet {name} are: {columns}." for name, columns in by_sheet.items())

@@ -6,11 +6,11 @@ from typing import Any
 
 from ..errors import InputError
 from ..progress import log
-from ..report import Report, clean
-from .dates import AmbiguousDateError, day_comes_first, parse_date
+from ..report import Record, Report, clean
+from .dates import day_comes_first, table_date
 from .fda_words import event_type
 from .sources import Source, damaged
-from .tables import Table, cell_text, column_name, read_tables
+from .tables import Table, cell_text, column_name, listed_columns, read_tables
 
 REQUIRED = ("Web Address", "Date Received", "Device Problem", "Patient Problem", "Event Text")
 _NAMES = {column_name(name) for name in REQUIRED}
@@ -79,25 +79,25 @@ def _report_rows(table: Table) -> Iterator[tuple[int, dict[str, Any]]]:
         log.warning(f"{table.name}: left out {len(notes)} row(s) that hold no report, the first being row {notes[0]}.")
 
 
-def _read_table(table: Table) -> Iterator[Report]:
+def _read_table(table: Table) -> Iterator[Record]:
     for name in REQUIRED:
         if (count := table.columns.count(column_name(name))) != 1:
             raise InputError(
                 f"{table.name}, row {table.header + 1}: the column {name!r} is {'repeated' if count else 'missing'}. "
                 f"An export needs one each of: {', '.join(REQUIRED)}."
             )
-    rows = list(_report_rows(table))
+    rows, titles = list(_report_rows(table)), table.titles
+    text_title = titles[table.columns.index("eventtext")]
+    # FDA's export begins with a column that has neither a name nor a value.
+    shown = {
+        title
+        for i, title in enumerate(titles)
+        if table.columns[i] or any(cell_text(cell).strip() for n, _ in rows for cell in table.rows[n - 1][i : i + 1])
+    }
     day_first = day_comes_first(cells.get(name) for _, cells in rows for name in ("datereceived", "eventdate"))
     for number, cells in rows:
-        try:
-            received = parse_date(cells.get("datereceived"), day_first)
-        except ValueError as error:
-            cause = "could have the day or the month first" if isinstance(error, AmbiguousDateError) else "is no date"
-            raise InputError(
-                f"{table.name}, row {number}: 'Date Received' {cells['datereceived']!r} {cause}. "
-                "Write dates as 2025-04-30, or save the file as xlsx."
-            ) from None
-        yield Report(
+        received = table_date(cells.get("datereceived"), day_first, f"{table.name}, row {number}", "Date Received")
+        report = Report(
             key=int(_KEY.findall(cells["webaddress"])[0]),
             date_received=received,
             event_type=event_type(cell_text(cells.get("eventtype"))),
@@ -108,14 +108,21 @@ def _read_table(table: Table) -> Iterator[Report]:
             device_problems=_terms(cells.get("deviceproblem")),
             patient_problems=_terms(cells.get("patientproblem")),
         )
+        own = dict(zip(titles, table.rows[number - 1], strict=False)) | {text_title: cells.get("eventtext")}
+        yield Record(report, table.name, number, {title: own.get(title) for title in titles if title in shown})
 
 
-def read(source: Source) -> Iterator[Report]:
+def records(source: Source) -> Iterator[Record]:
     tables = read_tables(source, is_header)
     if not tables:
         raise InputError(
             f"{source.name} is not a file of reports that MADE knows: no row near its top names the columns "
-            f"{', '.join(REQUIRED)}. Give a MAUDE web-search export or openFDA's JSON."
+            f"{', '.join(REQUIRED)}. Give a MAUDE web-search export or openFDA's JSON, or, for a spreadsheet of your "
+            f"own, name its text with --text-column. {listed_columns(source)}"
         )
     for table in tables:
         yield from _read_table(table)
+
+
+def read(source: Source) -> Iterator[Report]:
+    return (record.report for record in records(source))

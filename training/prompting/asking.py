@@ -8,10 +8,12 @@ from typing import Any
 from made_dataset.errors import InputError
 from made_dataset.files import digest_of
 from made_dataset.progress import progress
+from made_runs.task import Task
 
 from .answer_store import AnswerStore
+from .answers import AnswerReader, Reply
 from .questions import Question
-from .server import ReportFailedError
+from .server import ReportFailedError, Server
 
 # So many failures in a row mean that the server is down, and not that these reports are at fault.
 GIVE_UP_AFTER = 25
@@ -32,6 +34,22 @@ class Request:
 
     def is_answered(self, store: AnswerStore, samples: int) -> bool:
         return store.count(self.greedy) > 0 and store.count(self.sampled) >= samples
+
+    def replies(self, store: AnswerStore, samples: int) -> tuple[Reply, list[Reply]]:
+        return store.get(self.greedy)[0], store.get(self.sampled)[:samples]
+
+
+def load_model(options: Any, tokenizer: Any) -> Any:
+    if options.base_url:
+        return Server(options)
+    from .local import LocalModel
+
+    return LocalModel(options, options.model or "", tokenizer)
+
+
+def answer_reader(options: Any, task: Task) -> AnswerReader:
+    flags = {name: getattr(options, name) for name in ("thinking", "verbalized", "add_ancestors")}
+    return AnswerReader(task.taxonomy, frozenset(task.labels), fine_tuned=bool(options.trained_run), **flags)
 
 
 def _complete(request: Request, model: Any, store: AnswerStore, samples: int) -> str | None:

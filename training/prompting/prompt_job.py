@@ -9,15 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from made_dataset.errors import InputError
+from made_dataset.extras import require_extra
 from made_dataset.files import one_writer
 from made_dataset.release import Release, load
 from made_runs.run import PREDICTED_SPLITS, Run, asked_rows, describe, reports_asked
+from made_runs.task import Task
 
 from ..arguments import PromptArguments
 from ..recipe import Parser, find_recipe
+from .asking import load_model
 from .prompts import Templates
 from .questions import Questions, few_shot_questions, fine_tuned_questions
-from .server import Server
 
 # These change how a run is carried out and not what comes of it. An address may also hold a password.
 _INCIDENTAL = {
@@ -36,11 +38,7 @@ class PromptJob:
     splits: list[str]  # of each question
 
     def model(self) -> Any:
-        if self.options.base_url:
-            return Server(self.options)
-        from .local import LocalModel
-
-        return LocalModel(self.options, self.options.model or "", self.tokenizer)
+        return load_model(self.options, self.tokenizer)
 
     @contextmanager
     def running(self) -> Iterator[Run]:
@@ -72,19 +70,32 @@ def read_options(argv: Sequence[str], description: str | None = None) -> PromptA
     return parser.instances({"output_dir": default_folder} | values)[0]
 
 
-def _tokenizer_and_context(options: PromptArguments) -> tuple[Any, int | None]:
+def tokenizer_and_context(options: PromptArguments) -> tuple[Any, int | None]:
     if not (name := options.tokenizer or (None if options.base_url else options.model)):
         return None, options.context_length
-    try:
-        from .. import pretrained
-    except ImportError:
-        raise InputError(
-            'A model or tokenizer in this process needs PyTorch. Install it with: pip install ".[train]"'
-        ) from None
+    require_extra("train", "A model or tokenizer in this process")
+    from .. import pretrained
+
     pretrained.require_model(name)
     tokenizer = pretrained.load_tokenizer(name)
     own = None if options.base_url else pretrained.context_of(pretrained.load_config(name, tokenizer), tokenizer)
     return tokenizer, min(filter(None, (own, options.context_length)), default=None)
+
+
+def questions_for(
+    options: PromptArguments,
+    templates: Templates,
+    task: Task,
+    release: Release | None,
+    keys: Sequence[int],
+    texts: Sequence[str],
+    tokenizer: Any,
+    context: int | None,
+) -> Questions:
+    """`release` gives the examples and the shortlist, and is needed only for those."""
+    if options.trained_run:
+        return fine_tuned_questions(keys, texts, tokenizer, Run(options.trained_run).info["prediction"]["max_length"])
+    return few_shot_questions(options, templates, release, keys, texts, tokenizer, context, task)
 
 
 def plan_job(argv: Sequence[str], description: str | None = None) -> PromptJob:
@@ -106,13 +117,8 @@ def plan_job(argv: Sequence[str], description: str | None = None) -> PromptJob:
     if not options.dry_run:
         Run.is_resumable(Path(options.output_dir or ""), info, overwrite=options.overwrite)
 
-    tokenizer, context = _tokenizer_and_context(options)
+    tokenizer, context = tokenizer_and_context(options)
     rows = [(split, row) for split in PREDICTED_SPLITS for row in asked_rows(release, split, asked).to_pylist()]
     keys, texts = ([row[name] for _, row in rows] for name in ("idx", "text"))
-    if options.trained_run:
-        questions = fine_tuned_questions(
-            keys, texts, tokenizer, Run(options.trained_run).info["prediction"]["max_length"]
-        )
-    else:
-        questions = few_shot_questions(options, templates, release, keys, texts, tokenizer, context)
+    questions = questions_for(options, templates, Task.of_release(release), release, keys, texts, tokenizer, context)
     return PromptJob(options, release, info, tokenizer, questions, [split for split, _ in rows])

@@ -9,7 +9,6 @@ from typing import Any
 from made_dataset.building.vocabulary import multi_hot
 from made_dataset.errors import InputError
 from made_dataset.progress import log, progress
-from made_dataset.release import Release
 from made_runs.task import Task
 
 from ..neighbours import Index
@@ -30,8 +29,8 @@ class Questions:
     shortened: Counter[str] = field(default_factory=Counter)
 
 
-def _materials(options: Any, release: Release, keys: Sequence[int], texts: Sequence[str]) -> list[Material]:
-    task, limit = Task.of_release(release), options.max_characters
+def _materials(options: Any, task: Task, release: Any, keys: Sequence[int], texts: Sequence[str]) -> list[Material]:
+    limit = options.max_characters
     if not any(task.taxonomy[label].definition for label in task.labels):
         log.warning("This release has no definitions, so the prompt lists terms alone.")
     lines = [label_line(label, task.taxonomy) for label in task.labels]
@@ -53,17 +52,18 @@ def _materials(options: Any, release: Release, keys: Sequence[int], texts: Seque
 def few_shot_questions(
     options: Any,
     templates: Templates,
-    release: Release,
+    release: Any,
     keys: Sequence[int],
     texts: Sequence[str],
     tokenizer: Any,
     context: int | None,
+    task: Task | None = None,
 ) -> Questions:
     """Every prompt is fitted now, so that one that cannot fit is refused before any is paid for."""
     if options.shortlist and not templates.has("LABELS"):
         raise InputError("--shortlist fills {LABELS}, which neither template has. Add it, or leave the option out.")
-    questions = Questions([])
-    for whole in progress(_materials(options, release, keys, texts), "Writing prompts", unit="report"):
+    questions, task = Questions([]), task or Task.of_release(release)
+    for whole in progress(_materials(options, task, release, keys, texts), "Writing prompts", unit="report"):
         material = whole
         if context:
             material = shorten(whole, templates, partial(count_tokens, tokenizer), context - options.max_new_tokens)

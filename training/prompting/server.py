@@ -6,8 +6,10 @@ import random
 import re
 import threading
 from typing import Any
+from urllib.parse import urlsplit
 
 from made_dataset.errors import InputError
+from made_dataset.extras import require_extra
 from made_dataset.fetching.client import retry_after
 from made_dataset.progress import log
 
@@ -29,6 +31,12 @@ _TOO_LONG = re.compile(r"context (length|size|window)|context_length|too long|to
 
 class ReportFailedError(Exception):
     """This report got no answer, though others may."""
+
+
+def without_secrets(address: str) -> str:
+    """An address may hold a password or a key."""
+    parts = urlsplit(address)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
 def _token(entry: dict[str, Any]) -> Token:
@@ -63,10 +71,9 @@ def _reply(choice: dict[str, Any], left_out: list[str]) -> Reply:
 
 class Server:
     def __init__(self, options: Any) -> None:
-        try:
-            import openai
-        except ImportError:
-            raise InputError('A server needs the openai client. Install it with: pip install ".[prompt]"') from None
+        require_extra("prompt", "Asking a server")
+        import openai
+
         self.openai, self.options, self.key = openai, options, os.environ.get(KEY_VARIABLE, "").strip()
         # Local servers want no key, but the client does. Its own retries would not stop for a bad one.
         self.client = openai.OpenAI(

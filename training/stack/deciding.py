@@ -8,7 +8,7 @@ from scipy.special import logit
 from made_runs.calibrator import Logistic, expected_jaccard, jaccard_errors
 from made_runs.hierarchy import Hierarchy
 from made_runs.task import Task
-from made_runs.thresholds import folds, shared
+from made_runs.thresholds import folds, for_the_tail
 from made_uq_metric.signals import binary_entropy
 
 MIN_REPORTS, MAX_REPORTS = 50, 10_000
@@ -54,7 +54,7 @@ class Decider:
     def fit(cls, probabilities: np.ndarray, nearest: np.ndarray, gold: np.ndarray, task: Task) -> "Decider":
         """`nearest` is each report's similarity to its nearest training report."""
         counts = np.maximum(task.label_counts, 1)
-        decider = cls((0.5 * (counts / counts.max()) ** 0.1).tolist())
+        decider = cls((0.55 * (counts / counts.max()) ** 0.15).tolist())
         if len(gold) < MIN_REPORTS or not probabilities.any():
             return decider
         sample = slice(None, None, len(gold) // MAX_REPORTS + 1)
@@ -62,7 +62,7 @@ class Decider:
         is_candidate, hierarchy = probabilities > 0, Hierarchy(task.labels, task.taxonomy)
         decider.curve = Logistic.fit(_margins(probabilities[is_candidate]), gold[is_candidate].astype(float), 1)
         scores = decider._scores(probabilities, hierarchy)
-        decider.thresholds = shared(scores * _boldness(scores), gold, counts).tolist()
+        decider.thresholds = for_the_tail(scores * _boldness(scores), gold, counts).tolist()
         chosen = decider._chosen(scores, task, hierarchy)
         decider.error = Logistic.fit(_error_inputs(scores, chosen, nearest), jaccard_errors(chosen, gold), 1)
         return decider

@@ -190,4 +190,4 @@ class Witness:
         is_candidate = np.any([numbers[name] > least for name, least in CANDIDATE.items() if name in numbers], axis=0)
         cells = np.nonzero(is_candidate)
         columns = [np.broadcast_to(values, is_candidate.shape)[cells] for values in numbers.values()]
-        return Evidence(list(numbers), np.stack(columns, axis=1, dtype=np.float32), *cells, found)
+        return Evidence(list(numbers), np.stack(columns, axis=1, dtype=np.float32), cells[0], cells[1], found)

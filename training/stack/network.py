@@ -45,7 +45,6 @@ class Network:
         mean, scale = inputs.mean(axis=0), np.maximum(inputs.std(axis=0), 0.01)
         inputs = np.ascontiguousarray((inputs - mean) / scale)
         batch = min(int(np.clip(len(inputs) // 100, 32, 512)), len(inputs))
-        # The library divides the penalty by the batch's size.
         options = {"batch_size": batch, "alpha": 0.02, "learning_rate_init": 0.002}
 
         def train(member: int) -> list[np.ndarray]:

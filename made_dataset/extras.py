@@ -1,0 +1,26 @@
+"""The optional groups of libraries, and what to say where one is missing."""
+
+from importlib.util import find_spec
+
+from .errors import InputError, reported
+
+MODULES = {
+    "train": ("torch", "transformers", "accelerate", "peft", "trl"),
+    "prompt": ("openai", "transformers"),
+    "embed": ("sentence_transformers",),
+    "qlora": ("bitsandbytes",),
+}
+
+
+def require_extra(extra: str, what: str) -> None:
+    if missing := [name.replace("_", "-") for name in MODULES[extra] if not find_spec(name)]:
+        raise InputError(
+            f"{what} needs {', '.join(missing)}. In MADE's folder, install the `{extra}` extra with: "
+            f'pip install --constraint constraints.txt ".[{extra}]"'
+        )
+
+
+def exit_without(extra: str, what: str) -> None:
+    """For a script, before its imports."""
+    with reported():
+        require_extra(extra, what)

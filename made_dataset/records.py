@@ -1,0 +1,45 @@
+"""Every row of some input files, in order and with its own cells: what is to be coded."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from .files import StrPath
+from .readers import spreadsheet, web_export
+from .readers.formats import ReportFile, Unit, find_inputs
+from .readers.spreadsheet import Columns
+from .report import Record, Report, clean
+
+
+def _record(report: Report, source: str, number: int) -> Record:
+    """For a format that is no table."""
+    cells = {
+        "report_key": str(report.key),
+        "date_received": report.date_received,
+        "event_type": report.event_type,
+        "product_code": report.product_code,
+        "generic_name": report.generic_name,
+        "brand_name": report.brand_name,
+        "manufacturer": report.manufacturer,
+        "description": " ".join(dict.fromkeys(filter(None, map(clean, report.description_blocks)))),
+        "device_problems": "; ".join(report.device_problems),
+        "patient_problems": "; ".join(report.patient_problems),
+    }
+    return Record(report, source, number, cells)
+
+
+def _records(unit: Unit) -> Iterator[Record]:
+    if isinstance(unit, ReportFile) and unit.columns:
+        return spreadsheet.records(unit.source, unit.columns)
+    if isinstance(unit, ReportFile) and unit.format == "web-export":
+        return web_export.records(unit.source)
+    source = unit.source.name if isinstance(unit, ReportFile) else "the pipe-delimited files"
+    return (_record(report, source, number) for number, report in enumerate(unit.reports(), 1))
+
+
+def read_records(inputs: Sequence[StrPath], columns: Columns | None = None) -> Iterator[Record]:
+    """Nothing is dropped or merged, but for rows without any filled cell."""
+    found = find_inputs(inputs, columns=columns)
+    with TemporaryDirectory() as folder:
+        for unit in found.units(Path(folder), found.workers(None)):
+            yield from _records(unit)

@@ -1,0 +1,49 @@
+"""What the reader of a coded sheet must know about how it was made."""
+
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+
+from made_dataset.taxonomy import Taxonomy
+
+from ..run import Run
+
+_KINDS = {
+    "baseline": "CPU model",
+    "discriminative": "fine-tuned classifier",
+    "generative": "fine-tuned generative model",
+    "served": "fine-tuned generative model, behind a server",
+}
+
+
+def _meaning_of_numbers(run: Run) -> str:
+    if run.info.get("calibrated") or (run.info["paradigm"], run.info["model"]) == ("baseline", "stack"):
+        return (
+            "A confidence is the chance that a code is right. A report's uncertainty is its expected error, from 0 to "
+            "1: one minus the expected Jaccard with a coder's codes. Both hold for reports like those of validation."
+        )
+    return (
+        "A higher confidence and a lower uncertainty are better, but this model's are not calibrated: they rank codes "
+        "and reports, and are no chances. `made calibrate` makes them so."
+    )
+
+
+def about(
+    run: Run, taxonomy: Taxonomy, n_labels: int, always_review: Sequence[str], host: str | None
+) -> dict[str, str]:
+    info, release = run.info, run.info["release"]
+    name = Path(info["model"]).name if Path(info["model"]).is_absolute() else info["model"]
+    until = f", with reports received until {info['training_cutoff']}" if info["training_cutoff"] else ""
+    kinds = f", and the event types {' and '.join(always_review)}" if always_review else ""
+    return {
+        "Purpose": "These are a model's suggestions. It assists a person's coding and does not replace it.",
+        "Model": f"{name}, a {_KINDS.get(info['paradigm'], 'prompted model')} that knows {n_labels:,} codes. Its run "
+        f"is {run.folder.resolve().name}, made on release {release['name']} ({release['digest'][:12]}){until}.",
+        "Terminology": f"IMDRF adverse event terminology, release {taxonomy.release or 'not stated in its file'}. "
+        "A code marked as retired was in use in the training reports, and should no longer be filed.",
+        "Coded": "Annex A (device problems) and Annex E (clinical signs). Annexes B to D, F and G are not coded.",
+        "Always reviewed": f"An empty text, one unlike anything in training, one without a code to file{kinds}.",
+        "The numbers": _meaning_of_numbers(run),
+        "Made": f"{date.today()}. "
+        + (f"The text was sent to {host}." if host else "The text did not leave the computer."),
+    }

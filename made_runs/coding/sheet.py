@@ -1,0 +1,108 @@
+"""Coded reports, and their form as one table."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from made_dataset.readers.tables import distinct_titles
+from made_dataset.report import Record
+from made_dataset.taxonomy import DEVICE, NO_INFORMATION, PATIENT
+
+from ..review import Threshold
+from .filing import Answer, Code
+
+ANNEXES = {DEVICE: "annex_a", PATIENT: "annex_e"}
+
+
+@dataclass
+class CodedReport:
+    record: Record
+    answer: Answer
+    codes: dict[str, list[Code]]  # by annex, the likeliest first
+    runners_up: dict[str, list[Code]]
+    reasons: list[str]  # for review
+    input_codes: list[str] = field(default_factory=list)
+    unknown_terms: list[str] = field(default_factory=list)  # of the input
+    agreement: float | None = None
+    disagreements: list[str] = field(default_factory=list)
+
+    @property
+    def needs_review(self) -> bool:
+        return bool(self.reasons)
+
+    @property
+    def says_nothing(self) -> bool:
+        """Whether all its codes only say that nothing was found or is known."""
+        return bool(self.answer.labels) and NO_INFORMATION.issuperset(self.answer.labels)
+
+    def results(self) -> dict[str, Any]:
+        uncertainty = None if self.answer.uncertainty is None else round(self.answer.uncertainty, 4)
+        cells: dict[str, Any] = {
+            "needs_review": self.needs_review,
+            "review_reason": self.reasons,
+            "uncertainty": uncertainty,
+        }
+        for annex, name in ANNEXES.items():
+            codes = self.codes[annex]
+            cells |= {
+                f"{name}_codes": [own.code for own in codes],
+                f"{name}_terms": [own.term + " [retired]" * own.retired for own in codes],
+                f"{name}_fda_numbers": [own.fda_number for own in codes],
+                f"{name}_confidences": [None if own.confidence is None else round(own.confidence, 2) for own in codes],
+                f"{name}_runners_up": self.runners_up[annex],
+            }
+        return cells | {
+            "input_codes": [*self.input_codes, *(f"{term} [no code]" for term in self.unknown_terms)],
+            "agreement": None if self.agreement is None else round(self.agreement, 3),
+            "confident_disagreement": self.disagreements,
+            "nearest_training_reports": self.answer.nearest,
+            "input_file": Path(self.record.source).name,
+            "input_row": self.record.number,
+        }
+
+
+@dataclass
+class CodedSheet:
+    reports: list[CodedReport]
+    threshold: Threshold
+    about: dict[str, str]  # the model, the terminology, and what to keep in mind
+    warnings: list[str]
+
+    @property
+    def review_rate(self) -> float:
+        return fmean(report.needs_review for report in self.reports)
+
+    def table(self) -> tuple[list[str], list[str], list[list[Any]]]:
+        """The input's columns, ours, and the rows. Columns that this input and model cannot fill are left out."""
+        own = list(dict.fromkeys(name for report in self.reports for name in report.record.cells))
+        unused = set() if any(report.answer.nearest for report in self.reports) else {"nearest_training_reports"}
+        if not any(report.input_codes or report.unknown_terms for report in self.reports):
+            unused |= {"input_codes", "agreement", "confident_disagreement"}
+        ours = [name for name in self.reports[0].results() if name not in unused]
+        rows = [[*map(report.record.cells.get, own), *map(report.results().get, ours)] for report in self.reports]
+        # Ours keep their names, also where a coded sheet is coded again.
+        return distinct_titles([*ours, *own])[len(ours) :], ours, rows
+
+    def _agreement(self) -> str:
+        if not (compared := [report for report in self.reports if report.agreement is not None]):
+            return ""
+        mean = fmean(report.agreement or 0 for report in compared)
+        text = f"Mean Jaccard with the input's codes: {mean:.2f} on {len(compared):,} reports"
+        if kept := [report.agreement or 0 for report in compared if not report.needs_review]:
+            text += f", and {fmean(kept):.2f} on the {len(kept):,} accepted"
+        return f"{text}. The model confidently disagrees on {sum(bool(own.disagreements) for own in compared):,}."
+
+    def findings(self) -> dict[str, str]:
+        accepted = [report for report in self.reports if not report.needs_review]
+        reasons = Counter(reason for report in self.reports for reason in report.reasons)
+        waiting, blank = len(self.reports) - len(accepted), sum(report.says_nothing for report in accepted)
+        found = {
+            "Reports": f"{len(self.reports):,}, of which {waiting:,} ({self.review_rate:.0%}) need review.",
+            "Reasons": "; ".join(f"{reason} ({count:,})" for reason, count in reasons.most_common(8)),
+            "Accepted": f"{len(accepted):,}, of which {blank:,} have only no-information codes." * bool(accepted),
+            "Threshold": self.threshold.account,
+            "Agreement": self._agreement(),
+        }
+        return {name: text for name, text in found.items() if text}

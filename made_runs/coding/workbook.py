@@ -1,0 +1,163 @@
+"""A coded sheet as an Excel workbook: every report, the queue for review, and what a reader must know."""
+
+from collections.abc import Sequence
+from datetime import date, datetime, time
+from math import ceil, isfinite
+from pathlib import Path
+from typing import Any
+
+import xlsxwriter
+
+from made_dataset.progress import log
+from made_dataset.readers.tables import cell_text
+from made_dataset.report import clean
+
+from .filing import Neighbour
+from .rules import UNCERTAIN
+from .sheet import ANNEXES, CodedSheet
+
+MAX_CELL = 32_767  # characters; Excel's limit
+_CUT = " [cut at Excel's limit]"
+_LINE_HEIGHT, _MAX_LINES, _MAX_WIDTH = 15, 9, 70
+_HEADER = {"bold": True, "text_wrap": True, "valign": "vcenter", "font_color": "white"}
+_CELL = {"valign": "top", "align": "left", "text_wrap": True, "bottom": 1, "bottom_color": "#D9D9D9"}
+_COLUMN_NOTES = {
+    "needs_review": "Whether a person should check the codes; review_reason says why. The sheet 'Review queue' "
+    "lists these reports.",
+    "no-information codes": "Those that only say that no problem was found, too little is known, or no code fits.",
+    "annex_a_..., annex_e_...": "Device problems and clinical signs: the most specific codes that can be filed, the "
+    "likeliest first, a line each. Runners-up are the next likeliest.",
+    "agreement": "Jaccard: the codes that the input and the model share, as a share of those that either has, counting "
+    "the broader codes above them. 1 is full agreement.",
+}
+
+
+def item_text(item: Any) -> str:
+    if isinstance(item, Neighbour):
+        return f"{item.id} ({item.similarity:.0%} alike; {', '.join(item.codes)}): {item.text}"
+    return "-" if item is None else str(item)
+
+
+def _text(value: Any) -> str:
+    return "\n".join(map(item_text, value)) if isinstance(value, list) else cell_text(value)
+
+
+def _width(title: str, values: Sequence[Any]) -> int:
+    lengths = sorted(len(line) for value in values[:500] for line in _text(value).split("\n"))
+    # Terms must not wrap, or they would leave the line of their code.
+    usual = lengths[-1 if title.endswith("_terms") else len(lengths) * 9 // 10] if lengths else 0
+    if any(isinstance(value, str) and value.startswith("http") for value in values[:5]):
+        usual = 0
+    return max(min(usual + 2, _MAX_WIDTH + 15 * title.endswith("_terms")), min(len(title) + 4, 26), 9)
+
+
+class _Book:
+    def __init__(self, path: Path) -> None:
+        # In memory, since the library's temporary files would put the reports' text elsewhere on the disk.
+        self.book, self.cut = xlsxwriter.Workbook(str(path), {"in_memory": True, "remove_timezone": True}), 0
+        styles = {
+            "own": _HEADER | {"bg_color": "#595959"},
+            "ours": _HEADER | {"bg_color": "#1F4E79"},
+            "cell": _CELL,
+            "name": _CELL | {"bold": True},
+            "review": _CELL | {"bold": True, "bg_color": "#FCE4D6"},
+            "accepted": _CELL | {"bg_color": "#E2EFDA"},
+            "date": _CELL | {"num_format": "yyyy-mm-dd"},
+            "datetime": _CELL | {"num_format": "yyyy-mm-dd hh:mm"},
+        }
+        self.styles = {name: self.book.add_format(style) for name, style in styles.items()}
+
+    def _write(self, page: Any, row: int, column: int, value: Any, is_flag: bool) -> None:
+        if isinstance(value, bool):
+            page.write_boolean(
+                row, column, value, self.styles[("review" if value else "accepted") if is_flag else "cell"]
+            )
+        elif isinstance(value, int | float) and isfinite(value):
+            page.write_number(row, column, value, self.styles["cell"])
+        elif isinstance(value, date) and value.year >= 1900:
+            has_time = isinstance(value, datetime) and value.time() != time()
+            page.write_datetime(row, column, value, self.styles["datetime" if has_time else "date"])
+        elif not (text := _text(value)):
+            page.write_blank(row, column, None, self.styles["cell"])
+        else:
+            self.cut += len(text) > MAX_CELL
+            # Always as a string, so that nothing becomes a formula or a link.
+            page.write_string(
+                row, column, text if len(text) <= MAX_CELL else text[: MAX_CELL - len(_CUT)] + _CUT, self.styles["cell"]
+            )
+
+    def add_table(self, name: str, own: Sequence[str], ours: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+        page, titles = self.book.add_worksheet(name), [*own, *ours]
+        widths = [_width(title, [row[column] for row in rows[:500]]) for column, title in enumerate(titles)]
+        for column, (title, width) in enumerate(zip(titles, widths, strict=True)):
+            page.set_column(column, column, width)
+            page.write_string(0, column, title, self.styles["own" if column < len(own) else "ours"])
+        for number, row in enumerate(rows, 1):
+            lines = [
+                sum(ceil(len(line) / width) for line in _text(value).split("\n"))
+                for value, width in zip(row, widths, strict=True)
+            ]
+            # Tall enough for every code. A long text shows its beginning, and the rest when it is chosen.
+            codes = max(len(value) for value in row if isinstance(value, list))
+            page.set_row(number, _LINE_HEIGHT * max(min(max(lines), _MAX_LINES), codes, 1) + 3)
+            for column, value in enumerate(row):
+                self._write(page, number, column, value, titles[column] == "needs_review")
+        page.set_row(0, 2 * _LINE_HEIGHT)
+        page.freeze_panes(1, int(widths[0] < 30))
+        page.autofilter(0, 0, len(rows), len(titles) - 1)
+        page.ignore_errors({"number_stored_as_text": "A1:XFD1048576"})
+        page.hide_gridlines(2)
+        page.set_landscape()
+        page.fit_to_pages(1, 0)
+
+    def add_about(self, entries: Sequence[tuple[str, str]]) -> None:
+        page = self.book.add_worksheet("About")
+        page.set_column(0, 0, 24)
+        page.set_column(1, 1, 110)
+        for number, (name, text) in enumerate(entries):
+            page.set_row(number, _LINE_HEIGHT * ceil(len(text) / 105) + 6)
+            page.write_string(number, 0, name, self.styles["review" if name == "Warning" else "name"])
+            page.write_string(number, 1, text, self.styles["cell"])
+        page.hide_gridlines(2)
+        page.set_landscape()
+        page.fit_to_pages(1, 0)
+
+
+def _queue(sheet: CodedSheet) -> list[list[Any]]:
+    """First those that a rule sends whatever the model thinks, then the most uncertain."""
+    waiting = [(number, report) for number, report in enumerate(sheet.reports, 2) if report.needs_review]
+    waiting.sort(key=lambda pair: (pair[1].reasons == [UNCERTAIN], -(pair[1].answer.uncertainty or float("inf"))))
+    return [
+        [
+            number,
+            own.record.id,
+            " ".join(dict.fromkeys(filter(None, map(clean, own.record.report.description_blocks)))),
+            own.reasons,
+            None if own.answer.uncertainty is None else round(own.answer.uncertainty, 2),
+            [code for annex in ANNEXES for code in own.codes[annex]],
+            [code for annex in ANNEXES for code in own.runners_up[annex]],
+        ]
+        for number, own in waiting
+    ]
+
+
+def write_workbook(sheet: CodedSheet, path: Path) -> None:
+    book, (own, ours, rows) = _Book(path), sheet.table()
+    book.add_table("Reports", own, ours, rows)
+    cut = f"{book.cut:,} cell(s) are cut at Excel's limit of {MAX_CELL:,} characters. The model got the whole text."
+    warnings = [cut] * bool(book.cut)
+    for warning in warnings:
+        log.warning(warning)
+    book.add_table(
+        "Review queue",
+        ["row in Reports", "id", "text"],
+        ["review_reason", "uncertainty", "codes", "runners_up"],
+        _queue(sheet),
+    )
+    notes = {name: text for name, text in _COLUMN_NOTES.items() if name != "agreement" or name in ours}
+    about, warned = list(sheet.about.items()), [("Warning", text) for text in (*sheet.warnings, *warnings)]
+    book.add_about([*about[:1], *warned, *sheet.findings().items(), *about[1:], *notes.items()])
+    try:
+        book.book.close()
+    except xlsxwriter.exceptions.FileCreateError as error:
+        raise error.args[0] from None

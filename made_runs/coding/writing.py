@@ -1,0 +1,70 @@
+"""Writes a coded sheet in the format that the file's name asks for."""
+
+import csv
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from made_dataset.errors import InputError
+from made_dataset.files import replacing, write_text
+from made_dataset.readers.tables import cell_text
+
+from .sheet import CodedSheet
+from .workbook import item_text, write_workbook
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(r"[-+]?[\d.,]*")
+
+
+def _csv_cell(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).upper()
+    text = "; ".join(map(item_text, value)) if isinstance(value, list) else cell_text(value)
+    # A spreadsheet program would run it.
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def _write_csv(sheet: CodedSheet, path: Path) -> None:
+    own, ours, rows = sheet.table()
+    # The byte-order mark tells Excel the encoding.
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        csv.writer(file).writerows(map(_csv_cell, row) for row in ([*own, *ours], *rows))
+
+
+def _write_lines(sheet: CodedSheet, path: Path) -> None:
+    own, ours, rows = sheet.table()
+    with path.open("wb") as file:
+        for row in rows:
+            cells = [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row[: len(own)]]
+            file.write(msgspec.json.encode(dict(zip([*own, *ours], [*cells, *row[len(own) :]], strict=True))) + b"\n")
+
+
+WRITERS: dict[str, Callable[[CodedSheet, Path], None]] = {
+    ".xlsx": write_workbook,
+    ".csv": _write_csv,
+    ".jsonl": _write_lines,
+}
+
+
+def about_file(out: Path) -> Path:
+    """What a workbook has in its About sheet."""
+    return out.with_name(f"{out.name}.about.md")
+
+
+def require_writable(out: Path) -> None:
+    """Before the long work."""
+    if out.suffix.lower() not in WRITERS:
+        raise InputError(f"{out} does not say which format to write. End --out with {', '.join(WRITERS)}.")
+    if out.exists():
+        out.open("ab").close()  # fails for a folder, and for a file that Excel has open
+
+
+def write_sheet(sheet: CodedSheet, out: Path) -> None:
+    with replacing(out) as temporary:
+        WRITERS[out.suffix.lower()](sheet, temporary)
+    if out.suffix.lower() != ".xlsx":
+        entries = [*sheet.findings().items(), *(("Warning", text) for text in sheet.warnings), *sheet.about.items()]
+        write_text(about_file(out), "\n\n".join(f"**{name}.** {text}" for name, text in entries) + "\n")

@@ -1,0 +1,105 @@
+"""Whether a text is like any that a model was trained on. It is saved with every model, and holds only hashes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+from xxhash import xxh3_64_intdigest
+
+from made_dataset import features
+from made_dataset.files import read_arrays, require_version, write_arrays
+from made_dataset.parallel import in_threads
+from made_dataset.release import Release
+from made_dataset.report import description_of
+
+FORMAT_VERSION = 1
+NAME = "familiarity.npz"
+MAX_REPORTS, FEATURES = 5_000, 100  # training reports to compare with, and the weightiest features of each
+UNFAMILIAR_SHARE = 0.01  # of validation
+_BATCH = 500
+
+
+def _hashes(descriptions: Sequence[str]) -> np.ndarray:
+    return np.array([xxh3_64_intdigest(text.encode()) for text in descriptions], dtype=np.uint64)
+
+
+def _vectors(descriptions: Sequence[str], idf: np.ndarray) -> sparse.csr_array:
+    return features.keep_largest(features.unit_vectors(features.hashed_counts(list(descriptions)), idf), FEATURES)
+
+
+@dataclass
+class Familiarity:
+    columns: np.ndarray  # the hashed features that the sample has, and in how many of its reports
+    counts: np.ndarray
+    data: np.ndarray  # the sample's vectors
+    indices: np.ndarray
+    starts: np.ndarray
+    training_hashes: np.ndarray  # of every training description
+    # Which validation reports would need review whatever their uncertainty, follows from these.
+    validation_keys: np.ndarray
+    validation_event_types: np.ndarray
+    validation_similarities: np.ndarray
+
+    @classmethod
+    def of_release(cls, release: Release) -> "Familiarity":
+        train, sample, hashes = release.table("train", ["text"]), [], []
+        for batch in train.to_batches(10_000):
+            descriptions = list(map(description_of, batch["text"].to_pylist()))
+            hashes.append(_hashes(descriptions))
+            sample += descriptions[:: len(train) // MAX_REPORTS + 1]
+        columns, counts = np.unique(features.hashed_counts(sample).indices, return_counts=True)
+        validation = release.table("validation", ["idx", "text", "event_type"]).to_pydict()
+        kinds, none = np.array([kind or "" for kind in validation["event_type"]], dtype=str), np.empty(0)
+        starts = np.zeros(len(sample) + 1)
+        own = cls(
+            columns,
+            counts.astype(np.int32),
+            none,
+            none,
+            starts,
+            np.concatenate(hashes),
+            np.array(validation["idx"]),
+            kinds,
+            none,
+        )
+        vectors = _vectors(sample, own._idf)
+        own.data, own.indices, own.starts = vectors.data, vectors.indices, vectors.indptr
+        own.validation_similarities = own.similarities(list(map(description_of, validation["text"])))
+        return own
+
+    @cached_property
+    def _idf(self) -> np.ndarray:
+        """A word that training lacks counts as the rarest, and so makes a text less like all of it."""
+        idf = np.full(features.COLUMNS, np.log(len(self.starts)) + 1, np.float32)
+        idf[self.columns] = features.idf_of(self.counts, len(self.starts) - 1)
+        return idf
+
+    def similarities(self, descriptions: Sequence[str]) -> np.ndarray:
+        """Each one's cosine with the nearest of the sample."""
+        shape, idf = (len(self.starts) - 1, features.COLUMNS), self._idf
+        known = sparse.csr_array((self.data, self.indices, self.starts), shape).T.tocsr()
+
+        def nearest(start: int) -> np.ndarray:
+            return (_vectors(descriptions[start : start + _BATCH], idf) @ known).toarray().max(axis=1)
+
+        return np.concatenate([np.empty(0, np.float32), *in_threads(nearest, range(0, len(descriptions), _BATCH))])
+
+    def is_unfamiliar(self, similarities: np.ndarray) -> np.ndarray:
+        usual = self.validation_similarities
+        return (similarities < (np.quantile(usual, UNFAMILIAR_SHARE) if len(usual) else 0)) | (similarities == 0)
+
+    def was_trained_on(self, descriptions: Sequence[str]) -> np.ndarray:
+        return np.isin(_hashes(descriptions), self.training_hashes)
+
+    def save(self, model_folder: Path) -> None:
+        arrays = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        write_arrays(model_folder / NAME, arrays | {"format_version": np.array(FORMAT_VERSION)})
+
+    @classmethod
+    def load(cls, model_folder: Path) -> "Familiarity":
+        arrays = read_arrays(model_folder / NAME)
+        require_version(arrays.pop("format_version").item(), FORMAT_VERSION, model_folder / NAME)
+        return cls(**arrays)

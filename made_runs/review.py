@@ -1,0 +1,108 @@
+"""The uncertainty above which a person should check a report. It is set on held-out predictions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logsumexp
+
+from made_dataset.errors import InputError
+
+CONFIDENCE = 0.9
+DEFAULT_TARGET = 0.8
+# Thresholds are tested from the strictest on, and the first that fails ends the search, so that testing many costs no
+# confidence. The first must accept enough reports to be able to pass.
+FIRST_REPORTS, FIRST_SHARE, STEPS = 30, 0.08, 100
+_STAKES = np.geomspace(0.02, 0.95, 12)
+
+
+def mean_is_above(values: np.ndarray, target: float, confidence: float = CONFIDENCE) -> bool:
+    """A test by betting (Waudby-Smith and Ramdas, 2024), for values in [0, 1]. It needs fewer where they vary less.
+
+    Bet a share of your wealth on each value being above the target. If their mean is not, you cannot expect to gain,
+    and so have at most one chance in ten of a tenfold gain. That also holds for an average over several shares.
+    """
+    wealth = np.log1p(np.outer(_STAKES / target, values - target)).sum(axis=1)
+    return bool(logsumexp(wealth) - np.log(len(_STAKES)) >= -np.log(1 - confidence))
+
+
+def threshold_for_jaccard(uncertainties: np.ndarray, jaccards: np.ndarray, target: float) -> float | None:
+    """The highest under which, with 90% confidence, the expected Jaccard meets `target`; None where there is none."""
+    order, found = np.argsort(uncertainties, kind="stable"), None
+    uncertainties, jaccards = uncertainties[order], jaccards[order]
+    # Twice as many as would pass if all were perfect.
+    fewest = max(FIRST_REPORTS, int(2 * np.log(len(_STAKES) / (1 - CONFIDENCE)) / -np.log(target)))
+    first = min(max(fewest, int(FIRST_SHARE * len(order))), len(order))
+    for count in np.unique(np.linspace(first, len(order), STEPS).astype(int)).tolist() if first else ():
+        threshold = float(uncertainties[count - 1])
+        if not mean_is_above(jaccards[uncertainties <= threshold], target):
+            break
+        found = threshold
+    return found
+
+
+def threshold_for_rate(uncertainties: np.ndarray, rate: float) -> float | None:
+    """The one that this share of the reports is above."""
+    accepted = round((1 - rate) * len(uncertainties))
+    return None if not accepted else np.inf if rate == 0 else float(np.sort(uncertainties)[accepted - 1])
+
+
+@dataclass(frozen=True)
+class Goal:
+    review_rate: float | None = None
+    target_jaccard: float | None = None
+
+    @classmethod
+    def of(cls, review_rate: float | None, target_jaccard: float | None) -> "Goal":
+        if review_rate is not None and target_jaccard is not None:
+            raise InputError("--review-rate and --target-jaccard each set the threshold. Give only one of them.")
+        if review_rate is not None and not 0 <= review_rate <= 1:
+            raise InputError(f"--review-rate is {review_rate:g}. Give a share from 0 to 1, such as 0.3.")
+        if target_jaccard is not None and not 0 < target_jaccard < 1:
+            raise InputError(f"--target-jaccard is {target_jaccard:g}. Give a number between 0 and 1, such as 0.8.")
+        return cls(review_rate, target_jaccard or (DEFAULT_TARGET if review_rate is None else None))
+
+
+@dataclass
+class HeldOut:
+    """Predictions for reports with known codes, which the model was not trained on."""
+
+    name: str
+    uncertainties: np.ndarray  # NaN where the model gave none
+    jaccards: np.ndarray
+    acceptable: np.ndarray  # no other rule would send the report to review
+
+
+@dataclass
+class Threshold:
+    value: float | None  # None accepts nothing
+    account: str  # for people
+
+    @classmethod
+    def of(cls, goal: Goal, held: HeldOut) -> "Threshold":
+        usable = ~np.isnan(held.uncertainties)
+        if goal.target_jaccard:
+            # The promise is about the reports that are accepted, so it must be set on their like.
+            usable &= held.acceptable
+        uncertainties, jaccards = held.uncertainties[usable], held.jaccards[usable]
+        basis = f"{len(jaccards):,} {held.name}"
+        if not usable.all():
+            basis += f" (of {len(usable):,}; the others would need review anyway)"
+        if goal.target_jaccard:
+            value = threshold_for_jaccard(uncertainties, jaccards, goal.target_jaccard)
+            aim = f"with {CONFIDENCE:.0%} confidence, the accepted reports' expected Jaccard is at least "
+            aim += f"{goal.target_jaccard:g}"
+            advice = "Give more coded rows with --threshold-from, lower --target-jaccard, or use --review-rate."
+        else:
+            value = threshold_for_rate(uncertainties, goal.review_rate or 0)
+            aim = f"{goal.review_rate:.0%} of reports are above it"
+            advice = "" if len(jaccards) else "Give coded rows with --threshold-from."
+        if value is None:
+            outcome = "No threshold qualifies, so every report needs review."
+            return cls(None, f"{outcome} The aim was that {aim}, judged on {basis}. {advice}".strip())
+        kept = jaccards[uncertainties <= value]
+        return cls(
+            value,
+            f"An uncertainty above {value:.3g} needs review. That is set so that {aim}, on {basis}. Of those it "
+            f"accepts {len(kept) / len(jaccards):.0%}, with a mean Jaccard of {kept.mean():.2f}. This assumes that new "
+            "reports resemble those.",
+        )

@@ -1,0 +1,39 @@
+"""The reports are confidential: nothing is contacted unless the user allows it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+from made_dataset.errors import InputError
+from made_runs.run import Run
+
+
+def server_of(run: Run, base_url: str | None, allow_remote: bool) -> tuple[str | None, str | None]:
+    """The address to ask and its host, or twice None for a local run."""
+    if not run.info["settings"].get("served"):
+        if base_url:
+            raise InputError(f"{run.folder} needs no server. Leave out --base-url.")
+        return None, None
+    address = base_url or run.info.get("server")
+    if not address or not urlsplit(address).hostname:
+        raise InputError(
+            f"{run.folder} needs a server. Give its address as --base-url https://HOST/v1, and add --allow-remote."
+        )
+    host = urlsplit(address).netloc.rpartition("@")[2]
+    if not allow_remote:
+        raise InputError(
+            f"{run.folder} would send the reports' text to {host}. If that is allowed, add --allow-remote."
+        )
+    return address, host
+
+
+@contextmanager
+def hub_offline(is_offline: bool) -> Iterator[None]:
+    """The Hugging Face libraries otherwise ask the Hub about models that are already here."""
+    from huggingface_hub import constants
+
+    before, constants.HF_HUB_OFFLINE = constants.HF_HUB_OFFLINE, constants.HF_HUB_OFFLINE or is_offline
+    try:
+        yield
+    finally:
+        constants.HF_HUB_OFFLINE = before

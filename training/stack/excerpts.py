@@ -1,0 +1,48 @@
+"""The training reports' ids, codes and beginnings, to show as evidence. A published model goes without them."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from made_dataset.files import replacing
+from made_dataset.release import Release
+from made_dataset.report import description_of
+from made_runs.coding.filing import Neighbour, most_specific
+from made_runs.run import EXCERPTS
+
+LENGTH = 200  # characters
+
+
+def write_excerpts(release: Release, model_folder: Path) -> None:
+    names, parts = release.manifest.get("own_ids", {}), []
+    for batch in release.table("train", ["idx", "text", "labels", "assigned"]).to_batches(10_000):
+        rows = batch.to_pylist()
+        texts = [description_of(row["text"]) for row in rows]
+        columns = {
+            "id": [names.get(str(row["idx"]), str(row["idx"])) for row in rows],
+            "codes": [" ".join(row["assigned"] or most_specific(row["labels"], release.taxonomy)) for row in rows],
+            "text": [text[:LENGTH] + "..." * (len(text) > LENGTH) for text in texts],
+        }
+        parts.append(pa.table(columns))
+    with replacing(model_folder / EXCERPTS) as temporary:
+        pq.write_table(pa.concat_tables(parts), temporary, compression="zstd")
+
+
+class Excerpts:
+    def __init__(self, model_folder: Path) -> None:
+        self.table = pq.read_table(model_folder / EXCERPTS) if (model_folder / EXCERPTS).exists() else None
+
+    def neighbours(self, rows: np.ndarray, similarities: np.ndarray) -> list[list[Neighbour]]:
+        if self.table is None:
+            return []
+        found = self.table.take(rows.ravel()).to_pylist()
+        return [
+            [
+                Neighbour(row["id"], round(similarity, 2), row["codes"].split(), row["text"])
+                for row, similarity in zip(found[number * len(own) : (number + 1) * len(own)], own, strict=True)
+                if similarity > 0
+            ]
+            for number, own in enumerate(similarities.tolist())
+        ]
