@@ -63,7 +63,7 @@ def main() -> None:
         trial.show(f"+ {part}", PARTS[number + 1 :])
     if options.embedder:
         Trial(release, options.seeds, SentenceEmbedder(options.embedder)).show("+ embeddings")
-    with patch.object(ridge, "MAX_EXACT", 0), patch.object(reading, "MAX_ENTRIES", 200 * release.size("train")):
+    with patch.object(ridge, "MAX_EXACT", 0), patch.object(reading, "MAX_ENTRIES", 150 * release.size("train")):
         Trial(release, options.seeds).show("trained the way a large release is")
 
 

@@ -17,8 +17,8 @@ from made_dataset.report import description_of
 
 FORMAT_VERSION = 1
 NAME = "familiarity.npz"
-MAX_REPORTS, FEATURES = 5_000, 100  # training reports to compare with, and the weightiest features of each
-UNFAMILIAR_SHARE = 0.01  # of validation
+MAX_REPORTS, FEATURES = 5_000, 400  # training reports to compare with, and the weightiest features of each
+UNFAMILIAR_SHARE = 0.02  # of validation
 _BATCH = 500
 
 

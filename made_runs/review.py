@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import bdtrc, logsumexp
 
 from made_dataset.errors import InputError
 
@@ -76,6 +76,7 @@ class HeldOut:
 class Threshold:
     value: float | None  # None accepts nothing
     account: str  # for people
+    share_above: float = 1  # of the held-out reports
 
     @classmethod
     def of(cls, goal: Goal, held: HeldOut) -> "Threshold":
@@ -96,6 +97,8 @@ class Threshold:
             value = threshold_for_rate(uncertainties, goal.review_rate or 0)
             aim = f"{goal.review_rate:.0%} of reports are above it"
             advice = "" if len(jaccards) else "Give coded rows with --threshold-from."
+        if len(usable) and not usable.any():
+            advice = "Give coded rows that could be accepted with --threshold-from, or use --review-rate."
         if value is None:
             outcome = "No threshold qualifies, so every report needs review."
             return cls(None, f"{outcome} The aim was that {aim}, judged on {basis}. {advice}".strip())
@@ -105,4 +108,19 @@ class Threshold:
             f"An uncertainty above {value:.3g} needs review. That is set so that {aim}, on {basis}. Of those it "
             f"accepts {len(kept) / len(jaccards):.0%}, with a mean Jaccard of {kept.mean():.2f}. This assumes that new "
             "reports resemble those.",
+            1 - len(kept) / len(jaccards),
+        )
+
+    def drift(self, uncertainties: np.ndarray) -> str | None:
+        """A warning, where the new reports' uncertainties show that the assumption fails."""
+        if self.value is None or not len(uncertainties):
+            return None
+        above = int((uncertainties > self.value).sum())
+        is_clear = bdtrc(above - 1, len(uncertainties), self.share_above) < 0.001
+        if not is_clear or above / len(uncertainties) < self.share_above + 0.15:
+            return None
+        return (
+            f"{above / len(uncertainties):.0%} of these reports are above the threshold, against "
+            f"{self.share_above:.0%} of those that it was set on. So they differ, and the accepted may fall short too. "
+            "Set it on coded rows of your own with --threshold-from, or train on your own history."
         )

@@ -29,6 +29,8 @@ class _Names:
     def __init__(self, names: Sequence[Sequence[str]]) -> None:
         self.stems = [stems(name) for own in names for name in own]
         self._starts = np.cumsum([0, *map(len, names[:-1])])
+        owners = np.repeat(np.arange(len(names)), list(map(len, names)))
+        self.labels = sparse.eye_array(len(names), dtype=np.float32, format="csr")[owners]  # names by labels
 
     def best(self, by_name: np.ndarray) -> np.ndarray:
         return np.maximum.reduceat(by_name, self._starts, axis=1)
@@ -76,7 +78,7 @@ class LabelWords:
         return words.present(words.columns(self._stems), len(self._stems))
 
     def _words_in(self, words: Words) -> sparse.csr_array:
-        return words.present(words.columns(self._words, str), len(self._words))
+        return words.present(words.columns(self._words, stemmed=False), len(self._words))
 
     def _parts_in(self, words: Words) -> sparse.csr_array:
         kept = words.meaningful()
@@ -93,9 +95,9 @@ class LabelWords:
 
     def named(self, words: Words) -> sparse.csr_array:
         """Marks the labels of which a text has a whole name."""
-        share = self._names.best(self._term_matches(self._stems_in(words))[1])
-        phrase = self._short_names.best((self._parts_in(words).sign() @ self._phrases.T).toarray())
-        return sparse.csr_array(np.maximum(share, phrase) > 0.99).astype(np.float32)
+        scattered = (self._stems_in(words) @ normalize(self._weighted, "l1").T > 0.99) @ self._names.labels
+        together = (self._parts_in(words).sign() @ self._phrases.T > 0.99) @ self._short_names.labels
+        return sparse.csr_array(scattered + together).sign().sorted_indices()
 
     def matches(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
         """Texts by labels: the share of the term that occurs, that share's rarity, and the cosine to the definition."""

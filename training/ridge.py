@@ -1,5 +1,6 @@
 """Ridge regression for many labels at once, on sparse features. scikit-learn solves one label at a time."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -12,7 +13,11 @@ from made_dataset.progress import progress
 
 MAX_EXACT = 8_000  # reports. The exact way takes their square in memory, and their cube in time.
 BLOCK = 64  # labels solved together: one pass over the features serves them all
-MAX_STEPS, TOLERANCE = 25, 1e-3
+# Reports multiplied at a time, stored by feature. Their block of scores then stays in the processor's cache while the
+# weights are read in order, which takes half the time or less.
+CHUNK = 4_096
+MAX_STEPS, TOLERANCE = 12, 1e-3
+STEPS_FROM_A_START = 4
 
 
 def _gram(features: sparse.csr_array) -> np.ndarray:
@@ -29,15 +34,26 @@ def _dot(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def _improve(
-    features: sparse.csr_array, diagonal: np.ndarray, targets: np.ndarray, penalty: float, weights: np.ndarray
+    chunks: Sequence[sparse.csc_array],
+    diagonal: np.ndarray,
+    moments: np.ndarray,
+    penalty: float,
+    weights: np.ndarray,
+    enough: np.ndarray,
 ) -> np.ndarray:
-    """Conjugate gradients on (X'X + penalty I) w = X'y, until a step takes next to nothing off the squared error."""
-    enough = TOLERANCE * np.maximum(_dot(targets, targets), 1)
-    residual = features.T @ (targets - features @ weights if weights.any() else targets) - penalty * weights
+    """Conjugate gradients on (X'X + penalty I) w = X'y, until a step takes less than `enough` off the error."""
+
+    def times(matrix: np.ndarray) -> np.ndarray:
+        product = penalty * matrix
+        for chunk in chunks:
+            product += chunk.T @ (chunk @ matrix)
+        return product
+
+    residual = moments - times(weights) if weights.any() else moments
     direction = residual / diagonal
     size = _dot(residual, direction)
-    for _ in range(MAX_STEPS):
-        image = features.T @ (features @ direction) + penalty * direction
+    for _ in range(STEPS_FROM_A_START if weights.any() else MAX_STEPS):
+        image = times(direction)
         step = size / np.maximum(_dot(direction, image), 1e-30)
         weights += step * direction
         if np.mean(step * size / enough) < 1:
@@ -62,24 +78,29 @@ class Ridge:
 
     def weights(self, rows: np.ndarray, start: np.ndarray | None = None, work: Path | None = None) -> np.ndarray:
         """A large problem improves `start` in place, and keeps each solved block in `work` to outlive a kill."""
-        features = self.features if len(rows) == self.features.shape[0] else self.features[rows]
         if self.is_exact:
             system = self.gram[np.ix_(rows, rows)]
             system[np.diag_indices(len(rows))] += self.penalty
             factor = linalg.cho_factor(system.T, overwrite_a=True, check_finite=False)
-            return features.T @ linalg.cho_solve(factor, self.targets[rows].toarray(), check_finite=False)
+            return self.features[rows].T @ linalg.cho_solve(factor, self.targets[rows].toarray(), check_finite=False)
 
-        targets = self.targets[rows].tocsc()
-        weights = np.zeros((features.shape[1], targets.shape[1]), np.float32) if start is None else start
-        diagonal = features.power(2).sum(axis=0)[:, None] + np.float32(self.penalty)
+        parts = np.array_split(rows, len(rows) // CHUNK + 1)
+        chunks, targets = [self.features[own].tocsc() for own in parts], self.targets
+        weights = np.zeros((self.features.shape[1], targets.shape[1]), np.float32) if start is None else start
+        diagonal = np.sum([chunk.power(2).sum(axis=0) for chunk in chunks], axis=0)[:, None] + np.float32(self.penalty)
+        enough = TOLERANCE * np.maximum(targets[rows].sum(axis=0), 1)
 
         def solve(first: int) -> None:
             block, path = slice(first, first + BLOCK), work and work / f"ridge-{len(rows)}-{first}.npy"
             if path and path.exists():
                 weights[:, block] = np.load(path, allow_pickle=False)
                 return
-            own = targets[:, block].toarray(order="C")
-            weights[:, block] = _improve(features, diagonal, own, self.penalty, weights[:, block].copy())
+            wanted, moments = targets[:, block], np.zeros_like(weights[:, block], order="C")
+            for own, chunk in zip(parts, chunks, strict=True):
+                moments += chunk.T @ wanted[own].toarray()
+            weights[:, block] = _improve(
+                chunks, diagonal, moments, self.penalty, weights[:, block].copy(), enough[block]
+            )
             if path:
                 write_array(path, weights[:, block])
 

@@ -1,8 +1,9 @@
 """Texts as arrays of words, so that Python sees each distinct word of a batch only once."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import repeat
 
 import numpy as np
 import pyarrow as pa
@@ -43,21 +44,23 @@ class Words:
         words = pc.list_flatten(split).dictionary_encode()
         self.n_texts, self._distinct, self._ids = len(texts), words.dictionary.to_pylist(), words.indices.to_numpy()
         self.rows = pc.list_parent_indices(split).to_numpy()
+        self._stems = list(map(stem, self._distinct))
 
-    def _each(self, function: Callable[[str], int]) -> np.ndarray:
-        return np.array([function(word) for word in self._distinct], dtype=np.int64)[self._ids]
+    def _looked_up(self, table: Mapping[str, int], keys: Sequence[str], default: int) -> np.ndarray:
+        return np.fromiter(map(table.get, keys, repeat(default)), np.int64, len(keys))[self._ids]
 
-    def columns(self, vocabulary: Mapping[str, int], form: Callable[[str], str] = stem) -> np.ndarray:
+    def columns(self, vocabulary: Mapping[str, int], stemmed: bool = True) -> np.ndarray:
         """Each word's column, or -1."""
-        return self._each(lambda word: vocabulary.get(form(word), -1))
+        return self._looked_up(vocabulary, self._stems if stemmed else self._distinct, -1)
 
     def meaningful(self) -> np.ndarray:
-        return self._each(lambda word: bool(stem(word))) > 0
+        return self._looked_up({"": 0}, self._stems, 1) > 0
 
     def doubted(self) -> np.ndarray:
         """Marks the words that stand soon after a denial, in its sentence."""
         place = np.arange(len(self.rows))
-        doubt, stop = (np.maximum.accumulate(self._each(own.__contains__) * (place + 1)) for own in (_DOUBTS, {"."}))
+        marks = (self._looked_up(dict.fromkeys(own, 1), self._distinct, 0) for own in (_DOUBTS, {"."}))
+        doubt, stop = (np.maximum.accumulate(own * (place + 1)) for own in marks)
         return (doubt > stop) & (place - doubt < _DOUBT_WORDS)
 
     def counts(self, columns: np.ndarray, width: int, rows: np.ndarray | None = None) -> sparse.csr_array:
@@ -71,6 +74,6 @@ class Words:
 
     def stem_counts(self) -> dict[str, int]:
         """How many of the texts have each stem."""
-        vocabulary = numbered(sorted(set(map(stem, self._distinct)) - {""}))
+        vocabulary = numbered(sorted(set(self._stems) - {""}))
         found = self.present(self.columns(vocabulary), len(vocabulary)).sum(axis=0)
         return dict(zip(vocabulary, found.astype(int).tolist(), strict=True))

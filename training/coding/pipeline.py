@@ -173,6 +173,8 @@ def code_reports(
     else:
         held = validation_held_out(run, rules, known)
     threshold = Threshold.of(goal, held)
+    if drift := threshold.drift(np.array([own.answer.uncertainty for own in coded if not own.reasons], float)):
+        warnings.append(drift)
     for report in coded:
         report.reasons += threshold_reasons(report.answer, threshold)
     if failed := sum(bool(answer.failure) for answer in answers):

@@ -84,7 +84,9 @@ class Witness:
 
         has_stem = known.vectors[:, reader.stem_columns].sign()
         together, stem_counts = (has_stem.T @ self.gold).toarray(), has_stem.sum(axis=0)[:, None]
-        self.keywords = {"precision": together / (stem_counts + 2), "f1": 2 * together / (stem_counts + counts + 2)}
+        tables = {"precision": together / (stem_counts + 2), "f1": 2 * together / (stem_counts + counts + 2)}
+        # As bytes, since each report reads a row for each of its words.
+        self.keywords = {name: (255 * np.sqrt(table)).round().astype(np.uint8) for name, table in tables.items()}
         if reader.embedder:
             self._learn_embeddings(task)
 
@@ -153,7 +155,7 @@ class Witness:
         has = new.vectors[:, self.reader.stem_columns]
         own_stems = np.split(has.indices, has.indptr[1:-1])
         return {"report.length": np.log1p(np.diff(has.indptr))[:, None]} | {
-            f"keywords.{name}": np.array([table[own].max(axis=0, initial=0) for own in own_stems])
+            f"keywords.{name}": (np.array([table[own].max(axis=0, initial=0) for own in own_stems], "f4") / 255) ** 2
             for name, table in self.keywords.items()
         }
 

@@ -21,7 +21,7 @@ from ..words import Words, numbered
 MAX_FIT_REPORTS = 30_000
 MAX_WORDS, MAX_STEMS, MAX_DEVICE_WORDS = 100_000, 20_000, 20_000
 # Over all training reports. Time and memory grow with it, so in a large release each keeps its weightiest features.
-MAX_ENTRIES = 60_000_000
+MAX_ENTRIES = 45_000_000
 SIDE_WEIGHT = 0.45  # of the device and of the named terms, beside 1 for the words and for the stems
 _BATCH = 2_000
 
