@@ -11,7 +11,7 @@ demo: .venv/core-installed
 	@$(BIN)/made demo
 
 test: lint
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

@@ -14,10 +14,13 @@ import made_dataset
 
 from .options import BaseUrl
 
+COMPLAINTS = "sample-complaints.csv"
+
 
 def _next_steps(out: Path, real: bool) -> str:
     steps = [
         ("made score runs/baseline --output scores.json", "every score, as JSON"),
+        (f"made predict runs/baseline {COMPLAINTS} --text-column Description --out coded.xlsx", ""),
         ("made fetch --dry-run", "the size of all of MAUDE")
         if real
         else ("made demo --real", "the same on FDA's reports"),
@@ -69,6 +72,7 @@ def demo(
     Example: made demo --out trial
     """
     release = _real_release(out, base_url) if real else _synthetic_release(out)
+    from made_dataset.sample import write_complaints
     from made_runs.frequent import run_summary
     from made_training.baseline import train_baseline
 
@@ -76,4 +80,6 @@ def demo(
 
     print(release_summary(release), end="\n\n", flush=True)
     print(run_summary(train_baseline(release, out / "runs" / "baseline"), release), end="\n\n")
+    if not (out / COMPLAINTS).exists():
+        write_complaints(out / COMPLAINTS)
     print(_next_steps(out, real))

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from . import data, demo, models, releases, results
+from . import data, demo, grid, models, releases, results
 
 app = typer.Typer(
     help="Code medical-device adverse events, and measure whether a model knows when it is wrong.",
@@ -32,14 +32,17 @@ for command in (
     results.compare,
     results.calibrate,
     results.report,
+    grid.grid,
 ):
     app.command()(command)
 
 
 @app.callback()
 def _set_up() -> None:
+    from made_dataset.parallel import exit_with_starter
     from made_dataset.progress import show_notes
 
+    exit_with_starter()
     show_notes()
 
 

@@ -20,7 +20,8 @@ def require_extra(extra: str, what: str) -> None:
         )
 
 
-def exit_without(extra: str, what: str) -> None:
-    """For a script, before its imports."""
-    with reported():
-        require_extra(extra, what)
+def exit_without(what: str, *extras: str) -> None:
+    """For a script, before its imports. Any one of `extras` will do."""
+    if not any(all(map(find_spec, MODULES[extra])) for extra in extras):
+        with reported():
+            require_extra(extras[-1], what)

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
+EXIT_WITH_STDIN = "MADE_EXIT_WITH_STDIN"
 MAX_THREADS = 8  # more would wait for Python's lock, and each takes memory
 
 
@@ -22,6 +23,19 @@ def _die_with(parent: int) -> None:
     # On Windows a launcher stands between the two processes.
     started_by = parent if os.name == "posix" else os.getppid()
     threading.Thread(target=watch, daemon=True).start()
+
+
+def exit_with_starter() -> None:
+    """For programs. A starter that sets `EXIT_WITH_STDIN` holds their standard input open for as long as it lives."""
+
+    def watch() -> None:
+        while os.read(0, 1):
+            pass
+        os._exit(1)
+
+    # On Windows, a thread that waits for input can block the loading of libraries.
+    if os.environ.get(EXIT_WITH_STDIN) and os.name == "posix":
+        threading.Thread(target=watch, daemon=True).start()
 
 
 def cores() -> int:

@@ -1,5 +1,6 @@
 """Synthetic reports in openFDA's format, for the demo. The codes and terms are IMDRF's; all other wording is ours."""
 
+import csv
 import json
 import random
 from datetime import date, timedelta
@@ -160,3 +161,17 @@ def write_sample(folder: Path, reports: int = 4000, seed: int = 0) -> tuple[Path
     for path, content in zip(files, (page, _terminology()), strict=True):
         path.write_text(json.dumps(content, indent=2), encoding="utf-8")
     return files
+
+
+def write_complaints(path: Path, reports: int = 300, seed: int = 1) -> Path:
+    """Further reports, as a coded spreadsheet."""
+    rng = random.Random(seed)
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(["Complaint", "Received", "Device", "Event type", "Description", "Codes"])
+        for number in range(1, reports + 1):
+            own = _record(number, received := LAST_DAY + timedelta(number // 2), rng)
+            terms = "; ".join(dict.fromkeys([*own["product_problems"], *own["patient"][0]["patient_problems"]]))
+            device, text = own["device"][0]["generic_name"].title(), own["mdr_text"][0]["text"].capitalize()
+            writer.writerow([f"C-{number:04}", received, device, own["event_type"], text, terms])
+    return path

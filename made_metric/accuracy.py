@@ -7,16 +7,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .inputs import LabelSets, align, bucket_columns
+from .inputs import BUCKETS as BUCKETS
+from .inputs import LabelSets, align, buckets_with_columns, mean_or_none, report_jaccard
 
-BUCKETS = ("head", "medium", "tail", "extreme_tail")
 _IMDRF_CODE = re.compile(r"[AE](\d\d){1,3}")
 
 Paths = Mapping[str, Sequence[Sequence[str]]]
-
-
-def mean_or_none(values: np.ndarray) -> float | None:
-    return float(values.mean()) if len(values) else None
 
 
 def f1_of(hits: np.ndarray, predicted_and_gold: np.ndarray) -> np.ndarray:
@@ -32,19 +28,6 @@ def f1_terms(predicted: LabelSets, gold: LabelSets) -> tuple[sparse.csr_array, s
 def label_f1(predicted: LabelSets, gold: LabelSets) -> np.ndarray:
     """F1 of each label of the vocabulary."""
     return f1_of(*(terms.sum(axis=0) for terms in f1_terms(predicted, gold)))
-
-
-def report_jaccard(predicted: LabelSets, gold: LabelSets, *, within: bool = False, empty: float = 0.0) -> np.ndarray:
-    """Jaccard of each report, `empty` for an empty union. `within` leaves out codes outside the vocabulary."""
-    left, right = (predicted.within, gold.within) if within else (predicted.matrix, gold.matrix)
-    shared = left.multiply(right).sum(axis=1)
-    union = left.sum(axis=1) + right.sum(axis=1) - shared
-    return np.where(union > 0, shared / np.maximum(union, 1), empty)
-
-
-def buckets_with_columns(buckets: Mapping[str, Sequence[str]] | None, sets: LabelSets) -> dict[str, list[int]]:
-    """The paper's four, empty where they are not given, and any others."""
-    return {name: list[int]() for name in BUCKETS} | bucket_columns(buckets or {}, sets)
 
 
 def label_groups(sets: LabelSets, buckets: Mapping[str, Sequence[str]] | None) -> dict[str, list[int]]:

@@ -1,4 +1,4 @@
-"""Label sets, given as lists of codes or as a multi-hot matrix, in the one form that the arithmetic uses."""
+"""Label sets, given as lists of codes or as a multi-hot matrix, in the one form that both metrics work on."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+
+BUCKETS = ("head", "medium", "tail", "extreme_tail")
 
 
 @dataclass(frozen=True)
@@ -123,3 +125,20 @@ def bucket_columns(buckets: Mapping[str, Sequence[str]], sets: LabelSets) -> dic
         if isinstance(codes, str):
             raise ValueError(f"`buckets` maps a name to a list of codes, but {name!r} maps to {codes!r}.")
     return {name: [index[str(code)] for code in codes if str(code) in index] for name, codes in buckets.items()}
+
+
+def mean_or_none(values: np.ndarray) -> float | None:
+    return float(values.mean()) if len(values) else None
+
+
+def report_jaccard(predicted: LabelSets, gold: LabelSets, *, within: bool = False, empty: float = 0.0) -> np.ndarray:
+    """Jaccard of each report, `empty` for an empty union. `within` leaves out codes outside the vocabulary."""
+    left, right = (predicted.within, gold.within) if within else (predicted.matrix, gold.matrix)
+    shared = left.multiply(right).sum(axis=1)
+    union = left.sum(axis=1) + right.sum(axis=1) - shared
+    return np.where(union > 0, shared / np.maximum(union, 1), empty)
+
+
+def buckets_with_columns(buckets: Mapping[str, Sequence[str]] | None, sets: LabelSets) -> dict[str, list[int]]:
+    """The paper's four, empty where they are not given, and any others."""
+    return {name: list[int]() for name in BUCKETS} | bucket_columns(buckets or {}, sets)

@@ -15,7 +15,7 @@ SPACES = {
     "made_metric": [_ACCURACY / name for name in ("made_metric.py", "accuracy.py", "batches.py", "inputs.py")],
     "made_uq": [
         *(_UNCERTAINTY / name for name in ("made_uq_metric.py", "uncertainty.py", "confidence.py", "reliability.py")),
-        *(_ACCURACY / name for name in ("accuracy.py", "batches.py", "inputs.py")),
+        *(_ACCURACY / name for name in ("batches.py", "inputs.py")),
     ],
 }
 _PAGE = """\

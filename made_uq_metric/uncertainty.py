@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from made_metric.accuracy import buckets_with_columns, mean_or_none, report_jaccard
-from made_metric.inputs import LabelSets, align
+from made_metric.inputs import LabelSets, align, buckets_with_columns, mean_or_none, report_jaccard
 
 from .confidence import LabelValues, require_probabilities, resolve
 from .reliability import reliability

@@ -18,6 +18,7 @@ os.environ.update(
     HF_UPDATE_DOWNLOAD_COUNTS="0",
     MADE_CACHE=f"{_HOME.name}/made",
     MADE_TERMINOLOGY_URL=_NOBODY,
+    OMP_NUM_THREADS="1",  # tests run side by side
 )
 for _name in ("MADE_TERMINOLOGY", "HF_TOKEN", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "HF_HUB_OFFLINE", "OPENFDA_API_KEY"):
     os.environ.pop(_name, None)
@@ -27,6 +28,7 @@ from hypothesis import settings  # noqa: E402
 import made_dataset  # noqa: E402
 from made_cli.main import main  # noqa: E402
 from made_dataset.sample import write_sample  # noqa: E402
+from made_training.baseline import train_baseline  # noqa: E402
 from tests.hub_stand_in import serve_hub  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -101,6 +103,12 @@ def terminology(sample):
 def release(sample, tmp_path_factory):
     """Shared between tests: do not change it."""
     return made_dataset.build(sample[0], tmp_path_factory.mktemp("dataset") / "made", terminology=sample[1])
+
+
+@pytest.fixture(scope="session")
+def cpu_run(release, tmp_path_factory):
+    """Shared between tests: do not change it."""
+    return train_baseline(release, tmp_path_factory.mktemp("run") / "baseline")
 
 
 @pytest.fixture

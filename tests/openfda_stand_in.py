@@ -72,7 +72,10 @@ class OpenFdaHandler(Handler):
             return self.error(500, "SERVER_ERROR")
         if user == "wrong" or (limit > 999 and not user):
             return self.error(403, "API_KEY_INVALID")
-        found = [one for one in self.server.records if one["event_type"] in asked["search"]]
+        fields = (
+            (one, one["event_type"], one["device"][0]["device_report_product_code"]) for one in self.server.records
+        )
+        found = [one for one, *values in fields if any(value in asked["search"] for value in values)]
         if dates := re.search(r" AND date_received:\[(\S+) TO (\S+)\]", asked["search"]):
             first, last = (day.replace("-", "") for day in dates.groups())
             found = [one for one in found if first <= one["date_received"] <= last]

@@ -19,13 +19,14 @@ from made_runs.run import PREDICTED_SPLITS, Run, describe, reports_asked
 from made_runs.task import Task
 
 from .linear import PENALTY, LinearModel
+from .recipe_files import CPU_MODELS
 from .stack.deciding import Decider, cross_fitted
 from .stack.excerpts import write_excerpts
 from .stack.fitting import gather
 from .stack.model import Opinions, StackModel
 from .stack.network import Network
 
-STACK, LINEAR = MODELS = ("stack", "linear")
+STACK, LINEAR = CPU_MODELS
 THRESHOLDS = "shared"
 # Hidden, so that starting the run spares it.
 _WORK = ".work"
@@ -36,8 +37,8 @@ def has_dates(release: Release) -> bool:
 
 
 def _settings(release: Release, model: str, embedder: str | None, seed: int) -> dict[str, Any]:
-    if model not in MODELS:
-        raise InputError(f"There is no model {model!r}. Give --model {' or '.join(MODELS)}.")
+    if model not in CPU_MODELS:
+        raise InputError(f"There is no model {model!r}. Give --model {' or '.join(CPU_MODELS)}.")
     if not 0 <= seed < 2**32:
         raise InputError(f"--seed is {seed}. It must be from 0 to {2**32 - 1}.")
     if model == STACK:

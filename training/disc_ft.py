@@ -3,6 +3,11 @@
 Example: accelerate launch training/disc_ft.py --config ettin-150m
 """
 
+if __name__ == "__main__":
+    from made_dataset.extras import exit_without
+
+    exit_without("Fine-tuning", "train")
+
 from collections.abc import Sequence
 
 from peft import get_peft_model

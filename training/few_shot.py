@@ -3,6 +3,11 @@
 Example: python training/few_shot.py --model Qwen/Qwen3-4B-Instruct-2507 --base_url http://localhost:8000/v1
 """
 
+if __name__ == "__main__":
+    from made_dataset.extras import exit_without
+
+    exit_without("Prompting", "train", "prompt")
+
 import sys
 import time
 from collections import Counter

@@ -3,6 +3,11 @@
 Example: accelerate launch training/gen_ft.py --config ettin-400m
 """
 
+if __name__ == "__main__":
+    from made_dataset.extras import exit_without
+
+    exit_without("Fine-tuning", "train")
+
 from collections.abc import Sequence
 
 from transformers import AutoModelForCausalLM, set_seed

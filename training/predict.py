@@ -3,6 +3,11 @@
 Example: accelerate launch training/predict.py --run runs/mine --release 2025q3 --output_dir runs/mine-2025q3
 """
 
+if __name__ == "__main__":
+    from made_dataset.extras import exit_without
+
+    exit_without("predict.py", "train")
+
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -10,12 +10,14 @@ import transformers
 from huggingface_hub import constants
 
 from made_dataset.errors import reported
+from made_dataset.parallel import exit_with_starter
 from made_dataset.progress import log, show_notes
 
 
 @contextmanager
 def as_program() -> Iterator[None]:
     """Notes from the first process only, a user's mistake as one message, and no usage statistics sent."""
+    exit_with_starter()
     show_notes()
     if int(os.environ.get("RANK", 0)):
         log.setLevel(logging.ERROR)

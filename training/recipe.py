@@ -12,20 +12,9 @@ from transformers import HfArgumentParser
 from made_dataset.errors import InputError
 from made_dataset.files import read_yaml
 
-RECIPES = Path(__file__).with_name("recipes")
+from .recipe_files import RECIPES, find_recipe, shipped
 
-
-def shipped(paradigm: str) -> dict[str, Path]:
-    return {path.stem: path for path in sorted((RECIPES / paradigm).glob("*.yaml")) if path.stem != "defaults"}
-
-
-def find_recipe(paradigm: str, name: str) -> Path:
-    """A file, or a shipped recipe as `ettin-1b` or `generative/ettin-1b`."""
-    if Path(name).is_file():
-        return Path(name)
-    if path := shipped(paradigm).get(name.removeprefix(f"{paradigm}/").removesuffix(".yaml")):
-        return path
-    raise InputError(f"There is no recipe {name}. Give a YAML file, or one of: {', '.join(shipped(paradigm))}.")
+__all__ = ["RECIPES", "Parser", "find_recipe", "shipped"]
 
 
 def _unknown(name: str, place: str, known: Iterable[str]) -> InputError:

@@ -36,7 +36,7 @@ def about(
     until = f", with reports received until {info['training_cutoff']}" if info["training_cutoff"] else ""
     kinds = f", and the event types {' and '.join(always_review)}" if always_review else ""
     return {
-        "Purpose": "These are a model's suggestions. It assists a person's coding and does not replace it.",
+        "Purpose": "The codes are suggestions. The model assists a person's coding and does not replace it.",
         "Model": f"{name}, a {_KINDS.get(info['paradigm'], 'prompted model')} that knows {n_labels:,} codes. Its run "
         f"is {run.folder.resolve().name}, made on release {release['name']} ({release['digest'][:12]}){until}.",
         "Terminology": f"IMDRF adverse event terminology, release {taxonomy.release or 'not stated in its file'}. "

@@ -18,9 +18,9 @@ from .sheet import ANNEXES, CodedSheet
 
 MAX_CELL = 32_767  # characters; Excel's limit
 _CUT = " [cut at Excel's limit]"
-_LINE_HEIGHT, _MAX_LINES, _MAX_WIDTH = 15, 9, 70
-_HEADER = {"bold": True, "text_wrap": True, "valign": "vcenter", "font_color": "white"}
-_CELL = {"valign": "top", "align": "left", "text_wrap": True, "bottom": 1, "bottom_color": "#D9D9D9"}
+_LINE_HEIGHT, _MAX_LINES, _MAX_WIDTH = 15, 7, 70
+_HEADER = {"bold": True, "text_wrap": True, "valign": "vcenter", "align": "left", "indent": 1, "font_color": "white"}
+_CELL = {"valign": "top", "align": "left", "indent": 1, "text_wrap": True, "bottom": 1, "bottom_color": "#D9D9D9"}
 _COLUMN_NOTES = {
     "needs_review": "Whether a person should check the codes; review_reason says why. The sheet 'Review queue' "
     "lists these reports.",
@@ -42,13 +42,13 @@ def _text(value: Any) -> str:
     return "\n".join(map(item_text, value)) if isinstance(value, list) else cell_text(value)
 
 
-def _width(title: str, values: Sequence[Any]) -> int:
+def _width(title: str, values: Sequence[Any], is_own: bool) -> int:
     lengths = sorted(len(line) for value in values[:500] for line in _text(value).split("\n"))
     # Terms must not wrap, or they would leave the line of their code.
     usual = lengths[-1 if title.endswith("_terms") else len(lengths) * 9 // 10] if lengths else 0
-    if any(isinstance(value, str) and value.startswith("http") for value in values[:5]):
-        usual = 0
-    return max(min(usual + 2, _MAX_WIDTH + 15 * title.endswith("_terms")), min(len(title) + 4, 26), 9)
+    # Of the input's columns, only narratives are worth much room.
+    widest = 85 if title.endswith("_terms") else _MAX_WIDTH if usual > 150 or not is_own else 28
+    return max(min(usual + 4, widest), min(len(title) + 5, 26), 9)
 
 
 class _Book:
@@ -88,7 +88,9 @@ class _Book:
 
     def add_table(self, name: str, own: Sequence[str], ours: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         page, titles = self.book.add_worksheet(name), [*own, *ours]
-        widths = [_width(title, [row[column] for row in rows[:500]]) for column, title in enumerate(titles)]
+        widths = [
+            _width(title, [row[column] for row in rows[:500]], column < len(own)) for column, title in enumerate(titles)
+        ]
         for column, (title, width) in enumerate(zip(titles, widths, strict=True)):
             page.set_column(column, column, width)
             page.write_string(0, column, title, self.styles["own" if column < len(own) else "ours"])
@@ -103,6 +105,7 @@ class _Book:
             for column, value in enumerate(row):
                 self._write(page, number, column, value, titles[column] == "needs_review")
         page.set_row(0, 2 * _LINE_HEIGHT)
+        page.repeat_rows(0)
         page.freeze_panes(1, int(widths[0] < 30))
         page.autofilter(0, 0, len(rows), len(titles) - 1)
         page.ignore_errors({"number_stored_as_text": "A1:XFD1048576"})

@@ -1,45 +1,23 @@
 """Fills the page's template."""
 
-import csv
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import jinja2
 
 from made_dataset.files import StrPath, require_not_input, write_text
 
 from ..comparing import load_together
+from ..paper import COLUMNS, PAPER_COLUMNS, paper_results
 from ..scoring import score_paired
 from ..tables import figure, flat, reports_scored
 from .entries import Entry
 from .plots import PLOTS, colour, svg
 
 HERE = Path(__file__).parent
-COLUMNS = {
-    "macro_f1": "Macro-F1",
-    "macro_f1_head": "Head",
-    "macro_f1_medium": "Medium",
-    "macro_f1_tail": "Tail",
-    "macro_f1_extreme_tail": "Extreme tail",
-    "jaccard": "Jaccard",
-    "prr": "PRR",
-    "prr_stable": "PRR, stable",
-    "spearman": "\N{GREEK SMALL LETTER RHO}",
-    "ece_plus": "ECE+",
-    "brier": "Brier",
-}
 LOWER_IS_BETTER = ("spearman", "ece_plus", "brier")
 MISTAKES = 10
-
-
-def paper_results() -> list[dict[str, Any]]:
-    """As Agarwal et al. publish them, for their 10,288 test reports."""
-    with (HERE / "paper_results.csv").open(encoding="utf-8") as file:
-        return [
-            row | {key: float(row[key]) if row.get(key) else None for key in COLUMNS} for row in csv.DictReader(file)
-        ]
 
 
 def write_report(
@@ -74,7 +52,7 @@ def write_report(
             if is_paper_test_set or any(e.scores[key] is not None for e in entries)
         },
         paper=paper_results(),
-        paper_columns={key: name for key, name in COLUMNS.items() if key not in ("prr_stable", "brier")},
+        paper_columns=PAPER_COLUMNS,
         is_paper_test_set=is_paper_test_set,
         lower_is_better=LOWER_IS_BETTER,
         plots=[(title, svg(draw, entries), caption) for title, (draw, caption) in PLOTS.items()],

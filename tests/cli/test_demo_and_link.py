@@ -1,3 +1,4 @@
+import csv
 import json
 import shutil
 import zipfile
@@ -7,6 +8,7 @@ import pytest
 
 from made_dataset import load
 from made_dataset.release import releases
+from made_training import tiny
 from tests.helpers import ROOT, contents, one_of_each_split, python, write_json
 
 THREE_CALLS = """
@@ -74,6 +76,16 @@ def test_link_replaces_nothing_of_the_users(made, release, name):
     assert Path(name).read_text() == '"mine"'
 
 
+def tiny_runs(folder):
+    model = str(tiny.write_model("llama", ["the tip broke off"], folder))
+    short = {"max_train_samples": 8, "num_train_epochs": 1}
+    return [
+        {"paradigm": "discriminative", "recipes": "cpu", "models": model, "settings": short},
+        {"paradigm": "generative", "recipes": "cpu", "models": model, "settings": short | {"max_new_tokens": 4}},
+        {"paradigm": "prompting", "recipes": "cpu", "models": model, "settings": {"shortlist": 2, "max_new_tokens": 4}},
+    ]
+
+
 def test_the_wheel_holds_everything_and_works_outside_the_checkout(tmp_path):
     junk = shutil.ignore_patterns(
         ".*", "__pycache__", "*.egg-info", "made", "runs", "tests", "build", "dumps", "*.lock"
@@ -89,3 +101,13 @@ def test_the_wheel_holds_everything_and_works_outside_the_checkout(tmp_path):
     for command in ("demo", "link"):
         python("-m", "made_cli", command, cwd=folder, PYTHONPATH=str(site))
     assert Path(python("-c", THREE_CALLS, cwd=folder, PYTHONPATH=str(site)).stdout.strip()).is_relative_to(site)
+
+    write_json(folder / "g.yaml", {"max_eval_samples": 4, "runs": tiny_runs(tmp_path / "tiny")})
+    done = python("-m", "made_cli", "grid", "g.yaml", "--bootstrap", 0, cwd=folder, PYTHONPATH=str(site))
+    assert "3 run(s) made" in done.stdout
+    assert [row[0] for row in csv.reader((folder / "runs/g/tables/paradigms.csv").read_text().splitlines())] == [
+        "Paradigm",
+        "discriminative",
+        "generative",
+        "instruct",
+    ]

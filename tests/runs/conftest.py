@@ -5,4 +5,4 @@ from made_training.baseline import train_baseline
 
 @pytest.fixture(scope="package")
 def run(release, tmp_path_factory):
-    return train_baseline(release, tmp_path_factory.mktemp("run") / "baseline")
+    return train_baseline(release, tmp_path_factory.mktemp("run") / "baseline", model="linear")

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -43,6 +44,19 @@ def _read(inputs: Sequence[StrPath], columns: Columns | None) -> list[Record]:
     if len(records) > MAX_REPORTS:
         raise InputError(f"The input has more than the limit of {MAX_REPORTS:,} reports. Code it in parts.")
     return records
+
+
+def _read_both(
+    inputs: Sequence[StrPath], coded: Sequence[StrPath], columns: Columns | None
+) -> tuple[list[Record], list[Record]]:
+    """Where the coded rows are in a file of their own, the input need not have their column of codes."""
+    examples = _read(coded, columns) if coded else []
+    try:
+        return _read(inputs, columns), examples
+    except InputError:
+        if not (examples and columns and columns.labels):
+            raise
+    return _read(inputs, replace(columns, labels=())), examples
 
 
 def _answers(records: Sequence[Record], coder: Coder, work: Path) -> list[Answer]:
@@ -88,9 +102,7 @@ def _coded(
 def _own_held_out(coded: Sequence[CodedReport], known: Familiarity | None, warnings: list[str]) -> HeldOut:
     # A text that is there several times is one piece of evidence.
     rows = list({own.record.report.description(): own for own in coded if own.agreement is not None}.values())
-    if not rows:
-        raise InputError("--threshold-from needs rows that have a text and codes. Name the codes with --label-column.")
-    if known and (seen := known.was_trained_on([own.record.report.description() for own in rows])).any():
+    if known and rows and (seen := known.was_trained_on([own.record.report.description() for own in rows])).any():
         warnings.append(
             f"{seen.sum():,} coded row(s) are among the training reports, and so did not set the threshold."
         )
@@ -151,8 +163,10 @@ def code_reports(
     if out is not None:
         require_not_input(out, [*find_files([*inputs, *threshold_from]), *run.folder.glob("*.jsonl")])
         require_writable(Path(out))
-    records, examples = _read(inputs, columns), _read(threshold_from, columns) if threshold_from else []
+    records, examples = _read_both(inputs, threshold_from, columns)
     task, warnings = Task.load(run.model_folder), list[str]()
+    if examples and not any(own.report.description() and task.taxonomy.assign(own.report)[0] for own in examples):
+        raise InputError("--threshold-from needs rows that have a text and codes. Name the codes with --label-column.")
     if run.info["release"]["synthetic"]:
         warnings.append("This model was trained on the demo's synthetic reports. Do not use its codes.")
     rules = _rules(task, event_words(always_review), records, warnings)

@@ -1,0 +1,33 @@
+"""The paper's published results, and the columns that tables and the page show."""
+
+import csv
+from pathlib import Path
+from typing import Any
+
+COLUMNS = {
+    "macro_f1": "Macro-F1",
+    "macro_f1_head": "Head",
+    "macro_f1_medium": "Medium",
+    "macro_f1_tail": "Tail",
+    "macro_f1_extreme_tail": "Extreme tail",
+    "jaccard": "Jaccard",
+    "prr": "PRR",
+    "prr_stable": "PRR, stable",
+    "spearman": "\N{GREEK SMALL LETTER RHO}",
+    "ece_plus": "ECE+",
+    "brier": "Brier",
+}
+PAPER_COLUMNS = {key: name for key, name in COLUMNS.items() if key not in ("prr_stable", "brier")}
+
+
+def paper_results() -> list[dict[str, Any]]:
+    """As Agarwal et al. publish them, for their 10,288 test reports. `id` is the model's name on the Hub."""
+    with Path(__file__).with_name("paper_results.csv").open(encoding="utf-8") as file:
+        return [
+            row | {key: float(row[key]) if row.get(key) else None for key in COLUMNS} for row in csv.DictReader(file)
+        ]
+
+
+def published_row(paradigm: str, model: str) -> dict[str, Any] | None:
+    wanted = paradigm, model.replace("\\", "/").rstrip("/").rpartition("/")[2].lower()
+    return next((row for row in paper_results() if (row["paradigm"], row["id"]) == wanted), None)

@@ -1,0 +1,69 @@
+"""The layers, as docs/development.md gives them. An import inside a function counts too."""
+
+import ast
+import sys
+
+import pytest
+
+from tests.helpers import ROOT
+
+BELOW_RUNS = {"made_dataset", "made_metric", "made_uq_metric"}
+MAY_IMPORT = {
+    "made_dataset": set(),
+    "made_metric": set(),
+    "made_uq_metric": {"made_metric"},
+    "made_runs": BELOW_RUNS,
+    "training": {*BELOW_RUNS, "made_runs", "made_training"},
+    "made_cli": {*BELOW_RUNS, "made_runs", "made_training"},
+    "made_uq": {"made_uq_metric"},
+}
+PYTORCH = {"torch", "transformers", "accelerate", "peft", "trl"}
+
+
+def imported(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (name.name for name in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            yield node.module
+
+
+def imports_of(folder):
+    return {(name, path.name) for path in (ROOT / folder).rglob("*.py") for name in imported(path)}
+
+
+def packages_of(folder):
+    return {name.partition(".")[0] for name, _ in imports_of(folder)}
+
+
+@pytest.mark.parametrize("folder", MAY_IMPORT)
+def test_a_layer_imports_only_those_below_it(folder):
+    ours = {name for name in packages_of(folder) if name.startswith(("made", "training", "tests", "benchmarks"))}
+    assert packages_of(folder) and ours <= MAY_IMPORT[folder] | {folder}
+
+
+@pytest.mark.parametrize(
+    "folder", ["made_dataset", "made_runs", "made_cli", "training/stack", "training/coding", "training/grid"]
+)
+def test_only_the_neural_models_import_pytorch(folder):
+    assert not packages_of(folder) & PYTORCH
+
+
+@pytest.mark.parametrize("folder", ["made_metric", "made_uq_metric"])
+def test_the_metrics_need_only_numpy_and_scipy_beside_evaluate(folder):
+    others = packages_of(folder) - sys.stdlib_module_names - {"made_metric"}
+    assert others <= {"numpy", "scipy", "evaluate", "datasets"}
+
+
+def test_the_uncertainty_metrics_take_only_the_handling_of_input():
+    assert {name for name, _ in imports_of("made_uq_metric") if name.startswith("made_metric")} <= {
+        "made_metric.inputs",
+        "made_metric.batches",
+    }
+
+
+def test_every_package_is_in_the_wheel_and_under_a_rule():
+    listed = (ROOT / "setup.cfg").read_text().split()
+    assert {path.parent.name for path in ROOT.glob("*/__init__.py")} <= set(MAY_IMPORT)
+    for path in (path for folder in MAY_IMPORT for path in (ROOT / folder).rglob("__init__.py")):
+        assert ".".join(path.parent.relative_to(ROOT).parts).replace("training", "made_training") in listed

@@ -1,0 +1,234 @@
+import csv
+import shutil
+import socket
+from datetime import datetime
+from pathlib import Path
+
+import openpyxl
+import pytest
+
+from made_dataset import Columns
+from made_dataset.files import read_json
+from made_dataset.sample import write_complaints
+from made_runs import Run
+from made_runs.calibrating import calibrate
+from made_training import few_shot
+from made_training.baseline import train_baseline
+from made_training.coding import code_reports, coders, pipeline
+from tests.helpers import EXPORT_HEADER, as_csv, contents, export_row, read_lines, write_json
+from tests.openai_stand_in import serve_openai
+
+BROKE = "Synthetic report. At home, on day 3, the tip broke off. The patient was in pain. The device was returned."
+ROWS = [
+    ["Nº", "Type", "What happened", "Note"],
+    ["007", "Malfunction", BROKE, "=1+1"],
+    ["Zoë/2", "Serious Injury", BROKE, "café; naïve"],
+    ["3", "Malfunction", " ", "@SUM(A1)"],
+    ["4", "D", "Preheat the oven, and whisk flour with butter.", "-5"],
+]
+FLAGS = ("--text-column", "What happened", "--id-column", "Nº", "--event-type-column", "Type", "--review-rate", 0)
+
+
+@pytest.fixture
+def predict(made, cpu_run):
+    Path("in.csv").write_text(as_csv(ROWS), encoding="utf-8")
+    return lambda *arguments: made("predict", cpu_run.folder, *arguments)
+
+
+@pytest.fixture
+def no_connection(monkeypatch):
+    tried = []
+    monkeypatch.setattr(socket.socket, "connect", lambda _, address: tried.append(address) or 1 / 0)
+    yield
+    assert not tried
+
+
+def as_workbook(path, sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        page = book.create_sheet(name)
+        for row in rows:
+            page.append(row)
+        for cell in (cell for row in page for cell in row if cell.data_type == "f"):
+            cell.data_type = "s"
+    book.save(path)
+
+
+def test_every_row_comes_back_in_order_with_codes_and_reasons(predict, no_connection):
+    assert "3 (75%) need review" in predict("in.csv", *FLAGS, "--out", "out.jsonl").out
+    rows = read_lines("out.jsonl")
+    assert [[row[name] for name in ROWS[0]] for row in rows] == [[cell.lstrip() for cell in row] for row in ROWS[1:]]
+    assert (rows[0]["annex_a_codes"], rows[0]["annex_e_terms"]) == (["A0401"], ["Pain"])
+    assert len(rows[0]["annex_a_runners_up"]) == 3 and "A0401" in rows[0]["nearest_training_reports"][0]["codes"]
+    assert [row["review_reason"] for row in rows] == [
+        [],
+        ["Event type: serious injury"],
+        ["Empty text"],
+        ["Event type: death", "Unlike any training report", "No code that can be filed"],
+    ]
+    assert "does not replace" in Path("out.jsonl.about.md").read_text() and not list(Path().glob(".*"))
+    predict("in.csv", *FLAGS, "--always-review", "none", "--out", "out.jsonl")
+    assert [row["needs_review"] for row in read_lines("out.jsonl")] == [False, False, True, True]
+
+
+def test_text_stays_text_in_a_workbook_and_in_csv(predict):
+    as_workbook(
+        "in.xlsx", {"Notes": [["nothing"]], "2025": [[*ROWS[0], "Day"], [*ROWS[1], datetime(2025, 3, 4)], ROWS[3]]}
+    )
+    predict("in.xlsx", *FLAGS, "--out", "out.xlsx")
+    book = openpyxl.load_workbook("out.xlsx")
+    assert book.sheetnames == ["Reports", "Review queue", "About"]
+    assert [cell.value for cell in book["Reports"][2]][:6] == [*ROWS[1], datetime(2025, 3, 4), False]
+    assert not [cell for page in book for row in page for cell in row if cell.data_type == "f"]
+    assert [row[:2] for row in book["Review queue"].values] == [("row in Reports", "id"), (3, "3")]
+    about = dict(book["About"].values)
+    assert "B to D, F and G" in about["Coded"] and "resemble" in about["Threshold"]
+
+    predict("in.csv", *FLAGS, "--out", "out.csv")
+    with Path("out.csv").open(encoding="utf-8-sig", newline="") as file:
+        assert [row["Note"] for row in csv.DictReader(file)] == ["'=1+1", "café; naïve", "'@SUM(A1)", "-5"]
+
+
+def test_a_cell_that_excel_cannot_hold_is_cut_with_a_warning(predict):
+    Path("long.csv").write_text(as_csv([["Text"], ["it broke. " * 4000]]))
+    assert "cut at Excel's limit" in predict("long.csv", "--text-column", "Text", "--out", "out.xlsx").err
+
+
+def test_the_same_sheet_saved_in_other_ways_gives_the_same_codes(cpu_run, tmp_path):
+    titled = [["Complaints, 2025"], [], ROWS[0], ROWS[1], [], ["", "", "", ""], *ROWS[2:]]
+    forms = {
+        "titled.csv": as_csv(titled).encode("utf-8-sig"),
+        "semicolons.csv": as_csv(titled, ";").encode("cp1252"),
+        "shouted.txt": as_csv(ROWS, "\t").upper().encode("utf-16"),
+        "plain.csv": as_csv(ROWS).encode(),
+    }
+    for name, content in forms.items():
+        (tmp_path / name).write_bytes(content)
+    as_workbook(tmp_path / "titled.xlsx", {"Sheet": titled})
+    reports = code_reports(cpu_run, tmp_path, columns=Columns("what_happened", event_type="TYPE")).reports
+    assert [(own.answer, own.reasons) for own in reports] == [(own.answer, own.reasons) for own in reports[:4]] * 5
+
+
+def test_mistakes_are_named_and_no_input_is_overwritten(predict):
+    as_workbook("two.xlsx", {"Old": [["Complaints"], *ROWS], "New": ROWS[:2]})
+    before = contents(".")
+    predict("in.csv", "--text-column", "Story", "--out", "o.csv").refused("'Story'", "Nº, Type, What happened, Note")
+    predict("two.xlsx", *FLAGS, "--device-column", "Kit", "--out", "o.csv").refused("no column 'Kit'", "Nº, Type")
+    predict("two.xlsx", *FLAGS, "--sheet", "Newer", "--out", "o.csv").refused("Old, New")
+    predict("in.csv", "--out", "o.csv").refused("--text-column", "What happened")
+    predict("in.csv", *FLAGS, "--out", "o.pdf").refused(".xlsx, .csv, .jsonl")
+    predict("in.csv", *FLAGS, "--threshold-from", "in.csv", "--out", "o.csv").refused("--label-column")
+    for given in ("in.csv", "*.csv", "."):
+        predict(given, *FLAGS, "--out", "./in.csv").refused("also an input")
+    assert contents(".") == before
+    assert "Reports: 1," in predict("two.xlsx", *FLAGS, "--sheet", "new", "--out", "o.csv").out
+    assert "Reports: 5," in predict("two.xlsx", *FLAGS, "--out", "o.csv").out
+
+
+def test_too_many_reports_are_refused(predict, monkeypatch):
+    monkeypatch.setattr(pipeline, "MAX_REPORTS", 3)
+    predict("in.csv", *FLAGS, "--out", "o.csv").refused("limit of 3")
+
+
+def test_fdas_formats_need_no_column_names_and_their_codes_are_compared(predict):
+    rows = [
+        export_row(7, text=BROKE),
+        export_row(7, text=BROKE, device="", patient=""),
+        export_row(8, text=BROKE, device="Fluid/Blood Leak"),
+    ]
+    Path("export.csv").write_text(as_csv([EXPORT_HEADER, *rows]), encoding="utf-8")
+    predict("export.csv", "--out", "o.jsonl")
+    same, uncoded, other = read_lines("o.jsonl")
+    assert (same["agreement"], same["confident_disagreement"], same["Brand Name"]) == (1, [], "ACME")
+    assert uncoded["agreement"] is None and other["agreement"] == round(2 / 7, 3)
+
+
+def test_the_threshold_can_come_from_ones_own_rows_but_not_from_trained_ones(cpu_run, tmp_path, sample):
+    own, columns = write_complaints(tmp_path / "own.csv"), Columns("Description", labels="Codes")
+    sheet = code_reports(cpu_run, own, columns=columns, review_rate=0.3, threshold_from=own)
+    assert sum("Uncertain" in report.reasons for report in sheet.reports) == pytest.approx(90, abs=3)
+    assert "coded rows of your own" in sheet.threshold.account and "no event types" in " ".join(sheet.warnings)
+    (tmp_path / "new.csv").write_text(as_csv([["Description"], [BROKE]]))
+    assert (
+        code_reports(cpu_run, tmp_path / "new.csv", columns=columns, review_rate=0.3, threshold_from=own).threshold
+        == sheet.threshold
+    )
+    sheet = code_reports(cpu_run, own, columns=columns, target_jaccard=0.99, threshold_from=[own, sample[0]])
+    assert sheet.review_rate == 1 and "among the training reports" in " ".join(sheet.warnings)
+
+
+def test_a_killed_prediction_goes_on_from_its_batches(predict, monkeypatch):
+    with monkeypatch.context() as killed, pytest.raises(ZeroDivisionError):
+        killed.setattr(pipeline, "write_sheet", lambda *_: 1 / 0)
+        predict("in.csv", *FLAGS, "--out", "o.jsonl")
+    monkeypatch.setattr(coders.Coder, "__call__", None)
+    assert predict("in.csv", *FLAGS, "--out", "o.jsonl").status == 0
+    assert read_lines("o.jsonl")[0]["annex_a_codes"] == ["A0401"]
+
+
+def assert_codes_as_the_run_did(run, sample, **options):
+    expected = {row["idx"]: row for row in read_lines(run.predictions_file("test"))}
+    reports = [own for own in read_json(sample[0])["results"] if int(own["mdr_report_key"]) in expected]
+    sheet = code_reports(run.folder, write_json(run.folder.parent / "new.json", reports), review_rate=0.5, **options)
+    assert len(sheet.reports) == len(expected) and sheet.threshold.value is not None
+    for own in sheet.reports:
+        row = expected[own.record.report.key]
+        assert own.answer.labels == row["predictions"]
+        assert own.answer.uncertainty == pytest.approx(row.get("uncertainty"), abs=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["stack", "linear", "calibrated", "lora", "generative", "prompted"])
+def test_a_run_of_any_paradigm_codes_as_it_did_and_opens_no_connection(
+    kind, release, sample, cpu_run, train, models, tmp_path, request
+):
+    if kind == "prompted":
+        flags = {"model": models["llama"], "shots": 1, "shortlist": 3, "max_new_tokens": 4, "max_eval_samples": 3}
+        few_shot.main(
+            [
+                f"--{key}={value}"
+                for key, value in (flags | {"dataset": release.dataset, "output_dir": tmp_path / "run"}).items()
+            ]
+        )
+        request.getfixturevalue("no_connection")
+        [own] = code_reports(
+            tmp_path / "run", write_json(tmp_path / "new.json", read_json(sample[0])["results"][:1])
+        ).reports
+        assert own.needs_review and not own.answer.failure
+        return
+    makers = {
+        "stack": lambda: Run(shutil.copytree(cpu_run.folder, tmp_path / "run")),
+        "linear": lambda: train_baseline(release, tmp_path / "run", model="linear"),
+        "calibrated": lambda: calibrate(cpu_run.folder, tmp_path / "run"),
+        "lora": lambda: train("disc", "modernbert", tmp_path / "run", use_peft=True),
+        "generative": lambda: train("gen", "llama", tmp_path / "run", label_tokens=True, constrained=True),
+    }
+    run = makers[kind]()
+    request.getfixturevalue("no_connection")
+    assert_codes_as_the_run_did(run, sample)
+
+
+def test_a_served_run_names_its_host_and_asks_first(made, release, sample):
+    with serve_openai() as server:
+        address = server.url.replace("//", "//me:hunter2@") + "/v1"
+        few_shot.main(
+            [
+                "--model=m",
+                f"--base_url={address}",
+                f"--dataset={release.dataset}",
+                "--max_eval_samples=5",
+                "--output_dir=run",
+            ]
+        )
+        assert b"hunter2" not in b"".join(contents("run").values())
+        asked = len(server.requests)
+        made("predict", "run", sample[0], "--out", "o.csv").refused(
+            server.url.removeprefix("http://"), "--allow-remote"
+        )
+        assert len(server.requests) == asked
+        assert_codes_as_the_run_did(Run("run"), sample, allow_remote=True)
+        server.requests.clear()
+        server.fault = lambda number, _: 422 if number == 1 else None
+        for status, sent in ((1, 5), (0, 6)):
+            assert made("predict", "run", "new.json", "--out", "o.csv", "--allow-remote").status == status
+            assert len(server.requests) == sent

@@ -1,0 +1,143 @@
+"""Reads a grid's file into its cells: one run each, with the command that makes it."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from made_dataset.errors import InputError
+from made_dataset.files import StrPath, read_yaml
+
+from ..recipe_files import CPU_MODELS, RECIPES, find_recipe, find_yaml
+
+GRIDS, HARDWARE = RECIPES.with_name("grids"), RECIPES.with_name("accelerate_configs")
+SCRIPTS = {"discriminative": "disc_ft", "generative": "gen_ft", "prompting": "few_shot"}
+_OWN_KEYS = {"seed", "dataset", "release", "output_dir", "out", "config", "overwrite", "dry_run", "predict"}
+
+Seeds = Annotated[list[Annotated[int, msgspec.Meta(ge=0)]], msgspec.Meta(min_length=1)]
+
+
+class _Entry(msgspec.Struct, forbid_unknown_fields=True):
+    paradigm: Literal["baseline", "discriminative", "generative", "prompting"]
+    recipes: str | list[str] = []
+    models: str | list[str] = []  # each in place of the recipe's own
+    seeds: Seeds | None = None
+    settings: dict[str, Any] = {}
+    hardware: str | None = None
+    name: str = ""  # tells apart entries that differ only in their settings
+
+
+class _File(msgspec.Struct, forbid_unknown_fields=True):
+    runs: Annotated[list[_Entry], msgspec.Meta(min_length=1)]
+    dataset: str = "made"
+    release: str | None = None
+    out: str | None = None
+    seeds: Seeds = msgspec.field(default_factory=lambda: [0])
+    max_eval_samples: int | None = None
+    max_validation_samples: int | None = None
+
+
+def _words(value: Any) -> list[str]:
+    if isinstance(value, list):
+        return list(map(str, value))
+    return [json.dumps(value) if isinstance(value, dict | bool) else str(value)]
+
+
+@dataclass
+class Cell:
+    name: str  # the same for every seed
+    paradigm: str
+    seed: int
+    recipe: str | None  # as --config takes it
+    flags: dict[str, Any]
+    hardware: Path | None
+    folder: Path
+
+    def settings(self) -> dict[str, Any]:
+        return (read_yaml(find_recipe(self.paradigm, self.recipe)) if self.recipe else {}) | self.flags
+
+    def command(self, dataset: str, release: str | None) -> list[str]:
+        flags = {"config": self.recipe, **self.flags, "seed": self.seed, "dataset": dataset, "release": release}
+        flags["out" if self.paradigm == "baseline" else "output_dir"] = self.folder
+        words = [word for key, value in flags.items() if value is not None for word in (f"--{key}", *_words(value))]
+        if self.paradigm == "baseline":
+            return ["made", "baseline", *words]
+        launcher = ["python"] if self.paradigm == "prompting" else ["accelerate", "launch"]
+        launcher += ["--config_file", str(self.hardware)] if self.hardware else []
+        return [*launcher, "-m", f"made_training.{SCRIPTS[self.paradigm]}", *words]
+
+
+@dataclass
+class Grid:
+    cells: list[Cell]
+    dataset: str
+    release: str | None
+    out: Path
+
+
+def _listed(names: str | list[str]) -> list[Any]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _cells(entry: _Entry, file: _File, beside: Path, out: Path) -> Iterator[Cell]:
+    def located(name: str) -> str:
+        """A file may lie beside the grid's."""
+        return str(beside / name) if (beside / name).is_file() and beside != GRIDS else name
+
+    settings = {key.replace("-", "_"): value for key, value in entry.settings.items()}
+    if taken := _OWN_KEYS & set(settings):
+        raise InputError(f"{min(taken)} is the grid's to set. Take it out of `settings`.")
+    recipes, models = [located(name) for name in _listed(entry.recipes)], _listed(entry.models)
+    if entry.paradigm == "baseline":
+        recipes, models = [], models + recipes or [CPU_MODELS[0]]
+        if unknown := set(models) - set(CPU_MODELS):
+            raise InputError(f"There is no CPU model {min(unknown)}. Give {' or '.join(CPU_MODELS)}.")
+    if not recipes and not models:
+        raise InputError("Name its `recipes`, its `models`, or both.")
+    is_fine_tuned = entry.paradigm in ("discriminative", "generative")
+    if entry.hardware and not is_fine_tuned:
+        raise InputError("`hardware` is for fine-tuning. Leave it out.")
+    hardware = find_yaml("hardware config", located(entry.hardware), HARDWARE) if entry.hardware else None
+    caps = {"max_eval_samples": file.max_eval_samples, "max_validation_samples": file.max_validation_samples}
+    for recipe, model, seed in product(recipes or [""], models or [None], entry.seeds or file.seeds):
+        flags = caps | {"model_name_or_path" if is_fine_tuned else "model": model}
+        flags = {key: value for key, value in flags.items() if value is not None} | settings
+        parts = (
+            entry.paradigm,
+            recipe and find_recipe(entry.paradigm, recipe).stem,
+            model and Path(model).name,
+            entry.name,
+        )
+        name = re.sub(r"[^\w.-]+", "-", "-".join(filter(None, parts)))
+        yield Cell(name, entry.paradigm, seed, recipe or None, flags, hardware, out / f"{name}-seed{seed}")
+
+
+def read_grid(
+    grid: StrPath, *, dataset: str | None = None, release: str | None = None, out: StrPath | None = None
+) -> Grid:
+    """A file, or a shipped grid. The keywords override what it says."""
+    path = find_yaml("grid", str(grid), GRIDS)
+    try:
+        file = msgspec.convert(read_yaml(path), _File)
+    except msgspec.ValidationError as error:
+        own, each = (", ".join(form.__struct_fields__) for form in (_File, _Entry))
+        raise InputError(
+            f"{path}: {error}. A grid has {own}; each of its runs has {each}. The paradigms are baseline, "
+            f"{', '.join(SCRIPTS)}."
+        ) from None
+    folder, cells = Path(out or file.out or Path("runs", path.stem)), list[Cell]()
+    for number, entry in enumerate(file.runs, 1):
+        try:
+            cells += _cells(entry, file, path.parent, folder)
+        except InputError as error:
+            raise InputError(f"{path}, run {number}: {error}") from None
+    name, count = Counter(cell.folder.name.casefold() for cell in cells).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"{path} has {count} runs that would be called {name}. Give each entry its own `name`.")
+    return Grid(cells, dataset or file.dataset, release or file.release, folder)

@@ -1,0 +1,122 @@
+"""Makes a grid's missing runs, each in a process of its own, and then its tables and page."""
+
+import os
+import shlex
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from made_dataset.errors import InputError
+from made_dataset.extras import require_extra
+from made_dataset.files import digest_of, one_writer, write_text
+from made_dataset.hub import is_on_hub
+from made_dataset.parallel import EXIT_WITH_STDIN
+from made_dataset.progress import log
+from made_dataset.release import Release, load, releases
+from made_runs.run import INFO, Run
+
+from .plan import Cell, Grid
+
+# In a run's folder: a digest of what the grid asked of it. It is hidden, so that the run's script spares it.
+_STAMP = ".grid"
+# With this Python, whether or not its environment is activated.
+_PROGRAMS = {"made": ["-m", "made_cli"], "accelerate": ["-m", "accelerate.commands.accelerate_cli"], "python": []}
+
+
+@dataclass
+class Outcome:
+    skipped: list[Cell] = field(default_factory=list)
+    made: list[Cell] = field(default_factory=list)
+    failed: list[tuple[Cell, str]] = field(default_factory=list)
+    tables: str = ""  # as Markdown
+    files: list[Path] = field(default_factory=list)
+
+
+def _plain(value: Any) -> Any:
+    """YAML reads 1e-4 as text."""
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        return value
+
+
+def is_finished(cell: Cell, release: Release) -> bool:
+    """Where this is in doubt, the run's own script is started: it goes on with the same run, and refuses another."""
+    try:
+        info = Run(cell.folder).info
+    except InputError:
+        return False
+    if (
+        not info["finished"]
+        or info.get("failed")
+        or (info["release"]["digest"], info["seed"]) != (release.digest, cell.seed)
+    ):
+        return False
+    if (cell.folder / _STAMP).exists():
+        return (cell.folder / _STAMP).read_text(encoding="utf-8") == digest_of(cell.settings())
+    # A scheduler made it from the dry run's command.
+    recorded = info["settings"] | dict.fromkeys(("model", "model_name_or_path"), info["model"])
+    return all(_plain(recorded[key]) == _plain(value) for key, value in cell.settings().items() if key in recorded)
+
+
+def commands(grid: Grid) -> list[str]:
+    """A line for each run, of which the finished are comments. The dataset need not be on this machine."""
+    is_here = not is_on_hub(grid.dataset) and releases(grid.dataset)
+    release = load(grid.dataset, grid.release) if is_here else None
+    return [
+        f"# finished: {cell.folder}"
+        if release and is_finished(cell, release)
+        else shlex.join(cell.command(grid.dataset, release.name if release else grid.release))
+        for cell in grid.cells
+    ]
+
+
+def _make(cell: Cell, command: list[str]) -> str | None:
+    """Returns why it failed, if it did."""
+    try:
+        if command[0] == "accelerate":
+            require_extra("train", "Fine-tuning")
+    except InputError as error:
+        return str(error)
+    # The process ends when this pipe closes, so a killed grid leaves nothing behind that writes into the run.
+    options: dict[str, Any] = {"stdin": subprocess.PIPE, "env": os.environ | {EXIT_WITH_STDIN: "1"}}
+    with subprocess.Popen(
+        [sys.executable, *_PROGRAMS[command[0]], *command[1:]], stdout=sys.__stderr__, **options
+    ) as process:
+        status = process.wait()
+    if status or not ((cell.folder / INFO).exists() and Run(cell.folder).info["finished"]):
+        return f"It ended with exit status {status}; its message is above. To try it alone: {shlex.join(command)}"
+    return None
+
+
+def run_grid(grid: Grid, *, bootstrap: int = 1000) -> Outcome:
+    """A run that fails does not stop the rest, and is left out of the tables."""
+    from made_runs.page import write_report
+    from made_runs.summary import write_summary
+
+    if bootstrap < 0 or bootstrap == 1:
+        raise InputError(f"--bootstrap is {bootstrap}. Give 0, or 2 or more.")
+    release, outcome, finished = load(grid.dataset, grid.release), Outcome(), dict[str, list[Path]]()
+    with one_writer(grid.out / ".lock", grid.out):
+        for number, cell in enumerate(grid.cells, 1):
+            place, was_finished = f"[{number}/{len(grid.cells)}] {cell.folder.name}", is_finished(cell, release)
+            log.info(f"{place} is finished already." if was_finished else place)
+            if not was_finished and (cause := _make(cell, cell.command(grid.dataset, release.name))):
+                log.warning(f"{place} failed. {cause}")
+                outcome.failed.append((cell, cause))
+                continue
+            (outcome.skipped if was_finished else outcome.made).append(cell)
+            write_text(cell.folder / _STAMP, digest_of(cell.settings()))
+            finished.setdefault(cell.name, []).append(cell.folder)
+        if finished:
+            missing = [cell.folder.name for cell, _ in outcome.failed]
+            outcome.tables, outcome.files = write_summary(
+                finished, release, grid.out, bootstrap=bootstrap, missing=missing
+            )
+            first_seeds = [folders[0] for folders in finished.values()]
+            outcome.files.append(
+                write_report(first_seeds, grid.out / "report.html", grid.dataset, release.name, bootstrap=bootstrap)
+            )
+    return outcome

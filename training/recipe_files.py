@@ -1,0 +1,29 @@
+"""Finds recipes and grids: a user's file, or one that is shipped."""
+
+from pathlib import Path
+
+from made_dataset.errors import InputError
+
+RECIPES = Path(__file__).with_name("recipes")
+CPU_MODELS = ("stack", "linear")  # which need no recipe
+
+
+def shipped(paradigm: str) -> dict[str, Path]:
+    return _named(RECIPES / paradigm)
+
+
+def _named(folder: Path) -> dict[str, Path]:
+    return {path.stem: path for path in sorted(folder.glob("*.yaml")) if path.stem != "defaults"}
+
+
+def find_yaml(kind: str, name: str, folder: Path) -> Path:
+    if Path(name).is_file():
+        return Path(name)
+    if path := _named(folder).get(name.removeprefix(f"{folder.name}/").removesuffix(".yaml")):
+        return path
+    raise InputError(f"There is no {kind} {name}. Give a YAML file, or one of: {', '.join(_named(folder))}.")
+
+
+def find_recipe(paradigm: str, name: str) -> Path:
+    """A file, or a shipped recipe as `ettin-1b` or `generative/ettin-1b`."""
+    return find_yaml("recipe", name, RECIPES / paradigm)
