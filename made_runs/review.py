@@ -80,6 +80,8 @@ class Threshold:
 
     @classmethod
     def of(cls, goal: Goal, held: HeldOut) -> "Threshold":
+        if goal.review_rate == 0:
+            return cls(np.inf, "There is none: no report is sent to review for its uncertainty.", 0)
         usable = ~np.isnan(held.uncertainties)
         if goal.target_jaccard:
             # The promise is about the reports that are accepted, so it must be set on their like.

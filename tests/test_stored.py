@@ -7,10 +7,14 @@ from contextlib import closing
 import datasets
 import pytest
 
-from made_dataset import InputError, load, verify
-from made_runs import Run, read_generations, score
+from made_dataset import Columns, InputError, load, verify
+from made_runs import Run, read_generations, read_predictions, score
+from made_runs.calibrating import load_calibrator
+from made_runs.calibrator import Evidence
 from made_runs.task import Task
 from made_training import few_shot
+from made_training.coding import code_reports
+from made_training.coding.coders import Access, Coder
 from made_training.linear import LinearModel
 from made_training.prompting.answer_store import AnswerStore
 from tests.helpers import DATA, read_lines, write_json
@@ -28,7 +32,7 @@ def test_a_dataset(stored):
     assert load().taxonomy["A0401"].definition.startswith("Synthetic definition")
 
 
-@pytest.mark.parametrize("name", ["baseline", "prompted", "calibrated"])
+@pytest.mark.parametrize("name", ["baseline", "stack", "prompted", "calibrated"])
 def test_a_run_scores_as_it_did(stored, name):
     expected, found = json.loads((stored / f"{name}.json").read_text()), score(stored / name)
     for key in ("macro_f1", "jaccard", "prr_stable", "ece_plus", "brier"):
@@ -43,6 +47,29 @@ def test_a_model_predicts_as_it_did(stored):
         pytest.approx(list(row["scores"].values()), abs=1e-5) for row in read_lines(stored / "baseline" / "test.jsonl")
     ]
     assert len(Task.load(folder).thresholds) == scores.shape[1]
+
+
+@pytest.mark.parametrize("name", ["baseline", "stack"])
+def test_a_run_codes_as_it_did(stored, name):
+    test = load().table("test")["text"].to_pylist()
+    coder = Coder(Run(name), Task.load(stored / name / "model"), Access(None, None, stored / "answers"))
+    for answer, row in zip(coder(range(len(test)), test), read_lines(f"{name}/test.jsonl"), strict=True):
+        assert answer.labels == row["predictions"]
+        assert answer.uncertainty == pytest.approx(row["uncertainty"], abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["baseline", "stack"])
+def test_an_unfamiliar_text_is_known_with_or_without_a_saved_summary(stored, name):
+    (stored / "in.csv").write_text("Text\nwhisk flour with butter\n")
+    [report] = code_reports(name, "in.csv", columns=Columns("Text")).reports
+    assert "Unlike any training report" in report.reasons
+
+
+def test_a_calibrator_gives_what_it_gave(stored):
+    task, raw = Task.load(stored / "calibrated" / "model"), read_predictions("prompted/test.jsonl", load().labels)
+    evidence = Evidence(raw.rows, raw.scores.matrix, [own.samples for own in read_generations("prompted")])
+    _, errors = load_calibrator(Run("calibrated"))(evidence, task)
+    assert errors.tolist() == pytest.approx([row["uncertainty"] for row in read_lines("calibrated/test.jsonl")])
 
 
 def test_paid_answers_are_not_asked_for_again(stored):

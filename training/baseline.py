@@ -26,7 +26,7 @@ from .stack.fitting import gather
 from .stack.model import Opinions, StackModel
 from .stack.network import Network
 
-STACK, LINEAR = CPU_MODELS
+STACK = CPU_MODELS[0]
 THRESHOLDS = "shared"
 # Hidden, so that starting the run spares it.
 _WORK = ".work"

@@ -8,7 +8,7 @@ from typing import Any
 
 import xlsxwriter
 
-from made_dataset.progress import log
+from made_dataset.progress import log, progress
 from made_dataset.readers.tables import cell_text
 from made_dataset.report import clean
 
@@ -81,10 +81,16 @@ class _Book:
             page.write_blank(row, column, None, self.styles["cell"])
         else:
             self.cut += len(text) > MAX_CELL
-            # Always as a string, so that nothing becomes a formula or a link.
-            page.write_string(
-                row, column, text if len(text) <= MAX_CELL else text[: MAX_CELL - len(_CUT)] + _CUT, self.styles["cell"]
+            self._write_text(
+                page, row, column, text if len(text) <= MAX_CELL else text[: MAX_CELL - len(_CUT)] + _CUT, "cell"
             )
+
+    def _write_text(self, page: Any, row: int, column: int, text: str, style: str) -> None:
+        """Always as a string, so that nothing becomes a formula or a link."""
+        if text.startswith("<r>"):  # which the library would take for its own XML
+            page.write_rich_string(row, column, text[0], text[1], text[2:], self.styles[style])
+        else:
+            page.write_string(row, column, text, self.styles[style])
 
     def add_table(self, name: str, own: Sequence[str], ours: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         page, titles = self.book.add_worksheet(name), [*own, *ours]
@@ -93,8 +99,8 @@ class _Book:
         ]
         for column, (title, width) in enumerate(zip(titles, widths, strict=True)):
             page.set_column(column, column, width)
-            page.write_string(0, column, title, self.styles["own" if column < len(own) else "ours"])
-        for number, row in enumerate(rows, 1):
+            self._write_text(page, 0, column, title, "own" if column < len(own) else "ours")
+        for number, row in enumerate(progress(rows, f"Writing {name}", unit="row"), 1):
             lines = [
                 sum(ceil(len(line) / width) for line in _text(value).split("\n"))
                 for value, width in zip(row, widths, strict=True)

@@ -100,3 +100,9 @@ def test_a_damaged_sheet_is_refused(tmp_path, content, cause):
 def test_a_single_column_keeps_its_commas(tmp_path):
     (tmp_path / "s.csv").write_text("Text\nit broke, twice\n")
     assert [own.cells for own in read_records([tmp_path / "s.csv"], Columns("text"))] == [{"Text": "it broke, twice"}]
+
+
+def test_event_types_as_people_type_them(tmp_path):
+    (tmp_path / "s.csv").write_text("Text,Type\na,D.\nb, DEATH\nc,ｄｅａｔｈ\n", encoding="utf-8")
+    found = read_records([tmp_path / "s.csv"], Columns("Text", event_type="Type"))
+    assert [own.report.event_type for own in found] == ["Death"] * 3

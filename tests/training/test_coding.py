@@ -9,6 +9,7 @@ import pytest
 
 from made_dataset import Columns
 from made_dataset.files import read_json
+from made_dataset.records import read_records
 from made_dataset.sample import write_complaints
 from made_runs import Run
 from made_runs.calibrating import calibrate
@@ -83,11 +84,18 @@ def test_text_stays_text_in_a_workbook_and_in_csv(predict):
     assert not [cell for page in book for row in page for cell in row if cell.data_type == "f"]
     assert [row[:2] for row in book["Review queue"].values] == [("row in Reports", "id"), (3, "3")]
     about = dict(book["About"].values)
-    assert "B to D, F and G" in about["Coded"] and "resemble" in about["Threshold"]
+    assert "B to D, F and G" in about["Coded"] and "does not replace" in about["Purpose"]
 
     predict("in.csv", *FLAGS, "--out", "out.csv")
     with Path("out.csv").open(encoding="utf-8-sig", newline="") as file:
         assert [row["Note"] for row in csv.DictReader(file)] == ["'=1+1", "café; naïve", "'@SUM(A1)", "-5"]
+
+
+def test_markup_stays_text_in_a_workbook(predict):
+    texts = ["<r>a & <b></r>", "{=A1}", "https://example.org", "_x000D_"]
+    Path("odd.csv").write_text(as_csv([["Text"], *([text] for text in texts)]))
+    predict("odd.csv", "--text-column", "Text", "--out", "out.xlsx")
+    assert [own.cells["Text"] for own in read_records(["out.xlsx"], Columns("Text", sheet="Reports"))] == texts
 
 
 def test_a_cell_that_excel_cannot_hold_is_cut_with_a_warning(predict):

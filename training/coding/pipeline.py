@@ -135,6 +135,8 @@ def _rules(task: Task, always_review: Sequence[str], records: Sequence[Record], 
             "that alone. Name them with --event-type-column."
         )
         return Rules(task.taxonomy, ())
+    if always_review and (blank := sum(not record.report.event_type for record in records)):
+        warnings.append(f"{blank:,} row(s) have no event type, and so cannot be sent to review for it.")
     for word in set(always_review) - set(ALWAYS_REVIEW):
         if not any(map(Rules(task.taxonomy, [word]).is_serious, kinds)):
             warnings.append(f"No report has the event type {word!r}. They have: {', '.join(sorted(kinds)[:10])}.")
