@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import inspect
 import sys
 
 import typer
@@ -34,7 +35,9 @@ for command in (
     results.report,
     grid.grid,
 ):
-    app.command()(command)
+    # Whole in the list of commands, and with an example that can be copied: "\b" keeps a paragraph from wrapping.
+    summary, _, example = inspect.cleandoc(command.__doc__ or "").partition("\n\n")
+    app.command(help=f"{summary}\n\n\b\n{example}", short_help=summary.partition(". ")[0].rstrip(".") + ".")(command)
 
 
 @app.callback()

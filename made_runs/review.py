@@ -9,9 +9,11 @@ from made_dataset.errors import InputError
 
 CONFIDENCE = 0.9
 DEFAULT_TARGET = 0.8
-# Thresholds are tested from the strictest on, and the first that fails ends the search, so that testing many costs no
-# confidence. The first must accept enough reports to be able to pass.
+# Thresholds are tested in a fixed order, from the strictest on. One that passes hands its share of the allowed risk to
+# the next, and one that fails uses it up, so testing many costs no confidence (Wiens's fallback procedure). Shares
+# enter at several steps, since the strictest may accept too few reports to pass.
 FIRST_REPORTS, FIRST_SHARE, STEPS = 30, 0.08, 100
+_RISK_AT_STEP = {0: 0.5, 20: 0.3, 65: 0.2}
 _STAKES = np.geomspace(0.02, 0.95, 12)
 
 
@@ -32,11 +34,13 @@ def threshold_for_jaccard(uncertainties: np.ndarray, jaccards: np.ndarray, targe
     # Twice as many as would pass if all were perfect.
     fewest = max(FIRST_REPORTS, int(2 * np.log(len(_STAKES) / (1 - CONFIDENCE)) / -np.log(target)))
     first = min(max(fewest, int(FIRST_SHARE * len(order))), len(order))
-    for count in np.unique(np.linspace(first, len(order), STEPS).astype(int)).tolist() if first else ():
-        threshold = float(uncertainties[count - 1])
-        if not mean_is_above(jaccards[uncertainties <= threshold], target):
-            break
-        found = threshold
+    risk = 0.0
+    for step, count in enumerate(np.linspace(first, len(order), STEPS).astype(int).tolist() if first else ()):
+        risk, threshold = risk + (1 - CONFIDENCE) * _RISK_AT_STEP.get(step, 0), float(uncertainties[count - 1])
+        if risk and mean_is_above(jaccards[uncertainties <= threshold], target, 1 - risk):
+            found = threshold
+        else:
+            risk = 0
     return found
 
 

@@ -42,7 +42,7 @@ def about(
         "Terminology": f"IMDRF adverse event terminology, release {taxonomy.release or 'not stated in its file'}. "
         "A code marked as retired was in use in the training reports, and should no longer be filed.",
         "Coded": "Annex A (device problems) and Annex E (clinical signs). Annexes B to D, F and G are not coded.",
-        "Always reviewed": f"An empty text, one unlike anything in training, one without a code to file{kinds}.",
+        "Always reviewed": f"An empty text, one unlike anything in training, one that lacks a code to file{kinds}.",
         "The numbers": _meaning_of_numbers(run),
         "Made": f"{date.today()}. "
         + (f"The text was sent to {host}." if host else "The text did not leave the computer."),

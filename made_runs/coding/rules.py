@@ -43,8 +43,10 @@ class Rules:
         reasons += ["Unlike any training report"] * bool(is_unfamiliar)
         if answer.failure:
             return [*reasons, f"No answer from the model: {answer.failure}"]
-        if not most_specific(answer.labels, self.taxonomy):
+        if not (annexes := {code[0] for code in most_specific(answer.labels, self.taxonomy)}):
             return [*reasons, "No code that can be filed"]
+        vague = {code[0] for code in answer.labels if code in self.taxonomy} - annexes
+        reasons += [f"Only a category in Annex {annex}" for annex in sorted(vague)]
         if unknown := [code for code in answer.labels if code not in self.taxonomy]:
             reasons.append(f"The model also wrote {unknown[0][:30]!r}, which is no code")
         return reasons + ["The model gave no uncertainty"] * (answer.uncertainty is None)

@@ -21,6 +21,7 @@ _CUT = " [cut at Excel's limit]"
 _LINE_HEIGHT, _MAX_LINES, _MAX_WIDTH = 15, 7, 70
 _HEADER = {"bold": True, "text_wrap": True, "valign": "vcenter", "align": "left", "indent": 1, "font_color": "white"}
 _CELL = {"valign": "top", "align": "left", "indent": 1, "text_wrap": True, "bottom": 1, "bottom_color": "#D9D9D9"}
+_BOOLEAN = _CELL | {"num_format": '"TRUE";"TRUE";"FALSE"'}  # LibreOffice would show 1 and 0
 _COLUMN_NOTES = {
     "needs_review": "Whether a person should check the codes; review_reason says why. The sheet 'Review queue' "
     "lists these reports.",
@@ -60,8 +61,9 @@ class _Book:
             "ours": _HEADER | {"bg_color": "#1F4E79"},
             "cell": _CELL,
             "name": _CELL | {"bold": True},
-            "review": _CELL | {"bold": True, "bg_color": "#FCE4D6"},
-            "accepted": _CELL | {"bg_color": "#E2EFDA"},
+            "boolean": _BOOLEAN,
+            "review": _BOOLEAN | {"bold": True, "bg_color": "#FCE4D6"},
+            "accepted": _BOOLEAN | {"bg_color": "#E2EFDA"},
             "date": _CELL | {"num_format": "yyyy-mm-dd"},
             "datetime": _CELL | {"num_format": "yyyy-mm-dd hh:mm"},
         }
@@ -70,7 +72,7 @@ class _Book:
     def _write(self, page: Any, row: int, column: int, value: Any, is_flag: bool) -> None:
         if isinstance(value, bool):
             page.write_boolean(
-                row, column, value, self.styles[("review" if value else "accepted") if is_flag else "cell"]
+                row, column, value, self.styles[("review" if value else "accepted") if is_flag else "boolean"]
             )
         elif isinstance(value, int | float) and isfinite(value):
             page.write_number(row, column, value, self.styles["cell"])

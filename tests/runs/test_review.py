@@ -5,10 +5,11 @@ from made_dataset import InputError
 from made_dataset.taxonomy import Taxonomy, Term
 from made_runs.coding import filing
 from made_runs.coding.filing import Answer
+from made_runs.coding.rules import Rules
 from made_runs.review import Goal, HeldOut, Threshold, mean_is_above, threshold_for_jaccard, threshold_for_rate
 
 
-@pytest.mark.parametrize(("top", "slope", "accepts"), [(1, 0.8, 0.25), (0.86, 0.3, 0), (0.799, 0, 0)])
+@pytest.mark.parametrize(("top", "slope", "accepts"), [(1, 0.8, 0.25), (0.86, 0.3, 0), (0.799, 0, 0), (0.86, 0, 0.5)])
 def test_the_bound_is_violated_in_at_most_a_tenth_of_trials(top, slope, accepts):
     """The true mean under a threshold t is top - slope * t / 2."""
     random, found = np.random.default_rng(0), []
@@ -89,3 +90,9 @@ def test_what_is_filed_and_how_it_compares():
         "Would add A02 term A02 (retired, 90%)",
         "Finds no sign of A24 term A24",
     ]
+
+
+def test_a_category_that_cannot_be_filed_needs_a_person(release):
+    rules = Rules(release.taxonomy, ())
+    assert rules.standing_reasons(Answer(["A24", "E06"], {}, 0.1), "", False, False) == ["Only a category in Annex E"]
+    assert rules.standing_reasons(Answer(["A24", "E06", "E0601"], {}, 0.1), "", False, False) == []
