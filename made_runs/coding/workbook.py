@@ -17,6 +17,7 @@ from .rules import UNCERTAIN
 from .sheet import ANNEXES, CodedSheet
 
 MAX_CELL = 32_767  # characters; Excel's limit
+_MAX_HEIGHT = 409  # points; likewise
 _CUT = " [cut at Excel's limit]"
 _LINE_HEIGHT, _MAX_LINES, _MAX_WIDTH = 15, 7, 70
 _HEADER = {"bold": True, "text_wrap": True, "valign": "vcenter", "align": "left", "indent": 1, "font_color": "white"}
@@ -109,7 +110,7 @@ class _Book:
             ]
             # Tall enough for every code. A long text shows its beginning, and the rest when it is chosen.
             codes = max(len(value) for value in row if isinstance(value, list))
-            page.set_row(number, _LINE_HEIGHT * max(min(max(lines), _MAX_LINES), codes, 1) + 3)
+            page.set_row(number, min(_LINE_HEIGHT * max(min(max(lines), _MAX_LINES), codes, 1) + 3, _MAX_HEIGHT))
             for column, value in enumerate(row):
                 self._write(page, number, column, value, titles[column] == "needs_review")
         page.set_row(0, 2 * _LINE_HEIGHT)
