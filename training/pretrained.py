@@ -125,9 +125,20 @@ def quantization(settings: Any, dtype: Any, keep: list[str] | None = None) -> An
     )
 
 
+def _keep_4bit_layout(model: Any) -> Any:
+    """On a CPU with AVX512-BF16, bitsandbytes repacks a layer in place when it is first evaluated.
+
+    That fails for most shapes, rounds to bf16, and leaves weights that the rest of a training cannot read.
+    """
+    for module in model.modules():
+        if hasattr(module, "support_avx512bf16_for_cpu"):
+            module.support_avx512bf16_for_cpu = False
+    return model
+
+
 def load_weights(auto_class: Any, name: str | Path, **options: Any) -> Any:
     try:
-        return auto_class.from_pretrained(name, use_safetensors=True, **options)
+        return _keep_4bit_layout(auto_class.from_pretrained(name, use_safetensors=True, **options))
     except (OSError, ValueError) as error:
         raise InputError(
             f"{name} cannot be loaded by {auto_class.__name__}: {str(error).splitlines()[0]} "

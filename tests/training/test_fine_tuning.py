@@ -60,6 +60,18 @@ def test_each_architecture_trains_and_saves_what_it_learnt(train, trained_models
     assert not [path for path in run.folder.rglob("*") if path.suffix in (".bin", ".pt", ".pth", ".pkl")]
 
 
+def test_evaluating_changes_no_qlora_training_on_a_cpu_that_repacks_weights(train, monkeypatch):
+    monkeypatch.setattr("bitsandbytes.nn.modules.has_avx512bf16", lambda: True)
+    settings = {"max_train_samples": 8, "num_train_epochs": 3, "logging_steps": 1, "dropout": 0, "lora_dropout": 0}
+    plain, evaluated = (
+        [entry["loss"] for entry in run.info["losses"] if "loss" in entry]
+        for run in (
+            train("disc", "llama", eval_strategy=own, **settings, **METHODS["qlora"]) for own in ("no", "epoch")
+        )
+    )
+    assert len(plain) == 3 and evaluated == pytest.approx(plain, abs=1e-5)
+
+
 def test_lora_saves_a_head_of_any_name_also_when_it_starts_from_the_terms(train, trained_models, models, tmp_path):
     tokenizer = load_tokenizer(models["llama"])
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
