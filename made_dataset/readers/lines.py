@@ -1,7 +1,9 @@
 """A file's lines with their numbers, for formats in which the line is the place that a message should name."""
 
 import io
+import re
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from ..errors import InputError
@@ -9,10 +11,19 @@ from .json_stream import MAX_RECORD
 from .sources import MIB, Source
 
 
+def _chunks(source: Source) -> Iterator[bytes]:
+    """Where the first line ends in a carriage return alone, all do. Elsewhere that is part of a text."""
+    chunks = source.utf8_chunks()
+    first = next(chunks, b"")
+    ends_in_returns = re.match(rb"[^\r\n]*+\r+[^\r\n]", first)
+    for chunk in chain([first], chunks):
+        yield chunk.replace(b"\r", b"\n") if ends_in_returns else chunk
+
+
 def lines_of(source: Source) -> Iterator[tuple[int, bytes]]:
     """Those that are not blank."""
     number, start, size = 0, list[bytes](), 0
-    for chunk in source.utf8_chunks():
+    for chunk in _chunks(source):
         # Several times faster than `split` where lines are long.
         lines = io.BytesIO(chunk).readlines()
         rest = lines.pop() if lines and not lines[-1].endswith(b"\n") else b""

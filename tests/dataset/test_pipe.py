@@ -143,6 +143,14 @@ def test_an_incomplete_set_names_what_is_missing(made, write, terminology):
     made("build", folder, "--terminology", terminology).refused("missing: device problems (foidevproblem*).")
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r", "\r\r\n"])
+def test_any_line_end_gives_the_same_rows(terminology, tmp_path, end):
+    rows = [HEADERS["mdrfoi"], "11||01/05/2023|SAN\rDIEGO|M||1", "12||01/06/2023||D||1", ""]
+    (tmp_path / "mdrfoi.txt").write_bytes(end.join(rows).encode())
+    found = [(row["idx"], row["event_type"]) for row in inspect_rows([tmp_path / "mdrfoi.txt"], [terminology])]
+    assert found == [(11, "Malfunction"), (12, "Death")]
+
+
 def test_a_cut_off_file_is_refused(made):
     Path("mdrfoi.txt").write_text(f"{HEADERS['mdrfoi']}\n11||01/05/2023||M||1\n12||01/0")
     made("inspect", "mdrfoi.txt").refused("mdrfoi.txt", "cut off", "line 3")
