@@ -1,4 +1,4 @@
-# Every paradigm with small models. On a few thousand reports and two cores it takes about an hour and a half.
+# Every paradigm with small models. On a few thousand reports and two cores it takes about an hour.
 seeds: [0]
 runs:
   - paradigm: baseline
