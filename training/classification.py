@@ -45,7 +45,8 @@ def head_modules(config: Any) -> list[str]:
     with torch.device("meta"):
         model = AutoModelForSequenceClassification.from_config(config)
     names = [name for name, part in model.named_children() if part is not model.base_model and list(part.parameters())]
-    return names + ["pooler"] * (getattr(model.base_model, "pooler", None) is not None)
+    # By its whole name, since only that keeps the layers within it from being quantized.
+    return names + [f"{model.base_model_prefix}.pooler"] * (getattr(model.base_model, "pooler", None) is not None)
 
 
 def output_layers(model: Any) -> list[Any]:

@@ -72,12 +72,15 @@ def test_evaluating_changes_no_qlora_training_on_a_cpu_that_repacks_weights(trai
     assert len(plain) == 3 and evaluated == pytest.approx(plain, abs=1e-5)
 
 
-def test_lora_saves_a_head_of_any_name_also_when_it_starts_from_the_terms(train, trained_models, models, tmp_path):
+@pytest.mark.parametrize("method", ["lora", "qlora"])
+def test_lora_saves_a_head_of_any_name_also_when_it_starts_from_the_terms(
+    method, train, trained_models, models, tmp_path
+):
     tokenizer = load_tokenizer(models["llama"])
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
     BertModel(BertConfig(vocab_size=len(tokenizer), **sizes)).save_pretrained(tmp_path / "bert")
     tokenizer.save_pretrained(tmp_path / "bert")
-    settings = {"use_peft": True, "head_init": "terms", "head_learning_rate": 0.1}
+    settings = {**METHODS[method], "head_init": "terms", "head_learning_rate": 0.1}
     run = train("disc", "llama", model_name_or_path=tmp_path / "bert", **settings)
     assert any("pooler" in name for name in load_file(run.model_folder / "adapter_model.safetensors"))
     assert_saved_model_is_the_trained_one(run, trained_models[0])
