@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from huggingface_hub import constants, errors, get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
 from peft import PeftModel
-from transformers import AutoConfig, AutoTokenizer, BitsAndBytesConfig
+from transformers import AutoConfig, AutoTokenizer, BitsAndBytesConfig, logging
 
 from made_dataset.errors import InputError
 from made_dataset.extras import require_extra
@@ -183,5 +183,12 @@ def load_trained(auto_class: Any, folder: Path, device_map: str, dtype: Any) -> 
     if quantized := vars(config).pop("quantization_config", None):
         options["quantization_config"] = BitsAndBytesConfig.from_dict(quantized)
     options |= {"config": config, "revision": adapter.get("revision"), "ignore_mismatched_sizes": True}
-    model = PeftModel.from_pretrained(load_weights(auto_class, adapter["base_model_name_or_path"], **options), folder)
+    # The base would be reported as lacking its head and needing training, though the adapter brings the head.
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        base = load_weights(auto_class, adapter["base_model_name_or_path"], **options)
+    finally:
+        logging.set_verbosity(verbosity)
+    model = PeftModel.from_pretrained(base, folder)
     return (model if quantized else model.merge_and_unload()).eval()
