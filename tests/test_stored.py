@@ -19,6 +19,8 @@ from made_training.linear import LinearModel
 from made_training.prompting.answer_store import AnswerStore
 from tests.helpers import DATA, read_lines, write_json
 
+FINE_TUNED = ["discriminative", "discriminative-lora", "generative", "generative-lora"]
+
 
 @pytest.fixture
 def stored(tmp_path, monkeypatch):
@@ -32,7 +34,7 @@ def test_a_dataset(stored):
     assert load().taxonomy["A0401"].definition.startswith("Synthetic definition")
 
 
-@pytest.mark.parametrize("name", ["baseline", "stack", "prompted", "calibrated"])
+@pytest.mark.parametrize("name", ["baseline", "stack", "prompted", "calibrated", *FINE_TUNED])
 def test_a_run_scores_as_it_did(stored, name):
     expected, found = json.loads((stored / f"{name}.json").read_text()), score(stored / name)
     for key in ("macro_f1", "jaccard", "prr_stable", "ece_plus", "brier"):
@@ -49,11 +51,11 @@ def test_a_model_predicts_as_it_did(stored):
     assert len(Task.load(folder).thresholds) == scores.shape[1]
 
 
-@pytest.mark.parametrize("name", ["baseline", "stack"])
+@pytest.mark.parametrize("name", ["baseline", "stack", "published", *FINE_TUNED])
 def test_a_run_codes_as_it_did(stored, name):
-    test = load().table("test")["text"].to_pylist()
-    coder = Coder(Run(name), Task.load(stored / name / "model"), Access(None, None, stored / "answers"))
-    for answer, row in zip(coder(range(len(test)), test), read_lines(f"{name}/test.jsonl"), strict=True):
+    test = load().table("test").to_pydict()
+    coder = Coder(Run(name), Task.load(Run(name).model_folder), Access(None, None, stored / "answers"))
+    for answer, row in zip(coder(test["idx"], test["text"]), read_lines(f"{name}/test.jsonl"), strict=True):
         assert answer.labels == row["predictions"]
         assert answer.uncertainty == pytest.approx(row["uncertainty"], abs=1e-4)
 
@@ -63,6 +65,23 @@ def test_an_unfamiliar_text_is_known_with_or_without_a_saved_summary(stored, nam
     (stored / "in.csv").write_text("Text\nwhisk flour with butter\n")
     [report] = code_reports(name, "in.csv", columns=Columns("Text")).reports
     assert "Unlike any training report" in report.reasons
+
+
+@pytest.mark.parametrize("name", ["coded.xlsx", "coded.csv"])
+def test_a_coded_sheet_is_read_and_coded_as_it_was(stored, name):
+    columns = Columns("Description", id="Complaint", event_type="Event type", labels="Codes")
+    reports = code_reports("stack", name, columns=columns).reports
+    rows = read_lines("coded.jsonl")
+    assert [report.record.id for report in reports] == [row["Complaint"] for row in rows]
+    assert [report.answer.uncertainty for report in reports] == pytest.approx(
+        [row["uncertainty"] for row in rows], abs=1e-3
+    )
+
+
+def test_a_grid_is_finished_and_gives_the_tables_that_it_gave(made, stored):
+    before = (stored / "grid" / "tables" / "results.md").read_text(encoding="utf-8")
+    assert "1 finished before" in made("grid", "grid.yaml", "--out", "grid", "--bootstrap", 20).out
+    assert before.splitlines()[4] in (stored / "grid" / "results.md").read_text(encoding="utf-8")
 
 
 def test_a_calibrator_gives_what_it_gave(stored):

@@ -1,0 +1,3 @@
+runs:
+- paradigm: baseline
+  models: [linear]
