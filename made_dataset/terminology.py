@@ -1,13 +1,14 @@
 """Finds the terminology, which the project may not ship, and merges its files into one `Taxonomy`."""
 
 import os
+import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import msgspec
 
 from .errors import InputError
-from .files import StrPath, cache_folder, replacing, share_or_copy
+from .files import StrPath, cache_folder, replacing
 from .progress import log
 from .readers.sources import Source, find_files, sources_of
 from .readers.terminology_files import Edition, NotTerminologyError, read_edition
@@ -90,26 +91,39 @@ def read_editions(paths: Iterable[StrPath]) -> dict[Source, Edition]:
     return editions
 
 
+def _not_downloaded(cause: str) -> InputError:
+    return InputError(
+        f"The IMDRF terminology is needed, and could not be downloaded ({cause}). Open {FDA_ANNEXES_URL} in a "
+        "browser, save the workbook, and give it with --terminology FILE, or set MADE_TERMINOLOGY to its path."
+    )
+
+
 def download_terminology(url: str = FDA_ANNEXES_URL, target: Path | None = None) -> Path:
     """FDA's current workbook, into the cache and also to `target`. MADE_TERMINOLOGY_URL overrides the address."""
     import requests
 
-    url, cached = os.environ.get("MADE_TERMINOLOGY_URL", url), cache_folder() / CACHED_NAME
+    from .fetching.client import new_session
+
+    url = os.environ.get("MADE_TERMINOLOGY_URL", url)
+    cached = cache_folder() / CACHED_NAME
     log.info(f"Downloading the terminology from {url}")
     try:
-        response = requests.get(url, timeout=(10, 60))
-        response.raise_for_status()
-        with replacing(cached) as temporary:
-            temporary.write_bytes(response.content)
+        with new_session() as session:
+            response = session.get(url, timeout=(10, 60))
+    except requests.RequestException as error:
+        raise _not_downloaded(type(error).__name__) from None
+    if not response.ok:
+        raise _not_downloaded(f"HTTP {response.status_code}")
+    with replacing(cached) as temporary:
+        temporary.write_bytes(response.content)
+        try:
             read_edition(Source(temporary, name="The download"))
-    except (requests.RequestException, InputError) as error:
-        cause = "it is not the workbook" if isinstance(error, InputError) else type(error).__name__
-        raise InputError(
-            f"The IMDRF terminology is needed, and could not be downloaded ({cause}). Get FDA's annex workbook from "
-            f"{FDA_ANNEXES_URL} and give it with --terminology FILE, or set MADE_TERMINOLOGY to its path."
-        ) from None
+        except InputError:
+            raise _not_downloaded(f"HTTP {response.status_code}, but it is not the workbook") from None
     if target:
-        share_or_copy(cached, target)
+        # A copy and not a link, so that editing it leaves the cache as it is.
+        with replacing(target) as temporary:
+            shutil.copyfile(cached, temporary)
     return target or cached
 
 

@@ -35,6 +35,8 @@ class OpenFdaHandler(Handler):
         if address.path == "/device/event.json":
             return self.search(address.query, user, fault)
         if address.path == "/media/192166/download":
+            if self.headers["User-Agent"].lower().startswith("python"):
+                return self.reply(b"<html>Access denied</html>", 403)
             return self.reply(server.terminology)
         return self.part(address.path.removeprefix("/device/event/"), fault)
 

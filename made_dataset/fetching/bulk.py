@@ -1,5 +1,6 @@
 """openFDA's bulk parts. Each is resumed, checked, and asked for again only if FDA has exported since."""
 
+import os
 import re
 import shutil
 from dataclasses import dataclass
@@ -13,13 +14,13 @@ import requests
 
 from ..building.settings import quarter_of
 from ..errors import InputError
-from ..files import read_versioned, write_json
+from ..files import sha256
 from ..progress import log, progress
 from ..readers import openfda
 from ..readers.sources import MIB, sources_of
 from .client import Client, TryAgainError
+from .notes import Note, has_digest, in_the_way, is_plain_file, read_note, require_folder_or_nothing
 
-FORMAT_VERSION = 1
 # Undated reports, and the newest ones whenever FDA is late in opening their quarter.
 OTHER = "all_other"
 _NAME = re.compile(rf"/((?:\d{{4}}q[1-4]|{OTHER})/\w[\w.-]*\.zip)$")
@@ -42,7 +43,8 @@ def list_parts(client: Client, first: date | None, last: date | None) -> list[Pa
     url = f"{client.base_url}/download.json"
     response, listing = client.json(url, url)
     try:
-        event, parts = listing["results"]["device"]["event"], []
+        event = listing["results"]["device"]["event"]
+        parts = []
         for entry in event["partitions"]:
             name = _NAME.findall(urlsplit(entry["file"]).path)[0]
             size = round(float(entry["size_mb"]) * MIB)
@@ -57,45 +59,68 @@ def list_parts(client: Client, first: date | None, last: date | None) -> list[Pa
     )
 
 
+class PartNote(Note):
+    listed: tuple[int, int] | None = None  # the records and size that openFDA listed
+    bytes: int | None = None
+    exported: str | None = None
+    version: str | None = None  # the file's ETag or Last-Modified
+    partial: str | None = None  # the same for the unfinished download
+    digests: tuple[str, ...] = ()  # of the file and, while it is being replaced, of its successor
+
+    def describes(self, path: Path) -> bool:
+        """Whether `path` is the file that a fetch wrote."""
+        if has_digest(path, self.digests):
+            return True
+        # Version 0.1.0 kept only the size.
+        return not self.digests and is_plain_file(path) and path.stat().st_size == self.bytes
+
+
+def _hidden(path: Path, suffix: str) -> Path:
+    return path.with_name(f".{path.name}.{suffix}")
+
+
 class _Download:
     """One part's file, and a hidden note beside it on which version it is."""
 
     def __init__(self, part: Part, out: Path) -> None:
-        self.part, self.path = part, out / part.name
-        self.partial, self.note_path = (self.path.with_name(f".{self.path.name}.{end}") for end in ("part", "json"))
-        self.note: dict[str, Any] = read_versioned(self.note_path, FORMAT_VERSION) if self.note_path.exists() else {}
+        self.part = part
+        self.path = out / part.name
+        self.partial = _hidden(self.path, "part")
+        self.note_path = _hidden(self.path, "json")
+        require_folder_or_nothing(self.path.parent)
+        self.note = read_note(self.note_path, PartNote) or PartNote()
 
-    def _save_note(self, **changes: Any) -> None:
-        self.note |= {"format_version": FORMAT_VERSION, **changes}
-        write_json(self.note_path, self.note)
+    def require_replaceable(self) -> None:
+        if os.path.lexists(self.path) and not self.note.describes(self.path):
+            raise in_the_way(self.path)
+        if os.path.lexists(self.partial) and not (is_plain_file(self.partial) and self.note_path.exists()):
+            raise in_the_way(self.partial)
 
     def _may_be_current(self) -> bool:
-        as_listed = self.note.get("listed") == [self.part.records, self.part.size]
-        return as_listed and self.path.exists() and self.path.stat().st_size == self.note["bytes"]
+        as_listed = self.note.listed == (self.part.records, self.part.size)
+        return as_listed and self.path.exists() and self.path.stat().st_size == self.note.bytes
 
     def is_current(self) -> bool:
-        return self._may_be_current() and self.note["exported"] == self.part.exported
+        return self._may_be_current() and self.note.exported == self.part.exported
 
     def resumed_bytes(self) -> int:
-        return self.partial.stat().st_size if self.partial.exists() and self.note.get("partial") else 0
+        return self.partial.stat().st_size if self.partial.exists() and self.note.partial else 0
 
     def _headers(self) -> dict[str, str]:
         headers = {"Accept-Encoding": "identity"}
         if start := self.resumed_bytes():
             # If-Range makes the server start over where the file was rewritten meanwhile.
-            return headers | {"Range": f"bytes={start}-", "If-Range": self.note["partial"]}
-        if self._may_be_current() and (version := self.note.get("version")):
+            return headers | {"Range": f"bytes={start}-", "If-Range": str(self.note.partial)}
+        if self._may_be_current() and (version := self.note.version):
             return headers | {"If-None-Match" if '"' in version else "If-Modified-Since": version}
         return headers
 
     def _receive(self, response: requests.Response, bar: Any) -> None:
-        version, resumes = (
-            response.headers.get("ETag") or response.headers.get("Last-Modified"),
-            response.status_code == 206,
-        )
+        resumes = response.status_code == 206
         if not resumes:
             self.partial.unlink(missing_ok=True)
-            self._save_note(partial=version)
+            self.note.partial = response.headers.get("ETag") or response.headers.get("Last-Modified")
+            self.note.save(self.note_path)
         before = self.resumed_bytes()
         with self.partial.open("ab") as file:
             try:
@@ -121,19 +146,32 @@ class _Download:
         """Whether the file was downloaded, and not found unchanged."""
         with client.get(self.part.url, self._headers(), stream=True) as response:
             if response.status_code == 304:
-                self._save_note(exported=self.part.exported)
+                self.note.exported = self.part.exported
+                self.note.save(self.note_path)
                 return False
             if response.status_code in (200, 206):
                 self._receive(response, bar)
             elif response.status_code != 416:  # which says that the partial file is whole already
                 raise MissingPartError(f"{self.part.name} ({client.explain(response)})")
         self._check()
-        self.partial.replace(self.path)
-        listed, size = [self.part.records, self.part.size], self.path.stat().st_size
-        self._save_note(
-            listed=listed, bytes=size, exported=self.part.exported, version=self.note["partial"], partial=None
-        )
+        self._put_in_place()
         return True
+
+    def _put_in_place(self) -> None:
+        self.require_replaceable()  # again, since hours may have passed
+        digest = sha256(self.partial)
+        # Both files are noted first, so that a fetch that is killed here still knows the one that it finds.
+        self.note.digests = (sha256(self.path), digest) if self.path.exists() else (digest,)
+        self.note.save(self.note_path)
+        self.partial.replace(self.path)
+        self.note = PartNote(
+            listed=(self.part.records, self.part.size),
+            bytes=self.path.stat().st_size,
+            exported=self.part.exported,
+            version=self.note.partial,
+            digests=(digest,),
+        )
+        self.note.save(self.note_path)
 
 
 class MissingPartError(Exception):
@@ -141,17 +179,28 @@ class MissingPartError(Exception):
 
 
 def _remove_withdrawn(parts: list[Part], out: Path) -> None:
-    """A quarter that grows gets new file names. Only files that a fetch wrote, and so have a note, are removed."""
-    listed = {part.name for part in parts}
+    """A quarter that grows gets new file names. The old files are removed, if they are as a fetch wrote them."""
+    listed = {out / part.name for part in parts}
     for quarter in {part.quarter for part in parts} | {OTHER}:
-        for note in (out / quarter).glob(".*.zip.json"):
-            if (name := f"{quarter}/{note.name[1:].removesuffix('.json')}") not in listed:
-                log.info(f"Removing {name}, which FDA has replaced.")
-                for path in (out / name, note.with_suffix(".part"), note):
-                    path.unlink(missing_ok=True)
+        for note_path in (out / quarter).glob(".*.zip.json"):
+            path = note_path.with_name(note_path.name[1:].removesuffix(".json"))
+            if path in listed:
+                continue
+            note = read_note(note_path, PartNote) or PartNote()
+            if os.path.lexists(path) and not note.describes(path):
+                log.warning(
+                    f"FDA has replaced {path}. It is kept, since it has been changed, and a build will read it."
+                )
+                continue
+            log.info(f"Removing {path}, which FDA has replaced.")
+            path.unlink(missing_ok=True)
+            if is_plain_file(partial_file := _hidden(path, "part")):
+                partial_file.unlink()
+            note_path.unlink()
 
 
 def fetch_parts(client: Client, first: date | None, last: date | None, out: Path, dry_run: bool) -> dict[str, Any]:
+    """Downloads the parts for these dates that `out` lacks. Returns the counts of a `Fetched`."""
     parts = list_parts(client, first, last)
     if not parts:
         raise InputError("openFDA lists no part for these dates. Check --from and --until.")
@@ -164,6 +213,8 @@ def fetch_parts(client: Client, first: date | None, last: date | None, out: Path
     )
     if dry_run:
         return summary
+    for download in wanted:
+        download.require_replaceable()
     out.mkdir(parents=True, exist_ok=True)
     needed = sum(download.part.size - download.resumed_bytes() for download in wanted if not download.path.exists())
     if needed > (free := shutil.disk_usage(out).free):

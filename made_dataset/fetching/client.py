@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Mapping
 from email.utils import parsedate_to_datetime
+from importlib import metadata
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -25,6 +26,17 @@ class TryAgainError(Exception):
     def __init__(self, cause: str, wait: float = 0, progressed: bool = False) -> None:
         super().__init__(cause)
         self.wait, self.progressed = wait, progressed
+
+
+def new_session() -> requests.Session:
+    """A session that names this program, since www.fda.gov turns away the default user agents of HTTP libraries."""
+    try:
+        version = metadata.version("made-benchmark")
+    except metadata.PackageNotFoundError:  # run from a checkout that is not installed
+        version = "unknown"
+    session = requests.Session()
+    session.headers["User-Agent"] = f"made-benchmark/{version}"
+    return session
 
 
 def retry_after(value: str | None) -> float:
@@ -50,7 +62,9 @@ class Client:
     def __init__(self, base_url: str = OPENFDA_URL) -> None:
         if urlsplit(base_url).scheme not in ("http", "https"):
             raise InputError(f"--base-url {base_url} is no web address. Write it as {OPENFDA_URL}")
-        self.base_url, self.session, self._last = base_url.rstrip("/"), requests.Session(), 0.0
+        self.base_url = base_url.rstrip("/")
+        self.session = new_session()
+        self._last = 0.0
         self._key = os.environ.get(KEY_VARIABLE, "").strip()
 
     @property

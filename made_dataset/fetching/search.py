@@ -1,7 +1,9 @@
-"""The result of an openFDA search, a page a file. Its folder appears once it is whole."""
+"""The result of an openFDA search, a page a file. Pages are gathered in a hidden draft folder until all are there."""
 
 import math
-import shutil
+import os
+import re
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -10,18 +12,29 @@ from urllib.parse import quote, urlsplit
 from isal import igzip
 
 from ..errors import InputError
-from ..files import digest_of, read_versioned, replacing, write_json
+from ..files import digest_of, replacing, sha256
 from ..progress import log, progress
 from .client import KEY_VARIABLE, Client
+from .notes import Note, has_digest, in_the_way, is_plain_file, read_note, require_folder_or_nothing
 
-FORMAT_VERSION = 1
 PAGE = 999  # openFDA documents 1,000, but clients report that it then asks for a key
 DAILY_REQUESTS = 1_000  # without a key
 _NOTE = ".search.json"
+_PAGE_NAME = re.compile(r"page-(\d{5,})\.json\.gz")
 _ADVICE = "A malformed query can cause this too. "
 
 
+class SearchNote(Note):
+    search: str
+    version: list[Any]  # the date of openFDA's last update, and the number of matches
+    next: str  # the parameters of the next request
+    pages: int
+    reports: int
+    digests: list[str] | None = None  # of the pages; version 0.1.0 kept none
+
+
 def search_parameter(query: str, first: date | None, last: date | None) -> str:
+    """The `search=` parameter of an address, for reports that match `query` and were received in these dates."""
     if first or last:
         query = f"({query}) AND date_received:[{first or date(1900, 1, 1)} TO {last or date(2999, 12, 31)}]"
     # A plus sign stands for a space, and the server fails on one that is percent-encoded.
@@ -39,60 +52,128 @@ def _page(client: Client, parameters: str) -> tuple[Any, Any]:
     return response, page
 
 
-def _note(folder: Path) -> dict[str, Any]:
-    return read_versioned(folder / _NOTE, FORMAT_VERSION) if (folder / _NOTE).exists() else {}
+def _page_path(folder: Path, number: int) -> Path:
+    return folder / f"page-{number:05}.json.gz"
+
+
+def _pages_in(folder: Path) -> dict[int, Path]:
+    """Everything in the folder that is named like a page, by its number."""
+    matches = (_PAGE_NAME.fullmatch(path.name) for path in folder.glob("page-*"))
+    return {int(match[1]): folder / match[0] for match in matches if match}
+
+
+def _has_all_pages(folder: Path, note: SearchNote) -> bool:
+    return all(_page_path(folder, number).is_file() for number in range(1, note.pages + 1))
+
+
+def _require_replaceable(folder: Path, note: SearchNote | None) -> None:
+    """Refuses a folder in which something named like a page is not as a fetch wrote it."""
+    for number, path in _pages_in(folder).items():
+        if note is None:
+            is_ours = False
+        elif note.digests is None:
+            is_ours = is_plain_file(path) and 1 <= number <= note.pages
+        else:
+            is_ours = has_digest(path, note.digests)
+        if not is_ours:
+            raise in_the_way(path)
+
+
+def _discard(draft: Path) -> None:
+    for path in _pages_in(draft).values():
+        path.unlink()
+    (draft / _NOTE).unlink(missing_ok=True)
+    with suppress(OSError):  # it stays if it holds anything else
+        draft.rmdir()
+
+
+def _open_draft(draft: Path, search: str, version: list[Any]) -> SearchNote:
+    """The note of a draft that can be continued, or else that of a new one."""
+    if draft.is_symlink():
+        raise in_the_way(draft)
+    require_folder_or_nothing(draft)
+    note = read_note(draft / _NOTE, SearchNote)
+    for number, path in _pages_in(draft).items():
+        # A fetch that was killed may have written one page more than it noted.
+        if not is_plain_file(path) or number > (note.pages if note else 0) + 1:
+            raise in_the_way(path)
+    if note and note.version == version and _has_all_pages(draft, note):
+        return note
+    _discard(draft)
+    # Paging by `skip` ends at 26,000 reports. With a sort and no skip, each page links to the next.
+    start = f"{search}&sort=date_received:asc&limit={PAGE}"
+    return SearchNote(search=search, version=version, next=start, pages=0, reports=0)
+
+
+def _download_pages(client: Client, draft: Path, note: SearchNote, total: int) -> None:
+    with progress(None, "Downloading", total=total, initial=note.reports, unit="report") as bar:
+        while note.next and note.reports < total:
+            response, page = _page(client, note.next)
+            if not page or not page["results"]:
+                break
+            with replacing(_page_path(draft, note.pages + 1)) as temporary:
+                temporary.write_bytes(igzip.compress(response.content, mtime=0))
+            # Only the link's query is followed, so that the key goes to no other host.
+            following = urlsplit(response.links.get("next", {}).get("url", "")).query
+            note.next = "&".join(pair for pair in following.split("&") if not pair.startswith("api_key="))
+            note.pages += 1
+            note.reports += len(page["results"])
+            note.save(draft / _NOTE)
+            bar.update(len(page["results"]))
+
+
+def _move_pages(draft: Path, folder: Path, note: SearchNote) -> None:
+    """Puts the draft's pages in place of the folder's, and leaves its other files alone."""
+    new_pages = [_page_path(draft, number) for number in range(1, note.pages + 1)]
+    note.digests = [sha256(path) for path in new_pages]
+    if not os.path.lexists(folder):
+        note.save(draft / _NOTE)
+        draft.rename(folder)
+        return
+    # In this order, the folder's note covers its pages wherever the fetch is killed.
+    for path in _pages_in(folder).values():
+        path.unlink()
+    note.save(folder / _NOTE)
+    for path in new_pages:
+        path.rename(folder / path.name)
+    _discard(draft)
 
 
 def fetch_search(
     client: Client, query: str, first: date | None, last: date | None, out: Path, dry_run: bool
 ) -> dict[str, Any]:
+    """Downloads the reports that match `query` into a folder under `out`. Returns the fields of a `Fetched`."""
     search = search_parameter(query, first, last)
-    if (probe := _page(client, f"{search}&limit=1")[1]) is None:
-        raise InputError(f"No report matches {query!r}{' in these dates' * bool(first or last)}. Widen the search.")
+    _, probe = _page(client, f"{search}&limit=1")
+    if probe is None:
+        dates = " in these dates" if first or last else ""
+        raise InputError(f"No report matches {query!r}{dates}. Widen the search.")
     total = probe["meta"]["results"]["total"]
-    version, pages = [probe["meta"].get("last_updated"), total], math.ceil(total / PAGE)
+    version = [probe["meta"].get("last_updated"), total]
+    pages = math.ceil(total / PAGE)
     log.info(f"{total:,} reports match: {pages:,} request(s), and about {total / 1000:,.1f} MiB on disk.")
     if pages >= DAILY_REQUESTS and not client.has_key:
         log.warning(f"That is over a day's limit without a key. Put one in {KEY_VARIABLE}, or fetch the bulk parts.")
     folder = out / f"search-{digest_of(search)[:8]}"
     summary = {"files": pages, "reports": total, "downloaded": 0, "folder": folder}
-    if dry_run or (
-        _note(folder).get("version") == version and len(list(folder.glob("page-*"))) == _note(folder)["pages"]
-    ):
+    if dry_run:
         return summary
 
+    require_folder_or_nothing(folder)
+    previous = read_note(folder / _NOTE, SearchNote)
+    if previous and previous.version == version and _has_all_pages(folder, previous):
+        return summary
+    _require_replaceable(folder, previous)
+
     draft = folder.with_name(f".{folder.name}.part")
-    if (note := _note(draft)).get("version") != version:
-        shutil.rmtree(draft, ignore_errors=True)
-        # Paging by `skip` ends at 26,000 reports. With a sort and no skip, each page links to the next.
-        start = f"{search}&sort=date_received:asc&limit={PAGE}"
-        note = {
-            "format_version": FORMAT_VERSION,
-            "search": search,
-            "version": version,
-            "next": start,
-            "pages": 0,
-            "reports": 0,
-        }
-    with progress(None, "Downloading", total=total, initial=note["reports"], unit="report") as bar:
-        while note["next"] and note["reports"] < total:
-            response, page = _page(client, note["next"])
-            if not page or not page["results"]:
-                break
-            with replacing(draft / f"page-{note['pages'] + 1:05}.json.gz") as temporary:
-                temporary.write_bytes(igzip.compress(response.content, mtime=0))
-            # Only the link's query is followed, so that the key goes to no other host.
-            following = urlsplit(response.links.get("next", {}).get("url", "")).query
-            following = "&".join(pair for pair in following.split("&") if not pair.startswith("api_key="))
-            note |= {"next": following, "pages": note["pages"] + 1, "reports": note["reports"] + len(page["results"])}
-            write_json(draft / _NOTE, note)
-            bar.update(len(page["results"]))
-            summary["downloaded"] += 1
-    if note["reports"] != total:
-        shutil.rmtree(draft, ignore_errors=True)
+    note = _open_draft(draft, search, version)
+    resumed_pages = note.pages
+    _download_pages(client, draft, note, total)
+    if note.reports != total:
+        _discard(draft)
         raise InputError(
-            f"The search gave {note['reports']:,} of {total:,} reports. openFDA may be updating: run this again."
+            f"The search gave {note.reports:,} of {total:,} reports. openFDA may be updating: run this again."
         )
-    shutil.rmtree(folder, ignore_errors=True)
-    draft.rename(folder)
-    return summary | {"files": note["pages"]}
+    _require_replaceable(folder, previous)  # again, since the download may have taken hours
+    _move_pages(draft, folder, note)
+    return summary | {"files": note.pages, "downloaded": note.pages - resumed_pages}

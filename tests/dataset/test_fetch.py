@@ -1,3 +1,6 @@
+import json
+import os
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -115,7 +118,7 @@ def test_a_search_follows_the_links_to_its_end(fetch, fda, count):
 
 def test_a_search_keeps_plus_signs_and_its_or(fetch, fda):
     fetch("--search", 'event_type:Death+OR brand:"A&B"', "--from", "2025-02-01", "--until", "2025-03-31")
-    path = fda.requests[0]["path"].replace("%5B", "[").replace("%5D", "]")
+    path = fda.requests[1]["path"].replace("%5B", "[").replace("%5D", "]")
     assert "search=(event_type:Death+OR+brand:%22A%26B%22)+AND+date_received:[2025-02-01+TO+2025-03-31]&" in path
     assert inspect(["dumps"])["reports"] == 10
     fetch("--search", "event_type:Nothing").refused("No report matches")
@@ -133,7 +136,7 @@ def test_a_search_resumes_and_is_not_repeated_until_fda_updates(fetch, fda):
 def test_the_key_goes_to_the_api_alone_and_is_never_shown_or_saved(fetch, fda, monkeypatch):
     monkeypatch.setenv("OPENFDA_API_KEY", "s3cret")
     outcomes = fetch(), {request["user"] for request in fda.requests}, fetch("--search", "Death")
-    assert outcomes[1] == {""} and fda.requests[0]["user"] == "s3cret"
+    assert outcomes[1] == {""} and [request["user"] for request in fda.requests[:2]] == ["", "s3cret"]
     assert "s3cret" not in repr((outcomes, contents("dumps"), [request["path"] for request in fda.requests]))
     monkeypatch.setenv("OPENFDA_API_KEY", "wrong")
     fetch("--search", "Death").refused("Check the key")
@@ -145,3 +148,139 @@ def test_the_real_demo_needs_no_key(made, fda, monkeypatch):
     assert outcome.status == 0 and "Macro-F1" in outcome.out and "synthetic" not in outcome.out
     assert [load().size(split) for split in ("train", "validation", "test")] == [20, 5, 5]
     assert made("demo", "--real", "--base-url", fda.url).status == 0
+
+
+WORKBOOK = Path("dumps/fda-annexes.xlsx")
+SEARCH = ("--search", "Death")
+
+
+def search_folder():
+    [folder] = Path("dumps").glob("search-*")
+    return folder
+
+
+def new_export(fda):
+    fda.exported = "2026-10-21"
+    fda.parts[SECOND] = [record(500, "20240106")]
+    fda.records = fda.records[:12]
+    fda.terminology += b"\n"
+
+
+@pytest.mark.parametrize("options", [(), SEARCH])
+def test_every_request_names_the_program_and_the_workbook_comes_first(fetch, fda, options):
+    fetch(*options)
+    agents = {request["User-Agent"] for request in fda.requests}
+    assert agents == {f"made-benchmark/{metadata.version('made-benchmark')}"}
+    assert fda.requests[0]["path"].startswith("/media/") and WORKBOOK.read_bytes() == fda.terminology
+
+
+def test_a_refused_workbook_shows_the_status_and_the_way_by_browser(fetch, fda):
+    fda.faults = {"/media/": [403]}
+    outcome = fetch()
+    assert outcome.status == 0 and Path("dumps", FIRST).exists()
+    assert outcome.err.index("HTTP 403") < outcome.err.index("in a browser") < outcome.err.index("403 reports")
+
+
+def test_the_workbook_is_updated_until_someone_edits_it(fetch, fda, tmp_path):
+    fetch()
+    new_export(fda)
+    assert "is kept" not in fetch().err and WORKBOOK.read_bytes() == fda.terminology
+    WORKBOOK.write_bytes(b"edited")
+    assert (tmp_path / "cache" / WORKBOOK.name).read_bytes() == fda.terminology
+    assert "is kept" in fetch().err and WORKBOOK.read_bytes() == b"edited"
+
+
+def test_a_users_workbook_stays_even_if_it_once_equalled_fdas(fetch, fda):
+    WORKBOOK.parent.mkdir()
+    WORKBOOK.write_bytes(mine := fda.terminology)
+    assert "is kept" not in fetch().err
+    new_export(fda)
+    assert "is kept" in fetch().err and WORKBOOK.read_bytes() == mine
+
+
+@pytest.mark.parametrize("name", [SECOND, f"2024q1/.{NAME}.part", f"2024q1/.{NAME}.json", "2024q1"])
+@pytest.mark.parametrize("kind", ["file", "link", "dangling link"])
+def test_what_sits_in_the_place_of_a_part_is_refused_before_any_is_fetched(fetch, fda, name, kind):
+    path, mine = Path("dumps", name), Path("mine.txt").resolve()
+    path.parent.mkdir(parents=True)
+    if kind != "file":
+        path.symlink_to(mine)
+    if kind != "dangling link":
+        path.write_text("mine")
+    fetch().refused(str(path))
+    assert not parts_asked(fda) and path.is_symlink() == (kind != "file")
+    assert not mine.exists() if kind == "dangling link" else path.read_text() == "mine"
+
+
+def test_a_changed_part_is_neither_replaced_nor_removed(fetch, fda):
+    fetch()
+    mine = b"x" * Path("dumps", SECOND).stat().st_size
+    Path("dumps", SECOND).write_bytes(mine)
+    new_export(fda)
+    fetch().refused(str(Path(SECOND)), "Move or delete it")
+    fda.parts["2024q1/device-event-0001-of-0002.json.zip"] = fda.parts.pop(SECOND)
+    assert "It is kept" in fetch().err and Path("dumps", SECOND).read_bytes() == mine
+
+
+def test_a_search_replaces_only_its_own_pages(fetch, fda):
+    fetch(*SEARCH)
+    folder = search_folder()
+    mine = [folder / "notes.md", folder / "page-notes.md", folder.with_name(f".{folder.name}.part") / "notes.md"]
+    for path in mine:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("mine")
+    assert "0 new" in fetch(*SEARCH).out
+    new_export(fda)
+    assert "2 new" in fetch(*SEARCH).out and inspect(["dumps"])["reports"] == 12
+    assert [path.read_text() for path in mine] == ["mine"] * 3
+    (page := folder / "page-00002.json.gz").write_text("mine")
+    fda.exported = "2026-10-28"
+    fetch(*SEARCH).refused(str(page))
+    assert page.read_text() == "mine"
+
+
+@pytest.mark.parametrize("options", [(), SEARCH])
+def test_a_damaged_note_is_named(fetch, options):
+    fetch(*options)
+    note = search_folder() / ".search.json" if options else Path(f"dumps/2024q1/.{NAME}.json")
+    for path in (note, Path("dumps/.fda-annexes.xlsx.json")):
+        whole = path.read_text()
+        wrong_types = json.dumps(dict.fromkeys(json.loads(whole), 1))
+        for damaged in ("", whole[:30], "[]", "{}", wrong_types, '{"a":' * 100_000):
+            path.write_text(damaged)
+            fetch(*options).refused(str(path), "damaged")
+        path.write_text(whole)
+
+
+def test_a_folder_whose_notes_have_no_digests_is_still_updated(fetch, fda, tmp_path):
+    fetch()
+    fetch(*SEARCH)
+    Path("dumps/.fda-annexes.xlsx.json").unlink()
+    WORKBOOK.unlink()
+    os.link(tmp_path / "cache" / WORKBOOK.name, WORKBOOK)
+    for path in Path("dumps").glob("*/.*.json"):
+        note = json.loads(path.read_text())
+        del note["digests"]
+        path.write_text(json.dumps(note))
+    assert "0 new" in fetch().out
+    new_export(fda)
+    assert "1 new" in fetch().out and "2 new" in fetch(*SEARCH).out
+    assert WORKBOOK.read_bytes() == fda.terminology
+
+
+@pytest.mark.parametrize(("options", "method", "name"), [((), "replace", ".zip.part"), (SEARCH, "rename", "1.json.gz")])
+def test_a_fetch_that_is_killed_while_it_swaps_files_goes_on(fetch, fda, monkeypatch, options, method, name):
+    fetch(*options)
+    new_export(fda)
+    move = getattr(Path, method)
+
+    def move_and_die(path, target):
+        move(path, target)
+        if path.name.endswith(name):
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, method, move_and_die)
+        assert fetch(*options).status != 0
+    assert fetch(*options).status == 0
+    assert inspect(["dumps"])["reports"] == (12 if options else 403)
