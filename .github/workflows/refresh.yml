@@ -6,16 +6,31 @@ on:
   schedule:
     # Six weeks into a quarter, by when openFDA should have exported the one before.
     - cron: "17 4 15 2,5,8,11 *"
+    # Twice a month, for the keep-alive job alone.
+    - cron: "17 4 5,20 * *"
   workflow_dispatch:
 
 permissions:
   contents: read
 
-concurrency: quarterly-release
-
 jobs:
-  refresh:
+  # GitHub disables a public repository's schedules after 60 days without activity, and a quarter has 91.
+  # Enabling the workflow starts that count again.
+  keep-alive:
     if: vars.MADE_REPO != ''
+    runs-on: ubuntu-latest
+    timeout-minutes: 5
+    permissions:
+      actions: write
+    steps:
+      - name: Keep the schedule enabled
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: gh api --method PUT "repos/$GITHUB_REPOSITORY/actions/workflows/refresh.yml/enable"
+
+  refresh:
+    if: vars.MADE_REPO != '' && github.event.schedule != '17 4 5,20 * *'
+    concurrency: quarterly-release
     runs-on: ubuntu-latest
     timeout-minutes: 350
     env:
@@ -25,6 +40,11 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
+      - name: Install PyTorch for the CPU
+        # The default build brings gigabytes of CUDA libraries, and the runner has no GPU.
+        run: >-
+          pip install --no-cache-dir --constraint constraints.txt --no-deps
+          --index-url https://download.pytorch.org/whl/cpu torch
       - name: Install
         # The extra is for a release that was thinned with a sentence-transformers model.
         run: pip install --no-cache-dir --constraint constraints.txt ".[embed]"
