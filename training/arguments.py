@@ -107,3 +107,5 @@ class PromptArguments(RunArguments):
     answers_file: str | None = option(
         None, "Where replies are stored, to share them between runs. Default: in the run."
     )
+    retry_refused: bool = option(False, "Send again the reports that the server refused before, such as flagged ones.")
+    check_prompt_tokens: bool = option(True, "Stop if the server's token counts show that it cuts prompts.")

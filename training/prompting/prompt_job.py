@@ -24,7 +24,7 @@ from .questions import Questions, few_shot_questions, fine_tuned_questions
 # These change how a run is carried out and not what comes of it. An address may also hold a password.
 _INCIDENTAL = {
     *("dataset", "release", "output_dir", "overwrite", "dry_run", "answers_file", "use_cpu", "cpu_threads"),
-    *("base_url", "concurrency", "timeout", "max_retries", "model", "seed"),
+    *("base_url", "concurrency", "timeout", "max_retries", "model", "seed", "retry_refused", "check_prompt_tokens"),
 }
 
 
