@@ -9,10 +9,13 @@ from typer import BadParameter, Option
 import made_dataset
 
 from .options import (
+    AllowUnknownTerms,
     BaseUrl,
     Dataset,
+    DateColumn,
     Day,
     DeviceColumns,
+    Encoding,
     EventTypeColumn,
     IdColumn,
     Inputs,
@@ -53,18 +56,27 @@ def inspect(
     as_json: Annotated[bool, Option("--json", help="Print the summary as JSON.")] = False,
     rows: Annotated[bool, Option("--rows", help="Print a JSON line a report, with a release's columns.")] = False,
     workers: Workers = None,
+    text_column: TextColumns = None,
+    id_column: IdColumn = None,
+    device_column: DeviceColumns = None,
+    event_type_column: EventTypeColumn = None,
+    label_column: LabelColumns = None,
+    date_column: DateColumn = None,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
 ) -> None:
     """Show what the readers see in files of reports.
 
     Example: made inspect export.xlsx --terminology annexes.xlsx
     """
+    columns = columns_of(locals())
     if as_json and rows:
         raise BadParameter("give either --json or --rows.")
     if rows:
-        for row in made_dataset.inspect_rows(inputs, terminology or ()):
+        for row in made_dataset.inspect_rows(inputs, terminology or (), columns=columns, encoding=encoding):
             print(json.dumps(row, default=str))
         return
-    seen = made_dataset.inspect(inputs, terminology or (), workers)
+    seen = made_dataset.inspect(inputs, terminology or (), workers, columns=columns, encoding=encoding)
     if as_json:
         print(json.dumps(seen, indent=1))
     else:
@@ -115,8 +127,10 @@ def build(
     device_column: DeviceColumns = None,
     event_type_column: EventTypeColumn = None,
     label_column: LabelColumns = None,
-    date_column: Annotated[str | None, Option(metavar="NAME", help="Its column of dates.")] = None,
+    date_column: DateColumn = None,
     sheet: Sheet = None,
+    encoding: Encoding = None,
+    allow_unknown_terms: AllowUnknownTerms = False,
 ) -> None:
     """Build a release from FDA's files, your own coded spreadsheets, or the authors' data (hf://OWNER/NAME).
 
@@ -138,6 +152,8 @@ def build(
         workers=workers,
         skip_damaged=skip_damaged,
         columns=columns_of(given),
+        encoding=encoding,
+        allow_unknown_terms=allow_unknown_terms,
     )
     print(release_summary(built))
 

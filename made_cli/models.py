@@ -10,6 +10,7 @@ import made_dataset
 from .options import (
     Dataset,
     DeviceColumns,
+    Encoding,
     EventTypeColumn,
     IdColumn,
     Inputs,
@@ -89,6 +90,7 @@ def predict(
     ] = None,
     base_url: Annotated[str | None, Option(metavar="URL", help="A served run's server, if it moved.")] = None,
     allow_remote: Annotated[bool, Option("--allow-remote", help="Allow sending the text to a run's server.")] = False,
+    encoding: Encoding = None,
 ) -> None:
     """Code reports with a trained run, and mark those that a person should check.
 
@@ -110,6 +112,7 @@ def predict(
         dataset=dataset,
         base_url=base_url,
         allow_remote=allow_remote,
+        encoding=encoding,
     )
     print(*(f"{name}: {text}" for name, text in coded.findings().items()), sep="\n")
     print(f"The coded reports are in {out}. They assist a person's coding and do not replace it.")

@@ -27,6 +27,12 @@ def day_option(name: str, meaning: str) -> object:
 
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is there already.")]
 SkipDamaged = Annotated[bool, Option("--skip-damaged", help="Leave out a file that cannot be read.")]
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="Of text files that are not Unicode, such as cp1250. Default: cp1252.")
+]
+AllowUnknownTerms = Annotated[
+    bool, Option("--allow-unknown-terms", help="Go on although a common term in FDA's reports has no code.")
+]
 
 
 def _column(meaning: str) -> object:
@@ -38,7 +44,8 @@ IdColumn = Annotated[str | None, _column("Its column of ids.")]
 DeviceColumns = Annotated[list[str] | None, _column("Its column that names the device, or the maker; repeatable.")]
 EventTypeColumn = Annotated[str | None, _column("Its column of event types, such as Death or Malfunction.")]
 LabelColumns = Annotated[list[str] | None, _column("Its column of codes, FDA numbers or terms; repeatable.")]
-Sheet = Annotated[str | None, _column("Read only this sheet. Default: each one that has the columns.")]
+DateColumn = Annotated[str | None, _column("Its column of dates.")]
+Sheet = Annotated[str | None, _column("Read only this sheet. Default: each visible one that has the columns.")]
 
 
 def columns_of(given: Mapping[str, Any]) -> "made_dataset.Columns | None":

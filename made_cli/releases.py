@@ -7,7 +7,19 @@ from typer import Argument, BadParameter, Option
 
 import made_dataset
 
-from .options import Dataset, Day, Inputs, Overwrite, ReleaseName, SkipDamaged, Terminology, Workers, day_option
+from .options import (
+    AllowUnknownTerms,
+    Dataset,
+    Day,
+    Encoding,
+    Inputs,
+    Overwrite,
+    ReleaseName,
+    SkipDamaged,
+    Terminology,
+    Workers,
+    day_option,
+)
 
 
 def refresh(
@@ -23,6 +35,8 @@ def refresh(
     overwrite: Overwrite = False,
     skip_damaged: SkipDamaged = False,
     workers: Workers = None,
+    encoding: Encoding = None,
+    allow_unknown_terms: AllowUnknownTerms = False,
 ) -> None:
     """Add the next release: the same train and validation, and a newer test period.
 
@@ -41,6 +55,8 @@ def refresh(
         overwrite=overwrite,
         skip_damaged=skip_damaged,
         workers=workers,
+        encoding=encoding,
+        allow_unknown_terms=allow_unknown_terms,
     )
     print(release_summary(made), changes_summary(made), sep="\n\n")
 

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from .files import StrPath
+from .files import StrPath, as_list
 from .parallel import run_all
 from .progress import log, progress
 from .readers.formats import Unit, find_inputs
+from .readers.spreadsheet import Columns
 from .taxonomy import Taxonomy
 from .terminology import find_terminology, merge, with_hierarchy
 
@@ -32,14 +33,19 @@ def _survey(file: Unit, taxonomy: Taxonomy) -> tuple[np.ndarray, Counter[str]]:
 
 
 def inspect(
-    inputs: Sequence[StrPath], terminology: Sequence[StrPath] = (), workers: int | None = None
+    inputs: StrPath | Sequence[StrPath],
+    terminology: StrPath | Sequence[StrPath] = (),
+    workers: int | None = None,
+    *,
+    columns: Columns | None = None,
+    encoding: str | None = None,
 ) -> dict[str, Any]:
     """Each file's format and records, the distinct reports, and how many records have each term without a code.
 
     It downloads nothing: where no terminology is at hand, `unmapped_terms` is None.
     """
-    found = find_inputs(inputs)
-    editions = find_terminology(terminology, found.terminology, download=False)
+    found = find_inputs(as_list(inputs), columns=columns, encoding=encoding)
+    editions = find_terminology(as_list(terminology), found.terminology, download=False)
     taxonomy = merge(editions.values()) if any(edition.terms for edition in editions.values()) else Taxonomy({})
     if not taxonomy:
         log.warning("The terms were not checked. To check them, give --terminology FILE.")
@@ -60,10 +66,16 @@ def inspect(
     }
 
 
-def inspect_rows(inputs: Sequence[StrPath], terminology: Sequence[StrPath] = ()) -> Iterator[dict[str, Any]]:
+def inspect_rows(
+    inputs: StrPath | Sequence[StrPath],
+    terminology: StrPath | Sequence[StrPath] = (),
+    *,
+    columns: Columns | None = None,
+    encoding: str | None = None,
+) -> Iterator[dict[str, Any]]:
     """Every record with a release's columns, before any is dropped. There is no vocabulary yet, so no `label_ids`."""
-    found = find_inputs(inputs)
-    taxonomy = with_hierarchy(find_terminology(terminology, found.terminology))
+    found = find_inputs(as_list(inputs), columns=columns, encoding=encoding)
+    taxonomy = with_hierarchy(find_terminology(as_list(terminology), found.terminology))
     with TemporaryDirectory() as folder:
         for report in (report for unit in found.units(Path(folder), found.workers(None)) for report in unit.reports()):
             assigned, unmapped = taxonomy.assign(report)

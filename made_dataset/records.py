@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from .files import StrPath
+from .files import StrPath, as_list
 from .readers import spreadsheet, web_export
 from .readers.formats import ReportFile, Unit, find_inputs
 from .readers.spreadsheet import Columns
@@ -37,9 +37,11 @@ def _records(unit: Unit) -> Iterator[Record]:
     return (_record(report, source, number) for number, report in enumerate(unit.reports(), 1))
 
 
-def read_records(inputs: Sequence[StrPath], columns: Columns | None = None) -> Iterator[Record]:
-    """Nothing is dropped or merged, but for rows without any filled cell."""
-    found = find_inputs(inputs, columns=columns)
+def read_records(
+    inputs: StrPath | Sequence[StrPath], columns: Columns | None = None, encoding: str | None = None
+) -> Iterator[Record]:
+    """Nothing is dropped or merged, but for empty rows and, with a note, totals and hidden sheets."""
+    found = find_inputs(as_list(inputs), columns=columns, encoding=encoding)
     with TemporaryDirectory() as folder:
         for unit in found.units(Path(folder), found.workers(None)):
             yield from _records(unit)

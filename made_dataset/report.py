@@ -1,6 +1,5 @@
 """One adverse-event report, whatever file it came from, and the text that a model sees of it."""
 
-import codecs
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -8,6 +7,8 @@ from datetime import date
 from typing import Any
 
 import msgspec
+
+from .decoding import decode
 
 TEMPLATE = (
     "Device Information: {generic_name} ({brand_name}; {manufacturer}) operated by {operator}\n"
@@ -25,11 +26,8 @@ _CONTROL = re.compile("[\x80-\x9f]")
 
 
 def decode_line(data: bytes) -> str:
-    """As UTF-8 where it is that, else as Windows-1252."""
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return codecs.charmap_decode(data, "strict", _CP1252)[0]
+    """Returns the text of some bytes. `decoding.decode` does the work."""
+    return decode(data)
 
 
 def clean(text: str) -> str:

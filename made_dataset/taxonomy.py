@@ -1,12 +1,16 @@
 """IMDRF Annex A (device problems) and Annex E (clinical signs): codes, the words for them, and their hierarchy."""
 
+import csv
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from .label_cells import entries
 from .report import Report, clean
 
 DEVICE, PATIENT = "A", "E"
@@ -14,13 +18,22 @@ CODE = re.compile(r"[AE]\d\d(?:\d\d){0,2}")
 FORMAT_VERSION = 1
 # These say that no problem was found, that too little is known, or that no code fits.
 NO_INFORMATION = frozenset({"A24", "A25", "A26", "A27", "E24", "E2401", "E2402", "E2403"})
-_CODE_OR_NUMBER = re.compile(r"\b(?:[A-G]\d\d(?:\d\d){0,2}|\d{4})\b", re.IGNORECASE)
+# Terms that differ between IMDRF's editions. Unlike `renamed_terms.csv`, these are not stored with a release: a new
+# row changes no release's digest, and old releases and runs understand it too.
+EDITION_TERMS = Path(__file__).with_name("edition_terms.csv")
 _TERM_WITH_NUMBER = re.compile(r"(.*?) ?\((\d+)\)")
 
 
 def spelling(term: str) -> str:
     """What two spellings share if they differ only in case, or in spacing."""
     return re.sub(r" ?/ ?", "/", clean(unicodedata.normalize("NFKC", term))).casefold()
+
+
+@cache
+def _shipped_spellings() -> list[tuple[str, str]]:
+    """Returns the spellings that other editions have, each with its code."""
+    with EDITION_TERMS.open(encoding="utf-8", newline="") as file:
+        return [(spelling(row["term"]), row["code"]) for row in csv.DictReader(file)]
 
 
 def level(code: str) -> int:
@@ -54,7 +67,8 @@ class Taxonomy(Mapping[str, Term]):
         self.terms = dict(sorted(terms.items()))
         self.aliases = {annex: dict(sorted((aliases or {}).get(annex, {}).items())) for annex in (DEVICE, PATIENT)}
         self.release, self.uncoded = release, uncoded or {DEVICE: {}, PATIENT: {}}
-        self._codes = {(annex, key): code for annex, keys in self.aliases.items() for key, code in keys.items()}
+        self._codes = {(code[0], key): code for key, code in _shipped_spellings() if code in self.terms}
+        self._codes |= {(annex, key): code for annex, keys in self.aliases.items() for key, code in keys.items()}
         # A retired code yields its term to a live one.
         for code, term in sorted(self.terms.items(), key=lambda item: not item[1].retired):
             for key in filter(None, (spelling(term.term), code.casefold(), str(term.fda_number or ""))):
@@ -92,8 +106,11 @@ class Taxonomy(Mapping[str, Term]):
                 else:
                     unmapped.add(clean(term))
         for annex, cell in report.problems:
-            for term, code in self._listed(cell, annex):
-                codes.add(code) if code else unmapped.add(term)
+            for term in entries(cell, self._is_known):
+                if code := self._in_either(term, annex):
+                    codes.add(code)
+                else:
+                    unmapped.add(term)
         return sorted(codes), sorted(unmapped)
 
     def _in_either(self, term: str, annex: str) -> str | None:
@@ -101,19 +118,8 @@ class Taxonomy(Mapping[str, Term]):
         found = {own: code for own in (DEVICE, PATIENT) if (code := self.lookup(term, own))}
         return found.get(annex) or (found.popitem()[1] if len(found) == 1 else None)
 
-    def _listed(self, cell: str, annex: str) -> Iterator[tuple[str, str | None]]:
-        """The entries of a cell, each with its code. Commas part entries, but some terms have one too."""
-        for line in re.split(r"[;|\r\n]", cell):
-            pieces = [piece for piece in map(clean, line.split(",")) if piece]
-            while pieces:
-                ends = range(min(len(pieces), 5), 0, -1)
-                end = next((end for end in ends if self._in_either(", ".join(pieces[:end]), annex)), 1)
-                term, pieces = ", ".join(pieces[:end]), pieces[end:]
-                if code := self._in_either(term, annex):
-                    yield term, code
-                else:  # as in "A0401 E2330", "A0401 - Break" or "1069/1994"
-                    parts = _CODE_OR_NUMBER.findall(term) or [term]
-                    yield from ((part, self._in_either(part, annex)) for part in parts)
+    def _is_known(self, term: str) -> bool:
+        return bool(self.lookup(term, DEVICE) or self.lookup(term, PATIENT))
 
     def has_fda_numbers(self, annex: str) -> bool:
         return any(key.isdecimal() for own, key in self._codes if own == annex)

@@ -19,6 +19,7 @@ from .assembly import Assembly
 from .selection import select, split, split_dates
 from .settings import BuildSettings, quarter_of, require_release_name
 from .staging import stage
+from .unknown_terms import require_known_terms, require_some_label
 from .vocabulary import buckets_of, vocabulary
 
 
@@ -34,6 +35,8 @@ def build(
     skip_damaged: bool = False,
     synthetic: bool = False,
     columns: Columns | None = None,
+    encoding: str | None = None,
+    allow_unknown_terms: bool = False,
 ) -> Release:
     """Builds a release into the dataset folder `out`, from FDA's files, spreadsheets or the authors' layout."""
     inputs, terminology = as_list(inputs), as_list(terminology)
@@ -53,7 +56,8 @@ def build(
                 )
             draft = authors.import_layout(inputs[0], work / "scratch")
         else:
-            draft = _from_reports(find_inputs(inputs, skip_damaged, columns), terminology, settings, work, workers)
+            found = find_inputs(inputs, skip_damaged, columns, encoding)
+            draft = _from_reports(found, terminology, settings, work, workers, allow_unknown_terms)
         draft.name, draft.synthetic = release or draft.name, synthetic
         return commit(draft, dataset, work / "scratch", overwrite=overwrite)
 
@@ -69,7 +73,12 @@ def _for_own_reports(settings: BuildSettings, columns: Columns) -> BuildSettings
 
 
 def _from_reports(
-    found: Inputs, terminology: list[StrPath], settings: BuildSettings, work: Path, workers: int | None
+    found: Inputs,
+    terminology: list[StrPath],
+    settings: BuildSettings,
+    work: Path,
+    workers: int | None,
+    allow_unknown_terms: bool,
 ) -> Draft:
     workers, known = found.workers(workers), settings.dates()
     if settings.downsample:
@@ -79,7 +88,9 @@ def _from_reports(
 
     parts = stage(found, taxonomy, work / "parts", workers)
     period = known.get("train_from", date.min), known.get("test_until", date.max)
+    require_known_terms(parts, taxonomy, *period, allow_unknown_terms)
     selection = select(parts, *period, settings.drop_partly_mapped, work / "scratch")
+    require_some_label(parts, selection)
     dates = split_dates(selection, settings)
     settings = msgspec.structs.replace(settings, **dates)
     assembly = Assembly(found, editions, taxonomy, parts, selection, settings, workers, work / "scratch")

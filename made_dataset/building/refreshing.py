@@ -25,6 +25,7 @@ from .changes import changes_between
 from .selection import Rows, newest_date, select
 from .settings import BuildSettings, quarter_of, require_release_name
 from .staging import stage
+from .unknown_terms import require_known_terms
 
 KEPT = ("train", "validation")
 # FDA receives few reports at weekends, so input that ends this close to a date covers it.
@@ -117,6 +118,8 @@ def refresh(
     overwrite: bool = False,
     workers: int | None = None,
     skip_damaged: bool = False,
+    encoding: str | None = None,
+    allow_unknown_terms: bool = False,
 ) -> Release:
     """Adds a release beside the old ones, as the default. A dataset on the Hub is copied to `out` first.
 
@@ -127,7 +130,8 @@ def refresh(
     folder = _local_copy(str(dataset), Path(out)) if is_on_hub(dataset) else Path(dataset)
     load(folder)
     with workspace(folder) as work:
-        base, found = _base(folder, release), find_inputs(as_list(inputs), skip_damaged)
+        base = _base(folder, release)
+        found = find_inputs(as_list(inputs), skip_damaged, encoding=encoding)
         editions = find_terminology(as_list(terminology), found.terminology, download=False)
         latest = with_hierarchy(editions) if any(edition.terms for edition in editions.values()) else base.taxonomy
         if latest is base.taxonomy and editions:
@@ -140,6 +144,7 @@ def refresh(
         workers = found.workers(workers)
         parts = stage(found, taxonomy, work / "parts", workers)
         first, last = window(old, newest_date(parts), test_from, test_until)
+        require_known_terms(parts, taxonomy, first, last, allow_unknown_terms)
         selection = select(parts, first, last, old.drop_partly_mapped, work / "scratch")
         rows = _unseen(selection.rows, base)
         selection.dropped["in_train_or_validation"] = len(selection.rows) - len(rows)

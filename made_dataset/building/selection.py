@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..errors import InputError
+from ..report import OWN_KEYS
 from .settings import PAPER_DATES, BuildSettings, require_order
 from .staging import Part
 
@@ -116,6 +117,22 @@ def newest_date(parts: Sequence[Part]) -> date:
     if newest is None:
         raise InputError("No report in the input has a date. Check that these are the right files.")
     return newest
+
+
+def count_unknown_terms(parts: Sequence[Part], first: date, last: date) -> tuple[int, dict[str, int], set[str]]:
+    """Of FDA's reports in a period: their number, how many have each term without a code, and the codes they have."""
+    with _database(parts) as db:
+        db.execute(
+            "CREATE VIEW fda AS FROM read_parquet(getvariable('parts')) "
+            f"WHERE idx < {OWN_KEYS} AND date_received BETWEEN DATE '{first}' AND DATE '{last}'"
+        )
+        [(reports,)] = db.sql("SELECT count(DISTINCT idx) FROM fda").fetchall()
+        counts = db.sql(
+            "SELECT term, count(DISTINCT idx) FROM (SELECT idx, unnest(unmapped_terms) AS term FROM fda) "
+            "GROUP BY term ORDER BY 2 DESC, term"
+        ).fetchall()
+        codes = db.sql("SELECT DISTINCT unnest(string_split(assigned, ' ')) FROM fda").fetchall()
+    return reports, dict(counts), {code for (code,) in codes}
 
 
 def select(parts: Sequence[Part], first: date, last: date, drop_partly_mapped: bool, scratch: Path) -> Selection:

@@ -23,7 +23,7 @@ from ..report import Report
 from ..taxonomy import Taxonomy
 
 # Raise this when a staged row changes, so that parts from before are read again.
-VERSION = 1
+VERSION = 2
 BATCH_ROWS, BATCH_CHARACTERS = 10_000, 32 << 20
 _NOT_LETTERS = bytes(byte for byte in range(128) if not chr(byte).isalpha())
 

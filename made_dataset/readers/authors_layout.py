@@ -9,6 +9,7 @@ import msgspec
 from ..errors import InputError
 from ..files import read_json
 from .lines import numbered_lines
+from .sources import nested_too_deeply
 
 SPLIT_FILES = {"train": "train.jsonl", "validation": "val.jsonl", "test": "test.jsonl"}
 LABELS, TERMS, PATHS = "labels.json", "imdrf_terminology.json", "code_to_parent_codes.json"
@@ -18,6 +19,8 @@ FILES = (*SPLIT_FILES.values(), LABELS, TERMS, PATHS)
 def read_typed(path: Path, form: Any, what: str) -> Any:
     try:
         return msgspec.convert(read_json(path), form)
+    except RecursionError:
+        raise nested_too_deeply(path) from None
     except msgspec.ValidationError as error:
         raise InputError(f"{path} must hold {what} ({error}). Download it again.") from None
 
@@ -28,7 +31,9 @@ def read_rows(path: Path, form: type[Any]) -> Iterator[tuple[int, Any]]:
     for number, line in numbered_lines(path):
         try:
             row = decoder.decode(line)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        except RecursionError:
+            raise nested_too_deeply(f"{path}, line {number:,}") from None
+        except msgspec.DecodeError as error:
             raise InputError(
                 f"{path}, line {number:,}: this is no JSON row with {', '.join(form.__struct_fields__)} ({error}). "
                 "Mend it, or download the file again."

@@ -1,12 +1,13 @@
 """Dates as FDA and spreadsheets write them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import date, datetime, timedelta
 from functools import lru_cache
 from typing import Any
 
 from ..errors import InputError
+from ..progress import log
 
 _TIME = re.compile(r"[T ,]+\d{1,2}:\d\d.*$")
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)|(\d{4})(\d\d)(\d\d)(?:\.0)?")
@@ -14,6 +15,8 @@ _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)")
 _SERIAL = re.compile(r"(\d{5})([.,]\d+)?")
 _WITH_MONTH_NAME = [f"{order} {year}" for order in ("%d %b", "%d %B", "%b %d", "%B %d") for year in ("%Y", "%y")]
 _EXCEL_EPOCH = date(1899, 12, 30)
+# So many cells of a column may hold no date, by number or by share. More mean that it is the wrong column.
+_FEW, _FEW_SHARE = 3, 0.05
 
 
 class AmbiguousDateError(ValueError):
@@ -79,3 +82,28 @@ def table_date(cell: Any, day_first: bool | None, place: str, column: str) -> da
         raise InputError(
             f"{place}: {column!r} {cell!r} {cause}. Write dates as 2025-04-30, or save the file as xlsx."
         ) from None
+
+
+def column_dates(cells: Mapping[int, Any], day_first: bool | None, table: str, column: str) -> dict[int, date | None]:
+    """Reads a column's cells, by row number. A few such as "unknown" count as blank, with a note; many are refused."""
+    dates: dict[int, date | None] = {}
+    unreadable = []
+    for number, cell in cells.items():
+        try:
+            dates[number] = parse_date(cell, day_first)
+        except AmbiguousDateError:
+            table_date(cell, day_first, f"{table}, row {number}", column)  # raises
+        except ValueError:
+            dates[number] = None
+            unreadable.append(number)
+    if not unreadable:
+        return dates
+    first = f"{table}, row {unreadable[0]}: {column!r} {cells[unreadable[0]]!r} is no date"
+    readable = sum(day is not None for day in dates.values())
+    if len(unreadable) >= readable or len(unreadable) > max(_FEW, _FEW_SHARE * len(cells)):
+        raise InputError(
+            f"{first}. That holds for {len(unreadable):,} of {len(cells):,} rows. Check that it is the right column, "
+            "and write dates as 2025-04-30."
+        )
+    log.warning(f"{first}. {len(unreadable):,} such row(s) count as having no date.")
+    return dates

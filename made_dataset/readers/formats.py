@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..decoding import require_encoding
 from ..errors import InputError
 from ..files import StrPath, digest_of, read_json, sha256, write_json
 from ..parallel import cores, run_all
@@ -37,7 +38,7 @@ class ReportFile:
         return self.format.removeprefix(pipe.PREFIX) if self.format.startswith(pipe.PREFIX) else None
 
     def stamp(self) -> Any:
-        return [self.source.stamp(), vars(self.columns)] if self.columns else self.source.stamp()
+        return [self.source.stamp(), self.source.encoding, vars(self.columns) if self.columns else None]
 
     def reports(self) -> Iterator[Report]:
         reports = spreadsheet.read(self.source, self.columns) if self.columns else READERS[self.format](self.source)
@@ -151,12 +152,15 @@ def _kind(source: Source, columns: Columns | None) -> str:
     return kind
 
 
-def find_inputs(paths: Iterable[StrPath], skip_damaged: bool = False, columns: Columns | None = None) -> Inputs:
+def find_inputs(
+    paths: Iterable[StrPath], skip_damaged: bool = False, columns: Columns | None = None, encoding: str | None = None
+) -> Inputs:
     """The report files under `paths`, and the terminology files that lie among them."""
     inputs = Inputs(skip_damaged)
+    encoding = require_encoding(encoding)
     for path in find_files(paths):
         try:
-            found = {source: _kind(source, columns) for source in sources_of(path)}
+            found = {source: _kind(source, columns) for source in sources_of(path, encoding)}
         except InputError as error:
             inputs.fail(path, error)
             continue

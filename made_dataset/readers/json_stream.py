@@ -6,14 +6,13 @@ The file may be a list, an object with a `results` list, records one after anoth
 import re
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import msgspec
 import numpy as np
 
 from ..errors import InputError
-from ..report import decode_line
-from .sources import MIB, Source, damaged
+from .sources import MIB, Source, damaged, nested_too_deeply
 
 # FDA's longest narrative has 10 million characters.
 MAX_RECORD = 64 * MIB
@@ -126,7 +125,7 @@ class RecordStream(Generic[Record]):
         cut += len(indent[1]) + 1
         try:
             records = self.many.decode(b"".join((b"[", memoryview(self.buffer)[indent.start() : cut], b"]")))
-        except (msgspec.DecodeError, UnicodeDecodeError):
+        except (msgspec.DecodeError, RecursionError):
             return []
         return self._advance(records, cut)
 
@@ -137,7 +136,7 @@ class RecordStream(Generic[Record]):
     def _decode(self, end: int, skip: int = 0) -> list[Record]:
         try:
             return self._advance(self.many.decode(b"[" + self.buffer[:end].lstrip(b" \t\r\n,") + b"]"), end + skip)
-        except (msgspec.DecodeError, UnicodeDecodeError):
+        except (msgspec.DecodeError, RecursionError):
             return self._one_by_one(end, skip)
 
     def _one_by_one(self, end: int, skip: int = 0) -> list[Record]:
@@ -148,7 +147,9 @@ class RecordStream(Generic[Record]):
         records: list[Record] = []
         for piece in filter(None, pieces):
             try:
-                records.append(self._decode_one(piece))
+                records.append(self.one.decode(piece))
+            except RecursionError:
+                raise nested_too_deeply(f"{self.name}, record {self.count + len(records) + 1:,}") from None
             except msgspec.DecodeError as error:
                 raise InputError(
                     f"{self.name}, record {self.count + len(records) + 1:,}: this is not {self.what} ({error}; it "
@@ -156,12 +157,6 @@ class RecordStream(Generic[Record]):
                     "Check that it is the right file, or download it again."
                 ) from None
         return self._advance(records, end + skip)
-
-    def _decode_one(self, piece: bytes) -> Any:
-        try:
-            return self.one.decode(piece)
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            return self.one.decode(decode_line(piece))
 
     def _advance(self, records: list[Record], end: int) -> list[Record]:
         self.buffer, self.count = self.buffer[end:], self.count + len(records)

@@ -7,7 +7,6 @@ from itertools import chain
 from operator import itemgetter
 
 from ..errors import InputError
-from ..report import decode_line
 from .json_stream import MAX_RECORD
 from .lines import lines_of
 from .openfda import parse_key
@@ -46,7 +45,7 @@ _PROBLEM_ROW = re.compile(_KEY + rb"\s*[\d.]*\s*(?:\|[\d/:. -]*)?")
 
 
 def _names(header: bytes) -> list[str]:
-    return [name.strip().upper() for name in decode_line(header).split("|")]
+    return [name.strip().upper() for name in header.decode(errors="ignore").split("|")]
 
 
 def family_of(head: bytes) -> str | None:
@@ -115,7 +114,7 @@ class PipeFile:
         # Surplus pipes belong to a narrative, and the device problems' third column is not used.
         splits, pick = width - 1 if self.family == "text" else -1, itemgetter(0, *wanted)
         for number, row in rows:
-            fields = decode_line(row.replace(b"\0", b"").rstrip(b"\r\x1a")).split("|", splits)
+            fields = row.replace(b"\0", b"").rstrip(b"\r\x1a").decode().split("|", splits)
             fits = len(fields) == width or (self.family == "device-problems" and len(fields) == 3)
             if fits and (key := parse_key(fields[0])) is not None:
                 self.records += 1

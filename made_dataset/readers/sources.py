@@ -1,6 +1,5 @@
 """Input files as streams of bytes: found in folders, unpacked from zip or gzip, and held to the size limits."""
 
-import codecs
 import glob
 import os
 import struct
@@ -8,12 +7,12 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from isal import igzip, igzip_lib, isal_zlib
 
+from ..decoding import transcoded
 from ..errors import InputError
 from ..files import StrPath
 from ..progress import log
@@ -52,6 +51,12 @@ def damaged(name: object, cause: object) -> InputError:
     return InputError(f"{name} is cut off or damaged ({cause}). Download or save it again.")
 
 
+def nested_too_deeply(place: object) -> InputError:
+    return InputError(
+        f"{place}: its JSON is nested hundreds of levels deep, past the limit. Check that it is the right file."
+    )
+
+
 @dataclass(frozen=True, order=True)
 class Source:
     """A file, or one member of a zip."""
@@ -59,6 +64,7 @@ class Source:
     path: Path
     member: str = ""
     name: str = ""  # as messages show it
+    encoding: str = ""  # of text that is not Unicode
 
     @property
     def short_name(self) -> str:
@@ -77,16 +83,8 @@ class Source:
             raise damaged(self.name, error) from None
 
     def utf8_chunks(self) -> Iterator[bytes]:
-        """Without a byte-order mark, and re-encoded where Windows tools wrote UTF-16 or UTF-32."""
-        chunks = self.chunks()
-        first = next(chunks, b"")
-        if encoding := _wide_encoding(first):
-            try:
-                yield from (text.encode() for text in codecs.iterdecode(chain([first], chunks), encoding))
-            except UnicodeError as error:
-                raise damaged(self.name, error) from None
-        else:
-            yield from chain([first.removeprefix(codecs.BOM_UTF8)], chunks)
+        """The text as UTF-8, without a byte-order mark."""
+        return transcoded(self.chunks(), self.name, self.encoding)
 
     def read(self, *, as_utf8: bool = False) -> bytes:
         parts, size = [], 0
@@ -139,15 +137,6 @@ class Source:
             raise zipfile.BadZipFile("its checksum does not match")
 
 
-def _wide_encoding(head: bytes) -> str | None:
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    zeros = "".join("0" if byte == 0 else "x" for byte in head[:4])
-    return {"x0x0": "utf-16-le", "0x0x": "utf-16-be"}.get(zeros)
-
-
 def is_workbook_zip(archive: zipfile.ZipFile) -> bool:
     return any(name.startswith("xl/workbook") or name == "content.xml" for name in archive.namelist())
 
@@ -169,19 +158,19 @@ def _data_files(names: Iterable[str], container: Path) -> list[str]:
     return kept
 
 
-def sources_of(path: Path) -> list[Source]:
+def sources_of(path: Path, encoding: str = "") -> list[Source]:
     """The file itself or, for a zip that is not a workbook, its members."""
     with path.open("rb") as file:
         if file.read(4) not in (ZIP + b"\x03\x04", ZIP + b"\x05\x06"):
-            return [Source(path, "", str(path))]
+            return [Source(path, "", str(path), encoding)]
     try:
         with zipfile.ZipFile(path) as archive:
             if is_workbook_zip(archive):
-                return [Source(path, "", str(path))]
+                return [Source(path, "", str(path), encoding)]
             members = _data_files((info.filename for info in archive.infolist() if not info.is_dir()), path)
     except _DAMAGE as error:
         raise damaged(path, error) from None
-    return [Source(path, member, str(path if len(members) == 1 else path / member)) for member in members]
+    return [Source(path, member, str(path if len(members) == 1 else path / member), encoding) for member in members]
 
 
 def _files_under(folder: Path) -> Iterator[Path]:

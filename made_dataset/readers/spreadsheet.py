@@ -4,21 +4,24 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import date
-from typing import Any
 
 from xxhash import xxh3_64_intdigest
 
 from ..errors import InputError
+from ..progress import log
 from ..report import OWN_KEYS, Record, Report, clean
 from ..taxonomy import DEVICE, PATIENT
-from .dates import day_comes_first, table_date
+from .dates import column_dates, day_comes_first
 from .fda_words import event_type
 from .sources import Source, damaged
-from .tables import Row, Table, cell_text, column_name, listed_columns, read_tables
+from .tables import Row, Table, cell_text, column_name, listed_columns, read_tables, without_hidden
 
 FORMAT = "spreadsheet"
 _ANNEX_WORDS = {DEVICE: r"device|product|annex[\W_]*a\b", PATIENT: r"patient|clinical|health|annex[\W_]*e\b"}
+_TOTAL = re.compile(
+    r"(?:(?:grand |sub-? ?)?totals?|sum|count|summe|gesamt)(?: (?:complaints|reports|rows))?[\W\d]*", re.I
+)
+_FIGURE = re.compile(r"[\W\d]*")
 
 
 @dataclass(frozen=True)
@@ -55,28 +58,57 @@ class Columns:
         return InputError(f"{source.name} has {fault}. {listed_columns(source, self.sheet)}")
 
 
-def _position(table: Table, name: str) -> int:
+def _positions(table: Table, name: str) -> list[int]:
+    """Returns the column of this name, or all those under a merged heading of this name."""
     header = [clean(cell_text(cell)) for cell in table.rows[table.header]]
-    found = [i for i, own in enumerate(header) if own.casefold() == clean(name).casefold()]
-    found = found or [i for i, own in enumerate(header) if column_name(own) == column_name(name)]
-    if len(found) > 1:
+    wanted = column_name(name)
+    found = (
+        [i for i, title in enumerate(header) if title.casefold() == clean(name).casefold()]
+        or [i for i, title in enumerate(header) if column_name(title) == wanted]
+        or [i for i, group in table.groups.items() if column_name(group + header[i]) == wanted]
+    )
+    if not found:
+        return [i for i, group in table.groups.items() if column_name(group) == wanted]
+    is_merged = any(table.header in merge.rows and set(found) <= set(merge.columns) for merge in table.merges)
+    if len(found) > 1 and not is_merged:
         raise InputError(f"{table.name}, row {table.header + 1}: {len(found)} columns are named {name!r}. Rename one.")
-    return found[0]
+    return found
+
+
+def _is_total(filled: Sequence[str]) -> bool:
+    """Whether a row's filled cells are a word such as "Total", and then only figures."""
+    return bool(_TOTAL.fullmatch(filled[0])) and all(map(_FIGURE.fullmatch, filled[1:]))
 
 
 def _filled_rows(table: Table) -> Iterator[tuple[int, Row]]:
-    width, columns = len(table.rows[table.header]), table.columns
+    columns = table.columns
+    width = len(columns)
+    # One cell across all the columns is a heading or a footnote.
+    named = [i for i, name in enumerate(columns) if name]
+    across = [merge for merge in table.merges if named[0] in merge.columns and named[-1] in merge.columns]
+    banners = {merge.rows.start + 1 for merge in across} if len(set(columns) - {""}) > 1 else set()
+    left_out = []
     for number, row in table.body():
+        if not (filled := [text for cell in row if (text := cell_text(cell).strip())]):
+            continue
         if any(cell_text(cell).strip() for cell in row[width:]):
             raise InputError(
                 f"{table.name}, row {number}: there are more cells than columns. Give every column a name, or, if a "
                 "cell that holds the separator has lost its quotes, save the file again from a spreadsheet program."
             )
-        if table.ends_mid_row and number == len(table.rows) and any(cell_text(cell).strip() for cell in row):
+        if _is_total(filled) or number in banners:
+            left_out.append((number, filled[0]))
+        elif table.ends_mid_row and number == len(table.rows):
             raise damaged(table.name, f"row {number} has {len(row)} of {width} cells")
         # Pasted exports repeat their header.
-        if any(cell_text(cell).strip() for cell in row) and list(map(column_name, row)) != columns:
+        elif len(row) != width or any(column_name(cell) != name for cell, name in zip(row, columns, strict=True)):
             yield number, [*row[:width], *[""] * (width - len(row))]
+    if left_out:
+        number, text = left_out[0]
+        log.warning(
+            f"{table.name}: left out {len(left_out):,} row(s) of totals or headings, the first being row {number} "
+            f"({text[:40]!r})."
+        )
 
 
 def _annex_of(column: str) -> str:
@@ -85,39 +117,50 @@ def _annex_of(column: str) -> str:
 
 
 def _records(table: Table, columns: Columns) -> Iterator[Record]:
-    at, rows, names = {name: _position(table, name) for name in columns.named}, list(_filled_rows(table)), table.titles
-
-    def cell(row: Row, name: str | None) -> Any:
-        return row[at[name]] if name else ""
+    positions = {name: _positions(table, name) for name in columns.named}
+    rows = dict(_filled_rows(table))
+    titles = table.titles
+    annexes = {i: _annex_of(titles[i]) for name in columns.labels for i in positions[name]}
 
     def text(row: Row, name: str | None) -> str:
-        return clean(cell_text(cell(row, name)))
+        texts = (clean(cell_text(row[i])) for i in positions[name]) if name else ()
+        return " ".join(dict.fromkeys(filter(None, texts)))
 
-    day_first = day_comes_first(cell(row, columns.date) for _, row in rows)
-    for number, row in rows:
-        received: date | None = None
-        if columns.date:
-            received = table_date(cell(row, columns.date), day_first, f"{table.name}, row {number}", columns.date)
+    dates = {}
+    if columns.date:
+        cells = {number: row[positions[columns.date][0]] for number, row in rows.items()}
+        dates = column_dates(cells, day_comes_first(cells.values()), table.name, columns.date)
+
+    # Rows that share one merged text, and one id, are one report, and so share their codes.
+    continued = set.intersection(*(table.continued_rows(positions[name][0]) for name in columns.text))
+    problems: dict[int, list[tuple[str, str]]] = {}
+    for number, row in rows.items():
+        above = rows.get(number - 1)
+        goes_on = number in continued and above and text(row, columns.id) in ("", text(above, columns.id))
+        problems[number] = problems[number - 1] if goes_on else []
+        problems[number] += [(annex, cell_text(row[i])) for i, annex in annexes.items()]
+
+    for number, row in rows.items():
         report = Report(
             key=0,
-            date_received=received,
+            date_received=dates.get(number),
             event_type=event_type(unicodedata.normalize("NFKC", text(row, columns.event_type)).rstrip(".")),
             # Where FDA's exports have the brand and the maker.
             brand_name="; ".join(filter(None, (text(row, name) for name in columns.device))),
             description_blocks=[text(row, name) for name in columns.text],
-            problems=[(_annex_of(name), cell_text(cell(row, name))) for name in columns.labels],
+            problems=problems[number],
             name=text(row, columns.id),
         )
         # With the text, since two files may both number their rows from 1.
         identity = f"{report.name.casefold()}\n{report.description()}"
         report.key = OWN_KEYS + xxh3_64_intdigest(identity.encode()) % OWN_KEYS
-        yield Record(report, table.name, number, dict(zip(names, row, strict=True)))
+        yield Record(report, table.name, number, dict(zip(titles, row, strict=True)))
 
 
 def records(source: Source, columns: Columns) -> Iterator[Record]:
     if not (tables := columns.tables(source)):
         raise columns.missing(source)
-    for table in tables:
+    for table in without_hidden(tables, "Name it with --sheet to have it read."):
         yield from _records(table, columns)
 
 

@@ -3,22 +3,24 @@
 import csv
 import io
 import re
-import zipfile
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, count, islice
 from typing import Any
 
-from python_calamine import CalamineError, CalamineWorkbook
-
+from ..decoding import decode
 from ..errors import InputError
-from ..report import clean, decode_line
-from .sources import EXCEL_97, MAX_TABLE, ZIP, Source, damaged, require_expansion
+from ..progress import log
+from ..report import clean
+from .sources import MAX_TABLE, Source, damaged
+from .workbooks import Merge, Row, Sheet, Workbook
+from .workbooks import is_workbook as is_workbook
+from .workbooks import open_workbook as open_workbook
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 50  # rows; titles and notes may stand above the header
 
-Row = Sequence[Any]
+IsHeader = Callable[[set[str]], bool]
 
 
 def column_name(cell: Any) -> str:
@@ -45,6 +47,9 @@ class Table:
     rows: list[Row]
     header: int  # the index of the header row
     ends_mid_row: bool = False  # text whose last row has neither all its cells nor a line end
+    merges: list[Merge] = field(default_factory=list)
+    groups: dict[int, str] = field(default_factory=dict)  # by column, the merged heading above its own
+    is_hidden: bool = False
 
     @property
     def columns(self) -> list[str]:
@@ -53,12 +58,21 @@ class Table:
     @property
     def titles(self) -> list[str]:
         """The header as people read it, with a distinct name for each column."""
-        header = (clean(cell_text(cell)) for cell in self.rows[self.header])
-        return distinct_titles([title or f"Column {number}" for number, title in enumerate(header, 1)])
+        titles = []
+        for column, cell in enumerate(self.rows[self.header]):
+            title = clean(f"{self.groups.get(column, '')} {cell_text(cell)}")
+            titles.append(title or f"Column {column + 1}")
+        return distinct_titles(titles)
 
     def body(self) -> Iterator[tuple[int, Row]]:
-        """The rows under the header, each with the number that a spreadsheet shows."""
-        return enumerate(self.rows[self.header + 1 :], self.header + 2)
+        """The rows under the header that have cells, each with the number that a spreadsheet shows."""
+        rows = enumerate(islice(self.rows, self.header + 1, None), self.header + 2)
+        return ((number, row) for number, row in rows if row)
+
+    def continued_rows(self, column: int) -> set[int]:
+        """Returns the numbers of the rows whose cell in this column is merged with the one above."""
+        merged = (merge.rows for merge in self.merges if column in merge.columns)
+        return {index + 1 for rows in merged for index in rows[1:]}
 
     def records(self) -> Iterator[tuple[int, dict[str, str]]]:
         columns = self.columns
@@ -66,80 +80,97 @@ class Table:
             yield number, {name: clean(cell_text(cell)) for name, cell in zip(columns, row, strict=False)}
 
 
-def is_workbook(head: bytes) -> bool:
-    return head.startswith((EXCEL_97, ZIP + b"\x03\x04"))
-
-
-def open_workbook(source: Source) -> CalamineWorkbook:
-    data = source.read()
-    try:
-        if data.startswith(ZIP):
-            with zipfile.ZipFile(io.BytesIO(data)) as archive:
-                require_expansion(source.name, len(data), sum(i.file_size for i in archive.infolist()), MAX_TABLE)
-        return CalamineWorkbook.from_filelike(io.BytesIO(data))
-    except (InputError, KeyboardInterrupt):
-        raise
-    except BaseException as error:  # a cut-off Excel 97 file makes the Rust reader panic, which is no Exception
-        raise InputError(
-            f"{source.name} cannot be opened as a workbook ({error}). It is cut off, damaged or has a password: "
-            "download it again, or save it from Excel without one."
-        ) from None
-
-
 def read_text(source: Source) -> str:
-    data = source.read(as_utf8=True)
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        # Line by line, since exports of different origin get pasted into one file.
-        return "".join(map(decode_line, data.splitlines(keepends=True)))
+    return decode(source.read(), source.name, source.encoding)
 
 
-def _header_index(rows: Sequence[Row], is_header: Callable[[set[str]], bool]) -> int | None:
+def _header_index(rows: Sequence[Row], is_header: IsHeader) -> int | None:
     return next((i for i, row in enumerate(rows[:HEADER_WITHIN]) if is_header(set(map(column_name, row)))), None)
 
 
-def _workbook_tables(source: Source, is_header: Callable[[set[str]], bool], only: str | None) -> Iterator[Table]:
-    workbook = open_workbook(source)
-    names = workbook.sheet_names
-    for sheet in [name for name in names if only in (None, name)] or [
-        name for name in names if column_name(name) == column_name(only)
-    ]:
-        try:
-            rows: list[Row] = list(workbook.get_sheet_by_name(sheet).to_python(skip_empty_area=False))
-        except CalamineError as error:
-            raise damaged(f"{source.name}, sheet {sheet!r},", error) from None
-        if (header := _header_index(rows, is_header)) is not None:
-            yield Table(f"{source.name}, sheet {sheet!r}", rows, header)
+def _groups_above(sheet: Sheet, index: int) -> dict[int, str]:
+    """Returns, by column, the merged headings that row `index` divides, as Device and Patient divide Codes."""
+    row = sheet.rows[index] if index < len(sheet.rows) else ()
+    groups = {}
+    for merge in sheet.merges if row else ():
+        if merge.rows.stop == index and len({cell_text(row[column]) for column in merge.columns} - {""}) > 1:
+            groups |= dict.fromkeys(merge.columns, clean(cell_text(sheet.rows[merge.rows.start][merge.columns.start])))
+    # One heading over all the columns is a title.
+    is_title = len(set(groups.values())) == 1 and all(cell == "" or i in groups for i, cell in enumerate(row))
+    if is_title and len(set(sheet.rows[index - 1]) - {""}) == 1:
+        return {}
+    return groups
 
 
-def _text_tables(source: Source, is_header: Callable[[set[str]], bool]) -> Iterator[Table]:
-    text = read_text(source)
+def _sheet_table(name: str, sheet: Sheet, is_header: IsHeader) -> Table | None:
+    for index, row in enumerate(sheet.rows[:HEADER_WITHIN]):
+        groups = _groups_above(sheet, index)
+        joined = [f"{group} {row[column]}" for column, group in groups.items()]
+        if is_header(set(map(column_name, [*row, *groups.values(), *joined]))):
+            break
+    else:
+        return None
+    # The header goes on in the next row if that has nothing of its own but subheadings.
+    if lower_groups := _groups_above(sheet, index + 1):
+        lower = sheet.rows[index + 1]
+        if all(column in lower_groups or cell in ("", row[column]) for column, cell in enumerate(lower)):
+            sheet.rows[index + 1] = [cell if i in lower_groups else row[i] for i, cell in enumerate(lower)]
+            return Table(name, sheet.rows, index + 1, merges=sheet.merges, groups=lower_groups)
+    return Table(name, sheet.rows, index, merges=sheet.merges, groups=groups)
+
+
+def _workbook_tables(source: Source, is_header: IsHeader, only: str | None) -> Iterator[Table]:
+    workbook = Workbook(source)
+    names = [name for name in workbook.sheet_names if only in (None, name)]
+    for name in names or [name for name in workbook.sheet_names if column_name(name) == column_name(only)]:
+        if table := _sheet_table(f"{source.name}, sheet {name!r}", workbook.sheet(name), is_header):
+            table.is_hidden = only is None and name in workbook.hidden
+            yield table
+
+
+def _split(lines: Sequence[str], separator: str) -> list[Row]:
+    return list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+
+
+def _text_tables(source: Source, is_header: IsHeader) -> Iterator[Table]:
+    lines = io.StringIO(read_text(source), newline="").readlines()
     csv.field_size_limit(MAX_TABLE)
+    tops = {}
     for separator in SEPARATORS:
-        lines = io.StringIO(text, newline="")
-        dialect: dict[str, Any] = {"delimiter": separator, "skipinitialspace": True}
         # Titles are split one line at a time, so that a stray quote in one cannot swallow the header.
-        top: list[Row] = [next(csv.reader([line], **dialect), []) for line in islice(lines, HEADER_WITHIN)]
-        if (header := _header_index(top, is_header)) is None:
-            continue
-        lines.seek(0)
-        rows = top[: header + 1]
+        top = [_split([line], separator)[0] for line in lines[:HEADER_WITHIN]]
+        if (header := _header_index(top, is_header)) is not None:
+            tops[separator] = top[: header + 1]
+    # Names match without their punctuation, so "#;Text" would also pass as one column. The widest header is right.
+    separators = sorted(tops, key=lambda separator: -len(tops[separator][-1]))
+    for separator in separators:
+        header = len(tops[separator]) - 1
         # The extra line ends up inside a cell if a quote is left open.
-        rows += csv.reader([*islice(lines, header + 1, None), "\0"], **dialect)
+        rows = tops[separator] + _split([*lines[header + 1 :], "\0"], separator)
         if rows.pop() != ["\0"]:
             raise damaged(source.name, f"a quote opened in row {len(rows) + 1} is never closed")
-        if len(rows[header]) == 1 and separator != SEPARATORS[-1] and any(len(row) > 1 for row in rows[header:]):
+        if len(rows[header]) == 1 and separator != separators[-1] and any(len(row) > 1 for row in rows[header:]):
             continue  # a single column, whose text has this character in it
-        cut = not text.endswith(("\n", "\r")) and len(rows[-1]) < len(rows[header])
+        cut = not lines[-1].endswith(("\n", "\r")) and len(rows[-1]) < len(rows[header])
         yield Table(source.name, rows, header, cut)
         return
 
 
-def read_tables(source: Source, is_header: Callable[[set[str]], bool], sheet: str | None = None) -> list[Table]:
+def read_tables(source: Source, is_header: IsHeader, sheet: str | None = None) -> list[Table]:
     """Each sheet, or the one text table, in which `is_header` accepts the column names of some row."""
     in_workbook = is_workbook(next(source.chunks(), b""))
     return list(_workbook_tables(source, is_header, sheet) if in_workbook else _text_tables(source, is_header))
+
+
+def without_hidden(tables: Sequence[Table], way_out: str) -> list[Table]:
+    """Leaves out hidden sheets with a note, since people hide old versions and drafts."""
+    shown = [table for table in tables if not table.is_hidden]
+    if not shown:
+        raise InputError(f"{tables[0].name} is hidden, and no other sheet has the columns. {way_out}")
+    for table in tables:
+        if table.is_hidden:
+            log.warning(f"{table.name} is hidden, and was left out. {way_out}")
+    return shown
 
 
 def _likely_header(rows: Sequence[Row]) -> list[str]:
@@ -150,12 +181,19 @@ def _likely_header(rows: Sequence[Row]) -> list[str]:
 
 def listed_columns(source: Source, sheet: str | None = None) -> str:
     """For a message: what the user can choose from."""
-    if not is_workbook(next(source.chunks(), b"")):
-        lines = read_text(source).splitlines()[:HEADER_WITHIN]
-        splits = ([next(csv.reader([line], delimiter=separator), []) for line in lines] for separator in SEPARATORS)
+    if is_workbook(next(source.chunks(), b"")):
+        if not (tables := read_tables(source, lambda _: True, sheet)) and sheet:
+            return f"It has no filled sheet {sheet!r}. Its sheets are: {', '.join(open_workbook(source).sheet_names)}."
+        by_sheet = {table.name.rpartition(", sheet ")[2]: ", ".join(_likely_header(table.rows)) for table in tables}
+        listed = " ".join(f"The columns of sheet {name} are: {columns}." for name, columns in by_sheet.items())
+        height = max((len(table.rows) for table in tables), default=0)
+    else:
+        lines = read_text(source).splitlines()
+        csv.field_size_limit(MAX_TABLE)
+        splits = ([_split([line], separator)[0] for line in lines[:HEADER_WITHIN]] for separator in SEPARATORS)
         widest: list[str] = max(map(_likely_header, splits), key=len)
-        return f"Its columns are: {', '.join(widest)}."
-    if not (tables := read_tables(source, lambda _: True, sheet)) and sheet:
-        return f"It has no filled sheet {sheet!r}. Its sheets are: {', '.join(open_workbook(source).sheet_names)}."
-    by_sheet = {table.name.rpartition(", sheet ")[2]: ", ".join(_likely_header(table.rows)) for table in tables}
-    return " ".join(f"The columns of sheet {name} are: {columns}." for name, columns in by_sheet.items())
+        listed = f"Its columns are: {', '.join(widest)}."
+        height = len(lines)
+    if height > HEADER_WITHIN:
+        listed += f" The header must be within the first {HEADER_WITHIN} rows: if it is lower, delete rows above it."
+    return listed

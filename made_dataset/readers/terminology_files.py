@@ -10,7 +10,7 @@ from ..errors import InputError
 from ..report import clean
 from ..taxonomy import CODE, Term
 from .openfda import parse_key
-from .sources import Source, damaged
+from .sources import Source, damaged, nested_too_deeply
 from .tables import cell_text, column_name, is_workbook, read_tables, read_text
 
 _TERM_COLUMNS = ("level1term", "level2term", "level3term", "term", "cdrhpreferredterm")
@@ -58,12 +58,18 @@ def _latest_year(pattern: str, texts: Iterable[str]) -> int:
 def _read_json(source: Source, text: str) -> Edition:
     try:
         items = json.loads(text)
+    except RecursionError:
+        raise nested_too_deeply(source.name) from None
     except ValueError as error:
         raise damaged(source.name, error) from None
     edition, notes = Edition(source.name), []
     for number, item in enumerate(items if isinstance(items, list) else [], 1):
         if isinstance(item, dict):
-            row = {column_name(key): clean(cell_text(value)) for key, value in item.items()}
+            row = {
+                column_name(key): clean(cell_text(value))
+                for key, value in item.items()
+                if not isinstance(value, list | dict)
+            }
             _add_row(edition, row, f"{source.name}, entry {number}")
             notes.append(row.get("statusdescription", ""))
     # The JSON does not state its release, but its notes name the release of each change.
@@ -88,7 +94,7 @@ def _read_tables(source: Source) -> Edition:
                 _add_row(edition, row, f"{table.name}, row {number}")
             elif row.get("term") and CODE.fullmatch(row.get("code", "").upper()):
                 edition.renamed.append((row["term"], row["code"].upper()))
-            elif any(row.values()):
+            elif any(row.values()) and not _is_header(set(map(column_name, row.values()))):
                 raise InputError(f"{table.name}, row {number}: give a term and an Annex A or E code, such as A0401.")
     return edition
 

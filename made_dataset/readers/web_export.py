@@ -7,10 +7,10 @@ from typing import Any
 from ..errors import InputError
 from ..progress import log
 from ..report import Record, Report, clean
-from .dates import day_comes_first, table_date
+from .dates import column_dates, day_comes_first
 from .fda_words import event_type
 from .sources import Source, damaged
-from .tables import Table, cell_text, column_name, listed_columns, read_tables
+from .tables import Table, cell_text, column_name, listed_columns, read_tables, without_hidden
 
 REQUIRED = ("Web Address", "Date Received", "Device Problem", "Patient Problem", "Event Text")
 _NAMES = {column_name(name) for name in REQUIRED}
@@ -41,7 +41,15 @@ def _report_rows(table: Table) -> Iterator[tuple[int, dict[str, Any]]]:
     columns, notes = table.columns, []
     current: tuple[int, dict[str, Any]] | None = None
     in_disclaimer = False
+    continued = table.continued_rows(columns.index("webaddress"))
     for number, row in table.body():
+        if number in continued and current:
+            # Of a report that is merged over several rows, keep only what this row adds to its narrative.
+            above = dict(zip(columns, table.rows[number - 2], strict=False))
+            row = [
+                cell if name == "eventtext" and cell != above.get(name) else ""
+                for name, cell in zip(columns, row, strict=True)
+            ]
         cells = dict(zip(columns, row, strict=False))
         filled = [text for text in map(cell_text, row) if text.strip()]
         if _KEY.search(cell_text(cells.get("webaddress"))):
@@ -95,11 +103,11 @@ def _read_table(table: Table) -> Iterator[Record]:
         if table.columns[i] or any(cell_text(cell).strip() for n, _ in rows for cell in table.rows[n - 1][i : i + 1])
     }
     day_first = day_comes_first(cells.get(name) for _, cells in rows for name in ("datereceived", "eventdate"))
+    dates = column_dates({n: cells.get("datereceived") for n, cells in rows}, day_first, table.name, "Date Received")
     for number, cells in rows:
-        received = table_date(cells.get("datereceived"), day_first, f"{table.name}, row {number}", "Date Received")
         report = Report(
             key=int(_KEY.findall(cells["webaddress"])[0]),
-            date_received=received,
+            date_received=dates[number],
             event_type=event_type(cell_text(cells.get("eventtype"))),
             product_code=clean(cell_text(cells.get("productcode"))).upper(),
             brand_name=cell_text(cells.get("brandname")),
@@ -120,7 +128,7 @@ def records(source: Source) -> Iterator[Record]:
             f"{', '.join(REQUIRED)}. Give a MAUDE web-search export or openFDA's JSON, or, for a spreadsheet of your "
             f"own, name its text with --text-column. {listed_columns(source)}"
         )
-    for table in tables:
+    for table in without_hidden(tables, "Unhide it to have it read."):
         yield from _read_table(table)
 
 

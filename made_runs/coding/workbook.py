@@ -8,6 +8,7 @@ from typing import Any
 
 import xlsxwriter
 
+from made_dataset.errors import InputError
 from made_dataset.progress import log, progress
 from made_dataset.readers.tables import cell_text
 from made_dataset.report import clean
@@ -17,6 +18,8 @@ from .rules import UNCERTAIN
 from .sheet import ANNEXES, CodedSheet
 
 MAX_CELL = 32_767  # characters; Excel's limit
+MAX_ROWS = 1_048_576  # likewise
+MAX_COLUMNS = 16_384  # likewise
 _MAX_HEIGHT = 409  # points; likewise
 _CUT = " [cut at Excel's limit]"
 _LINE_HEIGHT, _MAX_LINES, _MAX_WIDTH = 15, 7, 70
@@ -154,7 +157,15 @@ def _queue(sheet: CodedSheet) -> list[list[Any]]:
 
 
 def write_workbook(sheet: CodedSheet, path: Path) -> None:
-    book, (own, ours, rows) = _Book(path), sheet.table()
+    own, ours, rows = sheet.table()
+    # The library would drop what lies beyond, without a word.
+    for what, size, limit in (("rows", len(rows) + 1, MAX_ROWS), ("columns", len(own) + len(ours), MAX_COLUMNS)):
+        if size > limit:
+            raise InputError(
+                f"The coded sheet would have {size:,} {what}, and Excel's limit is {limit:,}. End --out with .csv or "
+                f".jsonl, or give fewer {what}."
+            )
+    book = _Book(path)
     book.add_table("Reports", own, ours, rows)
     cut = f"{book.cut:,} cell(s) are cut at Excel's limit of {MAX_CELL:,} characters. The model got the whole text."
     warnings = [cut] * bool(book.cut)

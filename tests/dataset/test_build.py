@@ -67,7 +67,7 @@ def test_every_dropped_report_is_counted_with_its_reason(built):
         record(901, "20150101"),
         record(7, "20250101", " event\n901. "),
     ]
-    manifest = built(records, settings=BuildSettings(drop_partly_mapped=True)).manifest
+    manifest = built(records, settings=BuildSettings(drop_partly_mapped=True), allow_unknown_terms=True).manifest
     reasons = ("no_date", "no_description", "no_label", "partly_mapped", "duplicate_key", "duplicate_description")
     assert {reason: n for reason, n in manifest["dropped"].items() if n} == dict.fromkeys(reasons, 1) | {
         "outside_dates": 2

@@ -37,8 +37,8 @@ from .privacy import hub_offline, server_of
 MAX_REPORTS = 200_000  # they are held in memory
 
 
-def _read(inputs: Sequence[StrPath], columns: Columns | None) -> list[Record]:
-    records = list(islice(read_records(inputs, columns), MAX_REPORTS + 1))
+def _read(inputs: Sequence[StrPath], columns: Columns | None, encoding: str | None) -> list[Record]:
+    records = list(islice(read_records(inputs, columns, encoding), MAX_REPORTS + 1))
     if not records:
         raise InputError(f"{inputs[0]} has no rows under its header. Check the file, and --sheet.")
     if len(records) > MAX_REPORTS:
@@ -47,16 +47,16 @@ def _read(inputs: Sequence[StrPath], columns: Columns | None) -> list[Record]:
 
 
 def _read_both(
-    inputs: Sequence[StrPath], coded: Sequence[StrPath], columns: Columns | None
+    inputs: Sequence[StrPath], coded: Sequence[StrPath], columns: Columns | None, encoding: str | None
 ) -> tuple[list[Record], list[Record]]:
     """Where the coded rows are in a file of their own, the input need not have their column of codes."""
-    examples = _read(coded, columns) if coded else []
+    examples = _read(coded, columns, encoding) if coded else []
     try:
-        return _read(inputs, columns), examples
+        return _read(inputs, columns, encoding), examples
     except InputError:
         if not (examples and columns and columns.labels):
             raise
-    return _read(inputs, replace(columns, labels=())), examples
+    return _read(inputs, replace(columns, labels=()), encoding), examples
 
 
 def _answers(records: Sequence[Record], coder: Coder, work: Path) -> list[Answer]:
@@ -156,6 +156,7 @@ def code_reports(
     dataset: StrPath | None = None,
     base_url: str | None = None,
     allow_remote: bool = False,
+    encoding: str | None = None,
 ) -> CodedSheet:
     """Codes every row of `inputs`, and writes `out` if it is given. The keywords are the flags of `made predict`."""
     inputs, threshold_from, goal = as_list(inputs), as_list(threshold_from), Goal.of(review_rate, target_jaccard)
@@ -165,7 +166,7 @@ def code_reports(
     if out is not None:
         require_not_input(out, [*find_files([*inputs, *threshold_from]), *run.folder.glob("*.jsonl")])
         require_writable(Path(out))
-    records, examples = _read_both(inputs, threshold_from, columns)
+    records, examples = _read_both(inputs, threshold_from, columns, encoding)
     task, warnings = Task.load(run.model_folder), list[str]()
     if examples and not any(own.report.description() and task.taxonomy.assign(own.report)[0] for own in examples):
         raise InputError("--threshold-from needs rows that have a text and codes. Name the codes with --label-column.")

@@ -1,0 +1,91 @@
+"""Stops a build in which a common term has no code, as happens when IMDRF renames one and reports keep the old name."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Collection, Sequence
+from datetime import date
+from difflib import SequenceMatcher
+
+from ..errors import InputError
+from ..progress import log
+from ..readers.openfda import UNNAMED
+from ..taxonomy import Taxonomy, spelling
+from .selection import Selection, count_unknown_terms
+from .staging import Part
+
+# Older reports have many terms that predate IMDRF, and rightly have no code.
+CHECKED_FROM = date(2022, 1, 1)
+MAX_SHARE = 0.05
+_SHOWN = 5
+
+
+def nearest_codes(term: str, taxonomy: Taxonomy, in_use: Collection[str] = (), count: int = 3) -> list[str]:
+    """Returns the current codes whose terms are most like `term`, the likeliest first."""
+    words = spelling(term).split()
+
+    def likeness(code: str) -> float:
+        other = spelling(taxonomy[code].term).split()
+        by_letters = SequenceMatcher(None, " ".join(words), " ".join(other)).ratio()
+        by_words = SequenceMatcher(None, words, other).ratio()
+        # A renamed code is seldom among those that the reports did get.
+        return by_letters + by_words - (0.3 if code in in_use else 0)
+
+    current = [code for code, entry in taxonomy.items() if not entry.retired]
+    return sorted(current, key=likeness, reverse=True)[:count]
+
+
+def _describe(term: str, share: str, nearest: Sequence[str], taxonomy: Taxonomy) -> str:
+    row = io.StringIO()
+    csv.writer(row, lineterminator="").writerow([term, nearest[0] if nearest else "CODE"])
+    listed = "; ".join(f"{code} {taxonomy[code].term}" for code in nearest)
+    return f"  {term!r}, in {share}\n    Nearest current terms: {listed}\n    Row to add: {row.getvalue()}"
+
+
+def _known_to_have_no_code(taxonomy: Taxonomy) -> set[str]:
+    """FDA's dictionaries list the terms that predate IMDRF. Only by its number can a renamed one be told from those."""
+    annexes = [annex for annex in taxonomy.uncoded if taxonomy.has_fda_numbers(annex)]
+    return {spelling(UNNAMED)} | {spelling(term) for annex in annexes for term in taxonomy.uncoded[annex].values()}
+
+
+def require_known_terms(
+    parts: Sequence[Part], taxonomy: Taxonomy, first: date, last: date, allow_unknown_terms: bool
+) -> None:
+    """Checks FDA's reports that were received from `first` to `last`. A user's own rows are not counted."""
+    if not any(part.unmapped_terms for part in parts):
+        return
+    reports, counts, in_use = count_unknown_terms(parts, max(first, CHECKED_FROM), last)
+    codeless = _known_to_have_no_code(taxonomy)
+    common = [term for term, count in counts.items() if count > MAX_SHARE * reports and spelling(term) not in codeless]
+    if not common:
+        return
+    finding = (
+        f"{len(common):,} term(s) that no table knows are each in over {MAX_SHARE:.0%} of the {reports:,} FDA reports "
+        f"received since {CHECKED_FROM.year}"
+    )
+    if allow_unknown_terms:
+        log.warning(f"{finding}, and get no code: {'; '.join(common[:_SHOWN])}.")
+        return
+    described = []
+    for term in common[:_SHOWN]:
+        share = f"{counts[term]:,} reports ({counts[term] / reports:.0%})"
+        described.append(_describe(term, share, nearest_codes(term, taxonomy, in_use), taxonomy))
+    listed = "\n".join(described)
+    raise InputError(
+        f"{finding}, so their labels would be lost. IMDRF may have renamed them.\n{listed}\n"
+        "Check each row's code, put the rows in a CSV file under the header term,code, and give that file with "
+        "--terminology, beside the annex workbook. Or go on without these labels: --allow-unknown-terms."
+    )
+
+
+def require_some_label(parts: Sequence[Part], selection: Selection) -> None:
+    """Names the cause where no report is left because none got a code, before an empty split takes the blame."""
+    if len(selection.rows) or not selection.dropped["no_label"]:
+        return
+    terms = sum((Counter(part.unmapped_terms) for part in parts), Counter[str]())
+    examples = ", ".join(repr(term[:80]) for term, _ in terms.most_common(3))
+    cause = f"The terminology has none of their entries, such as {examples}." if terms else "Their labels are empty."
+    raise InputError(
+        f"No report with a date and a text has a code. {cause} Check --label-column and --terminology. "
+        f"{selection.why_so_few()}"
+    )

@@ -1,0 +1,118 @@
+"""The sheets of an Excel or OpenDocument workbook, with their cells as a person sees them."""
+
+import io
+import zipfile
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from python_calamine import CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+
+from ..errors import InputError
+from . import xlsx
+from .sources import EXCEL_97, MAX_TABLE, ZIP, Source, require_expansion
+
+Row = Sequence[Any]
+MAX_ROWS = 1 << 20  # Excel's limit
+
+
+class Merge(NamedTuple):
+    """The indices that a merged cell covers."""
+
+    rows: range
+    columns: range
+
+
+@dataclass
+class Sheet:
+    rows: list[Row]  # an empty row has no cells
+    merges: list[Merge]
+
+
+def is_workbook(head: bytes) -> bool:
+    return head.startswith((EXCEL_97, ZIP + b"\x03\x04"))
+
+
+@contextmanager
+def _opening(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # a cut-off Excel 97 file makes the Rust reader panic, which is no Exception
+        raise InputError(
+            f"{name} cannot be opened as a workbook ({error}). It is cut off, damaged or has a password: "
+            "download it again, or save it from Excel without one."
+        ) from None
+
+
+def _read_within_limits(source: Source) -> bytes:
+    data = source.read()
+    if data.startswith(ZIP):
+        with _opening(source.name), zipfile.ZipFile(io.BytesIO(data)) as archive:
+            require_expansion(source.name, len(data), sum(info.file_size for info in archive.infolist()), MAX_TABLE)
+    return data
+
+
+def open_workbook(source: Source) -> CalamineWorkbook:
+    """Opens it for the names of its sheets. `Workbook` reads their cells."""
+    data = _read_within_limits(source)
+    with _opening(source.name):
+        return CalamineWorkbook.from_filelike(io.BytesIO(data))
+
+
+def _covered(positions: Sequence[int], first: int, last: int) -> range:
+    return range(bisect_left(positions, first), bisect_right(positions, last))
+
+
+def _read_sheet(sheet: CalamineSheet, layout: xlsx.Layout) -> Sheet:
+    grid: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+    if not grid:
+        return Sheet([], [])
+    # The true position of each row and column of the grid.
+    rows = (layout.rows or range(len(grid)))[: len(grid)]
+    columns = (layout.columns or range(len(grid[0])))[: len(grid[0])]
+    if rows[-1] >= MAX_ROWS:
+        raise ValueError(f"it has a cell in row {rows[-1] + 1:,}, past the limit of {MAX_ROWS:,}")
+
+    for (row, column), number_format in layout.padded.items():
+        for i in _covered(rows, row, row):
+            for j in _covered(columns, column, column):
+                if type(grid[i][j]) in (int, float) and grid[i][j] >= 0 and grid[i][j] % 1 == 0:
+                    grid[i][j] = xlsx.as_shown(int(grid[i][j]), number_format)
+
+    merges = []
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        down = _covered(rows, top, bottom)
+        across = _covered(columns, left, right)
+        if down and across and (value := grid[down[0]][across[0]]) != "":
+            for i in down:
+                grid[i][across.start : across.stop] = [value] * len(across)
+            merges.append(Merge(range(top, bottom + 1), across))
+
+    placed: list[Row] = [()] * (rows[-1] + 1)
+    for row, cells in zip(rows, grid, strict=True):
+        if cells.count("") < len(cells):
+            placed[row] = cells
+    return Sheet(placed, merges)
+
+
+class Workbook:
+    """A merged cell's value is in each cell that it covers, and an id keeps the zeros that its format shows."""
+
+    def __init__(self, source: Source) -> None:
+        self.name = source.name
+        self._layouts: dict[str, xlsx.Layout] = {}
+        data = _read_within_limits(source)
+        with _opening(self.name):
+            if data.startswith(ZIP):
+                data, self._layouts = xlsx.prepare(data, self.name)
+            self._book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        self.sheet_names = self._book.sheet_names
+        self.hidden = {sheet.name for sheet in self._book.sheets_metadata if sheet.visible != SheetVisibleEnum.Visible}
+
+    def sheet(self, name: str) -> Sheet:
+        with _opening(f"{self.name}, sheet {name!r},"):
+            return _read_sheet(self._book.get_sheet_by_name(name), self._layouts.get(name, xlsx.Layout()))
