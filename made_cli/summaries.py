@@ -42,6 +42,8 @@ def release_summary(release: Release) -> str:
         facts.append(f"{partly:,} reports have a term without a code; --drop-partly-mapped leaves them out.")
     if skipped := manifest.get("skipped"):
         facts.append(f"Skipped {len(skipped):,} damaged file(s): {', '.join(file['name'] for file in skipped)}.")
+    if paper_splits := manifest.get("paper_splits"):
+        facts.append(f"The paper's own files, by their hashes: {', '.join(paper_splits)}.")
     title = f"Release {release.name} is in {release.dataset}{' (synthetic data)' if release.synthetic else ''}."
     parts = [title, text_table(rows, left=3), "\n".join(facts)]
     if "unmapped_terms" in manifest:

@@ -21,6 +21,7 @@ NO_INFORMATION = frozenset({"A24", "A25", "A26", "A27", "E24", "E2401", "E2402",
 # Terms that differ between IMDRF's editions. Unlike `renamed_terms.csv`, these are not stored with a release: a new
 # row changes no release's digest, and old releases and runs understand it too.
 EDITION_TERMS = Path(__file__).with_name("edition_terms.csv")
+_CODE_WITH_TERM = re.compile(r"([ae]\d+)\W+(.+)")
 _TERM_WITH_NUMBER = re.compile(r"(.*?) ?\((\d+)\)")
 
 
@@ -85,11 +86,14 @@ class Taxonomy(Mapping[str, Term]):
         return len(self.terms)
 
     def lookup(self, term: str, annex: str) -> str | None:
-        """The code for a term, FDA number, code or "Term (number)". One spelling can mean a code in each annex."""
+        """The code for a term, FDA number, code, "Term (number)" or "Code Term". Each annex has its own spellings."""
         if (annex, term) not in self._found:
             keys = [spelling(term)]
             if numbered := _TERM_WITH_NUMBER.fullmatch(keys[0]):
                 keys += [numbered[2], numbered[1]]
+            coded = _CODE_WITH_TERM.fullmatch(keys[0])
+            if coded and self._codes.get((annex, coded[2])) == coded[1].upper():
+                keys.append(coded[1])
             self._found[annex, term] = next((self._codes[annex, k] for k in keys if (annex, k) in self._codes), None)
         return self._found[annex, term]
 

@@ -21,7 +21,9 @@ from .settings import PAPER_DATES, quarter_of
 from .shards import SHARD_ROWS, write_shard
 from .vocabulary import buckets_of
 
-# As a third party reports it; the gated file was not at hand.
+# As a third party reports them; the gated files were not at hand.
+PAPER_TRAIN_SHA256 = "88a5d08f601356019d28d37e6c7642c8d6c0e8151f260a7f284107ca6a54bbdf"
+PAPER_VALIDATION_SHA256 = "4857b2a5411c80d0c5ff1fb031574171516b7ce03eee2849ed2098f1b95c5752"
 PAPER_TEST_SHA256 = "7dea78fdfa43b4f7b0e01ae1e66823afcdcb1ad4237cd1b47176b287b8c4827c"
 
 
@@ -91,6 +93,15 @@ def _import_split(path: Path, labels: list[str], scratch: Path) -> tuple[Split, 
     return Split(files, size), counts
 
 
+def _paper_splits(hashes: dict[str, str]) -> list[str]:
+    """Returns the splits whose files are the paper's own, byte for byte."""
+    reported = {"train": PAPER_TRAIN_SHA256, "validation": PAPER_VALIDATION_SHA256, "test": PAPER_TEST_SHA256}
+    same = [split for split, digest in reported.items() if hashes[SPLIT_FILES[split]] == digest]
+    if others := [SPLIT_FILES[split] for split in reported if same and split not in same]:
+        log.warning(f"Some of these files are the paper's, but not {' or '.join(others)}. Use files of one version.")
+    return same
+
+
 def import_layout(given: StrPath, scratch: Path) -> Draft:
     on_hub = str(given).startswith(HUB_PREFIX)
     root = download(str(given), "dataset", [f"*{name}" for name in FILES]) if on_hub else Path(given)
@@ -103,9 +114,11 @@ def import_layout(given: StrPath, scratch: Path) -> Draft:
     splits = {name: split for name, (split, _) in imported.items()}
     counts = {label: imported["train"][1][label] for label in labels}
     hashes = {name: sha256(folder / name) for name in FILES if (folder / name).exists()}
+    paper_splits = _paper_splits(hashes)
     record = {
         "source": "authors",
-        "is_paper_test_set": hashes[SPLIT_FILES["test"]] == PAPER_TEST_SHA256,
+        "is_paper_test_set": "test" in paper_splits,
+        "paper_splits": paper_splits,
         "settings": {},
         "inputs": [{"name": name, "sha256": digest} for name, digest in hashes.items()],
         "records": sum(split.reports for split in splits.values()),

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from datetime import date
@@ -18,15 +19,25 @@ from .staging import Part
 CHECKED_FROM = date(2022, 1, 1)
 MAX_SHARE = 0.05
 _SHOWN = 5
+_CLOSE = 0.8
 
 
-def nearest_codes(term: str, taxonomy: Taxonomy, in_use: Collection[str] = (), count: int = 3) -> list[str]:
+def _words(term: str) -> list[str]:
+    """Returns the words' beginnings, so that "Labelling" and "Labeling" are one."""
+    return [word[:5] for word in re.findall(r"\w+", spelling(term))]
+
+
+def _letter_likeness(term: str, other: str) -> float:
+    return SequenceMatcher(None, spelling(term), spelling(other)).ratio()
+
+
+def nearest_codes(term: str, taxonomy: Taxonomy, in_use: Collection[str] = (), count: int = _SHOWN) -> list[str]:
     """Returns the current codes whose terms are most like `term`, the likeliest first."""
-    words = spelling(term).split()
+    words = _words(term)
 
     def likeness(code: str) -> float:
-        other = spelling(taxonomy[code].term).split()
-        by_letters = SequenceMatcher(None, " ".join(words), " ".join(other)).ratio()
+        other = _words(taxonomy[code].term)
+        by_letters = _letter_likeness(term, taxonomy[code].term)
         by_words = SequenceMatcher(None, words, other).ratio()
         # A renamed code is seldom among those that the reports did get.
         return by_letters + by_words - (0.3 if code in in_use else 0)
@@ -36,8 +47,10 @@ def nearest_codes(term: str, taxonomy: Taxonomy, in_use: Collection[str] = (), c
 
 
 def _describe(term: str, share: str, nearest: Sequence[str], taxonomy: Taxonomy) -> str:
+    # A wrong code that is pasted unchecked would mislabel every such report, so only a close match is filled in.
+    code = nearest[0] if nearest and _letter_likeness(term, taxonomy[nearest[0]].term) >= _CLOSE else "CODE"
     row = io.StringIO()
-    csv.writer(row, lineterminator="").writerow([term, nearest[0] if nearest else "CODE"])
+    csv.writer(row, lineterminator="").writerow([term, code])
     listed = "; ".join(f"{code} {taxonomy[code].term}" for code in nearest)
     return f"  {term!r}, in {share}\n    Nearest current terms: {listed}\n    Row to add: {row.getvalue()}"
 
@@ -73,7 +86,7 @@ def require_known_terms(
     listed = "\n".join(described)
     raise InputError(
         f"{finding}, so their labels would be lost. IMDRF may have renamed them.\n{listed}\n"
-        "Check each row's code, put the rows in a CSV file under the header term,code, and give that file with "
+        "Check or fill in each row's code, put the rows in a CSV file under the header term,code, and give that file with "
         "--terminology, beside the annex workbook. Or go on without these labels: --allow-unknown-terms."
     )
 

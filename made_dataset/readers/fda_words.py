@@ -1,5 +1,6 @@
 """The words for FDA's coded values, so that every format gives the same text."""
 
+import unicodedata
 from functools import lru_cache
 
 from ..report import clean
@@ -56,4 +57,5 @@ OPERATORS = {
 
 @lru_cache(maxsize=1024)
 def event_type(value: str) -> str:
-    return EVENT_TYPES.get(clean(value).upper()) or clean(value).capitalize()
+    word = clean(unicodedata.normalize("NFKC", value)).rstrip(".")
+    return EVENT_TYPES.get(word.upper()) or word.capitalize()

@@ -16,11 +16,11 @@ from . import openfda, pipe, pipe_join, spreadsheet, web_export
 from .sources import MIB, Source, find_files, sources_of
 from .spreadsheet import Columns
 from .tables import is_workbook, open_workbook, read_tables
+from .terminology_files import is_terminology_text
 
 TERMINOLOGY = "terminology"
 READERS = {"openfda": openfda.read, "web-export": web_export.read}
 
-_TERMINOLOGY_TEXT = re.compile(rb'"codehierarchy"|imdrf[ _]code|\A\W*term\W+code\W*$|\A\d+[|,]"?[a-z]', re.I | re.M)
 _EXPORT_DATE = re.compile(rb'"last_updated"\s*:\s*"([\d-]+)"')
 # Below this, starting workers takes longer than reading.
 _WORTH_WORKERS = 8 * MIB
@@ -134,7 +134,7 @@ def detect(source: Source) -> str:
         return TERMINOLOGY if b'"codehierarchy"' in head.lower() else "openfda"
     if family := pipe.family_of(head):
         return pipe.PREFIX + family
-    if b"mdrfoi__id" not in head.lower() and _TERMINOLOGY_TEXT.search(head):
+    if b"mdrfoi__id" not in head.lower() and is_terminology_text(head.decode(errors="ignore")):
         return TERMINOLOGY
     return "web-export"
 
@@ -142,10 +142,12 @@ def detect(source: Source) -> str:
 def _kind(source: Source, columns: Columns | None) -> str:
     """A table that has the named columns is a plain spreadsheet, whatever else it looks like."""
     kind = detect(source)
-    if not columns or kind not in ("web-export", TERMINOLOGY):
+    if not columns or kind == "openfda" or (kind.startswith(pipe.PREFIX) and pipe.is_as_shipped(source)):
         return kind
     if columns.tables(source):
         return spreadsheet.FORMAT
+    if kind.startswith(pipe.PREFIX):
+        return kind
     is_export = kind == "web-export" and read_tables(source, web_export.is_header)
     if not is_export and (kind == "web-export" or columns.tables(source, columns.text)):
         raise columns.missing(source)

@@ -1,9 +1,10 @@
 """The rows of one of FDA's pipe-delimited files. Nothing in them is quoted, and a field may hold line breaks."""
 
+import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from operator import itemgetter
 
 from ..errors import InputError
@@ -11,8 +12,10 @@ from .json_stream import MAX_RECORD
 from .lines import lines_of
 from .openfda import parse_key
 from .sources import MIB, Source, damaged
+from .tables import HEADER_WITHIN
 
 PREFIX = "pipe-"
+_PIPE = ord("|")
 
 
 @dataclass(frozen=True)
@@ -41,19 +44,56 @@ _KEY = rb"\s*\d{1,18}(?:\.0+)?\s*\|"
 _STARTS_ROW = re.compile(_KEY)
 # A narrative's next line may itself begin with digits and a pipe, but not with five such fields.
 _STARTS_TEXT_ROW = re.compile(_KEY + rb"[\d. ]*\|[^|]{0,2}\|[\d. ]*\|[^|]{0,24}\|")
-_PROBLEM_ROW = re.compile(_KEY + rb"\s*[\d.]*\s*(?:\|[\d/:. -]*)?")
+_PROBLEM_ROW = re.compile(rb'\s*"?\d{1,18}(?:\.0+)?"?\s*?([|,;\t])[ "]*[\d.]*[ "]*(?:\1[\d/:. "-]*)?\s*')
+_HEADER = re.compile(rb'\s*"?MDR[_ ]REPORT[_ ]KEY"? *([|,;\t])', re.IGNORECASE)
 
 
-def _names(header: bytes) -> list[str]:
-    return [name.strip().upper() for name in header.decode(errors="ignore").split("|")]
+@dataclass(frozen=True)
+class _Start:
+    """Where a file's table begins."""
+
+    title_lines: int
+    separator: str
+    names: list[str]  # empty where there is no header
+    is_quoted: bool
+
+    @property
+    def is_as_shipped(self) -> bool:
+        return self.separator == "|" and not self.is_quoted
+
+
+def _find_start(lines: Iterable[bytes]) -> _Start | None:
+    top = list(islice(lines, HEADER_WITHIN))
+    for index, line in enumerate(top):
+        if header := _HEADER.match(line):
+            separator = header[1].decode()
+            names = line.decode(errors="ignore").upper().split(separator)
+            return _Start(index, separator, [name.strip(' "\r').replace(" ", "_") for name in names], b'"' in line)
+    # The last line may be cut, and a few may be a title.
+    rows = {index: row for index, line in enumerate(top) if (row := _PROBLEM_ROW.fullmatch(line))}
+    if rows and (len(rows) >= len(top) / 2 or (0 in rows and rows[0][1] == b"|")):
+        first = rows[min(rows)]
+        return _Start(min(rows), first[1].decode(), [], b'"' in first[0])
+    return None
 
 
 def family_of(head: bytes) -> str | None:
-    line = head.splitlines()[0]
-    if (names := _names(line))[0] != "MDR_REPORT_KEY":
-        return "device-problems" if _PROBLEM_ROW.fullmatch(line) else None
-    found = (name for name, family in FAMILIES.items() if family.columns and family.columns[0] in names)
-    return next(found, "device-problems" if 1 < len(names) <= 3 and "PROBLEM" in names[1] else None)
+    if not (start := _find_start(filter(bytes.strip, head.splitlines()))):
+        return None
+    names = start.names
+    if not names or (len(names) <= 3 and "PROBLEM" in names[1] and "PROBLEM_CODE" not in names):
+        return "device-problems"
+    found = [name for name, family in FAMILIES.items() if family.columns and family.columns[0] in names]
+    if start.is_as_shipped:
+        return next(iter(found), None)
+    # With another separator, it may be someone's own join of the families.
+    return found[0] if len(found) == 1 and set(FAMILIES[found[0]].columns) <= set(names) else None
+
+
+def is_as_shipped(source: Source) -> bool:
+    """Whether the file still has FDA's pipes. A spreadsheet program saves it with another separator, and quotes."""
+    start = _find_start(line for _, line in lines_of(source))
+    return start is not None and start.is_as_shipped
 
 
 def layer_of(source: Source) -> int:
@@ -75,6 +115,8 @@ class PipeFile:
         first = pipes = size = 0
         for number, line in lines:
             own = line.count(b"|")
+            if own >= width - 1 and line[0] == _PIPE and not line.strip(b"| \r"):
+                continue  # an empty row, as a spreadsheet program writes it
             # Fields are counted first, since a line that goes on with a ZIP code looks like a new row.
             if row and ((pipes < width - 1 and pipes + own < width) or not starts_row(line)):
                 row.append(line)
@@ -90,9 +132,9 @@ class PipeFile:
         if row:
             yield first, b" ".join(row)
 
-    def _layout(self, header: bytes) -> tuple[int, list[int]]:
+    def _layout(self, names: list[str]) -> tuple[int, list[int]]:
         """Columns are found by name, because the layout depends on the day of the download."""
-        names, family = _names(header), FAMILIES[self.family]
+        family = FAMILIES[self.family]
         if missing := [name for name in family.columns if name not in names]:
             raise InputError(
                 f"{self.source.name}, line 1: the column {missing[0]} is missing. Download the file again."
@@ -102,23 +144,43 @@ class PipeFile:
             names.index(name) if name in names else len(names) for name in family.columns + family.optional
         ]
 
+    def _shipped_rows(self, lines: Iterator[tuple[int, bytes]], width: int) -> Iterator[tuple[int, list[str]]]:
+        rows = lines if self.family == "device-problems" else self._whole_rows(lines, width)
+        # Surplus pipes belong to a narrative.
+        splits = width - 1 if self.family == "text" else -1
+        for number, row in rows:
+            yield number, row.replace(b"\0", b"").rstrip(b"\r\x1a").decode().split("|", splits)
+
+    def _saved_rows(self, lines: Iterator[tuple[int, bytes]], separator: str) -> Iterator[tuple[int, list[str]]]:
+        csv.field_size_limit(MAX_RECORD)
+        number = 0
+
+        def texts() -> Iterator[str]:
+            nonlocal number
+            for number, line in lines:  # noqa: B007
+                yield line.decode() + "\n"
+
+        try:
+            for fields in csv.reader(texts(), delimiter=separator, skipinitialspace=True, strict=True):
+                yield number, fields
+        except csv.Error as error:
+            raise damaged(self.source.name, f"line {number:,}: {error}") from None
+
     def __iter__(self) -> Iterator[tuple[int, tuple[str, ...]]]:
         lines = lines_of(self.source)
-        number, header = next(lines)
-        if self.family == "device-problems":
-            rows: Iterator[tuple[int, bytes]] = chain([(number, header)] if _STARTS_ROW.match(header) else [], lines)
-            width, wanted = 2, [1]
-        else:
-            width, wanted = self._layout(header)
-            rows = self._whole_rows(lines, width)
-        # Surplus pipes belong to a narrative, and the device problems' third column is not used.
-        splits, pick = width - 1 if self.family == "text" else -1, itemgetter(0, *wanted)
-        for number, row in rows:
-            fields = row.replace(b"\0", b"").rstrip(b"\r\x1a").decode().split("|", splits)
+        top = list(islice(lines, HEADER_WITHIN))
+        if not (start := _find_start(line for _, line in top)):
+            raise damaged(self.source.name, "it has no header that begins with MDR_REPORT_KEY")
+        lines = chain(top[start.title_lines + bool(start.names) :], lines)
+        width, wanted = (2, [1]) if self.family == "device-problems" else self._layout(start.names)
+        rows = self._shipped_rows(lines, width) if start.is_as_shipped else self._saved_rows(lines, start.separator)
+        pick = itemgetter(0, *wanted)
+        for number, fields in rows:
+            # The device problems' third column is not used.
             fits = len(fields) == width or (self.family == "device-problems" and len(fields) == 3)
             if fits and (key := parse_key(fields[0])) is not None:
                 self.records += 1
                 yield key, pick([*fields, ""])[1:]
-            elif fields != [""]:
+            elif any(fields):
                 self.malformed += 1
                 self.first_malformed_line = self.first_malformed_line or number

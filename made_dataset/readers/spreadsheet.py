@@ -1,7 +1,6 @@
 """A plain spreadsheet of reports, as people keep them. The user names its columns."""
 
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -144,7 +143,7 @@ def _records(table: Table, columns: Columns) -> Iterator[Record]:
         report = Report(
             key=0,
             date_received=dates.get(number),
-            event_type=event_type(unicodedata.normalize("NFKC", text(row, columns.event_type)).rstrip(".")),
+            event_type=event_type(text(row, columns.event_type)),
             # Where FDA's exports have the brand and the maker.
             brand_name="; ".join(filter(None, (text(row, name) for name in columns.device))),
             description_blocks=[text(row, name) for name in columns.text],

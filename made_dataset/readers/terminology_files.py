@@ -8,12 +8,14 @@ from dataclasses import dataclass, field
 
 from ..errors import InputError
 from ..report import clean
-from ..taxonomy import CODE, Term
+from ..taxonomy import CODE, Term, spelling
 from .openfda import parse_key
 from .sources import Source, damaged, nested_too_deeply
-from .tables import cell_text, column_name, is_workbook, read_tables, read_text
+from .tables import HEADER_WITHIN, SEPARATORS, cell_text, column_name, is_workbook, read_tables, read_text
 
 _TERM_COLUMNS = ("level1term", "level2term", "level3term", "term", "cdrhpreferredterm")
+_NUMBERED_LINE = re.compile(rf'\s*"?(?P<number>\d+(?:\.0)?)"? *(?P<separator>[{SEPARATORS}]) *"?[^"]')
+_FIRST_FDA_NUMBER = 1000
 
 
 @dataclass
@@ -42,7 +44,7 @@ def _add_row(edition: Edition, row: Mapping[str, str], place: str) -> None:
     path = tuple(step for step in map(str.strip, row.get("codehierarchy", "").upper().split("|")) if len(step) > 1)
     if not term or ("codehierarchy" in row and (path[-1:] != (code,) or not all(map(CODE.fullmatch, path)))):
         raise InputError(f"{place}: {code} needs a term, and a CodeHierarchy that ends in it. Get the file again.")
-    status = row.get("status", "").casefold()
+    status = spelling(row.get("status", ""))
     entry = edition.terms.setdefault(
         code,
         Term(term, _first(row, "definition", "cdrhdefinition"), (), number, "not selectable" not in status),
@@ -99,22 +101,40 @@ def _read_tables(source: Source) -> Edition:
     return edition
 
 
-def _read_numbered(source: Source, text: str) -> Edition:
-    """FDA's older dictionaries: a number and a term on each line, and no header."""
-    lines = text.splitlines()
-    rows = [line.split("|", 1) for line in lines] if "|" in lines[0] else list(csv.reader(lines))
-    numbered = {number: clean(row[1]) for row in rows if len(row) == 2 and (number := parse_key(row[0]))}
-    return Edition(source.name, numbered=numbered)
+def numbered_terms(text: str) -> dict[int, str]:
+    """Reads FDA's older dictionaries, which have a number and a term on each line, and no header. Empty for others."""
+    lines = [line for line in text.splitlines() if line.strip(f' "{SEPARATORS}')]
+    starts = [start for line in lines if (start := _NUMBERED_LINE.match(line))]
+    # A title may stand above them.
+    if not starts or len(starts) < len(lines) / 3:
+        return {}
+    numbered = {}
+    for start in starts:
+        separator = start["separator"]
+        term = start.string[start.end("separator") :].strip().rstrip(separator)
+        cells = [term] if separator == "|" else next(csv.reader([term], delimiter=separator))
+        if len(cells) == 1 and (number := parse_key(start["number"])):
+            numbered[number] = clean(cells[0])
+    return numbered
+
+
+def is_terminology_text(head: str) -> bool:
+    """Whether the beginning of a text has the header of a table of terms, or the lines of a dictionary."""
+    lines = head.splitlines()[:HEADER_WITHIN]
+    headers = (set(map(column_name, re.split(f"[{SEPARATORS}]", line))) for line in lines)
+    if any(names & {"imdrfcode", "codehierarchy"} or {"term", "code"} <= names for names in headers):
+        return True
+    return any(number >= _FIRST_FDA_NUMBER for number in numbered_terms("\n".join(lines)))
 
 
 def read_edition(source: Source) -> Edition:
     text = "" if is_workbook(next(source.chunks(), b"")) else read_text(source).strip()
     if text.startswith(("[", "{")):
         edition = _read_json(source, text)
-    elif re.match(r"\d+[|,]", text):
-        edition = _read_numbered(source, text)
     else:
         edition = _read_tables(source)
+        if not (edition.terms or edition.renamed or edition.numbered):
+            edition.numbered = numbered_terms(text)
     if not (edition.terms or edition.renamed or edition.numbered):
         raise NotTerminologyError(
             f"{source.name} holds no terms of Annex A or E. Give FDA's or IMDRF's annex workbook, IMDRF's JSON, NCI's "

@@ -7,7 +7,7 @@ from typing import Any
 from ..errors import InputError
 from ..progress import log
 from ..report import Record, Report, clean
-from .dates import column_dates, day_comes_first
+from .dates import column_dates, day_comes_first, fda_date
 from .fda_words import event_type
 from .sources import Source, damaged
 from .tables import Table, cell_text, column_name, listed_columns, read_tables, without_hidden
@@ -34,6 +34,11 @@ def description_blocks(event_text: str) -> list[str]:
 
 def _terms(cell: Any) -> list[str]:
     return [term for term in map(clean, cell_text(cell).split(";")) if term]
+
+
+def _may_be_report(cells: dict[str, Any]) -> bool:
+    """A footer's sentences can reach any column, but they put no date under Date Received."""
+    return fda_date(cells.get("datereceived")) is not None
 
 
 def _report_rows(table: Table) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -70,11 +75,11 @@ def _report_rows(table: Table) -> Iterator[tuple[int, dict[str, Any]]]:
             )
         elif not filled or in_disclaimer or is_header(set(map(column_name, filled))):
             continue
-        elif clean(filled[0]).casefold().startswith(_DISCLAIMER):
+        elif any(clean(text).lstrip(',;"').casefold().startswith(_DISCLAIMER) for text in filled):
             in_disclaimer = True
         elif current and filled == [cell_text(cells.get("eventtext"))]:
             current[1]["eventtext"] = f"{cell_text(current[1].get('eventtext'))} {filled[0]}"
-        elif len(filled) > 1 and cell_text(cells.get("datereceived")).strip():
+        elif len(filled) > 1 and _may_be_report(cells):
             raise InputError(
                 f"{table.name}, row {number}: 'Web Address' has no MDRFOI__ID, which is the report's key. "
                 "Restore the address, or delete the row."

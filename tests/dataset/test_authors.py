@@ -1,8 +1,11 @@
+import json
 from pathlib import Path
 
 import pytest
 
 from made_dataset import load
+from made_dataset.building import authors
+from made_dataset.files import sha256
 from tests.helpers import contents, python, write_json, write_lines
 from tests.hub_stand_in import Repo
 
@@ -52,6 +55,29 @@ def test_rows_and_order_are_kept_with_null_for_what_they_lack(made, layout):
 def test_a_broken_layout_is_refused(made, layout, name, content, words):
     (layout / name).unlink() if content is None else (layout / name).write_text(content)
     made("build", layout).refused(*words)
+
+
+def test_the_papers_files_are_recognised_by_their_hashes(made, layout, monkeypatch):
+    monkeypatch.setattr(authors, "PAPER_TRAIN_SHA256", sha256(layout / "train.jsonl"))
+    monkeypatch.setattr(authors, "PAPER_VALIDATION_SHA256", sha256(layout / "val.jsonl"))
+    done = made("build", layout)
+    assert "by their hashes: train, validation." in done.out and "but not test.jsonl" in done.err
+    assert load().manifest["paper_splits"] == ["train", "validation"] and not load().manifest["is_paper_test_set"]
+
+
+def test_their_longest_report_and_labels_that_the_test_set_lacks(made, layout):
+    longest = ("the pump leaked and the patient felt a pain. " * 110_000)[:4_583_994]
+    write_lines(layout / "test.jsonl", [{"idx": 4, "text": longest, "labels": ["E01"]}])
+    assert made("build", layout).status == 0
+    assert load().table("test")["text"].to_pylist() == [longest]
+    assert made("baseline").status == 0
+    write_lines("perfect.jsonl", [{"idx": 4, "predictions": ["E01"]}])
+    assert made("score", "perfect.jsonl", "--output", "scores.json").status == 0
+    # One of the three labels occurs, and the average is over all three.
+    assert json.loads(Path("scores.json").read_text())["macro_f1"]["overall"] == pytest.approx(1 / 3)
+    assert made("report", "runs/baseline", "--out", "page.html").status == 0
+    page = Path("page.html").read_text(encoding="utf-8")
+    assert "the pump leaked" in page and len(page) < 1_000_000
 
 
 def test_settings_that_would_be_ignored_are_refused(made, layout):
