@@ -86,8 +86,8 @@ def require_known_terms(
     listed = "\n".join(described)
     raise InputError(
         f"{finding}, so their labels would be lost. IMDRF may have renamed them.\n{listed}\n"
-        "Check or fill in each row's code, put the rows in a CSV file under the header term,code, and give that file with "
-        "--terminology, beside the annex workbook. Or go on without these labels: --allow-unknown-terms."
+        "Check or fill in each row's code, put the rows in a CSV file under the header term,code, and give that "
+        "file with --terminology, beside the annex workbook. Or go on without them: --allow-unknown-terms."
     )
 
 
