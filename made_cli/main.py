@@ -3,6 +3,7 @@
 import atexit
 import gc
 import inspect
+import signal
 import sys
 
 import typer
@@ -55,5 +56,10 @@ def main() -> None:
     # Imports and reading make many objects and few cycles. Collecting them often, and again at exit, only costs time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    with reported():
-        app(args=sys.argv[1:], prog_name="made")
+    # As an exception, so that temporary files are removed.
+    previous_handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        with reported():
+            app(args=sys.argv[1:], prog_name="made")
+    finally:
+        signal.signal(signal.SIGTERM, previous_handler)

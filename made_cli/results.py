@@ -20,17 +20,25 @@ Resamples = Annotated[int, _named("Resamples for the 95% intervals.", "N")]
 Seed = Annotated[int, _named("For the resamples.", "N")]
 
 
-def _require_not_input(outputs: list[Path | None], sources: list[str], *others: Path | None) -> None:
+def _require_outputs(output: Path | None, per_label: Path | None, inputs: list[str | Path | None]) -> None:
+    """Refuses, before the work, an output that may not be written."""
     from made_dataset.files import require_not_input
+    from made_runs.outputs import LABEL_TABLE, RESULT
 
-    in_runs = [
-        path
-        for source in sources
-        for path in Path(source).glob("*.json*")
-        if path.stem in ("run", "test", "validation")
-    ]
-    for output in outputs:
-        require_not_input(output, [*sources, *in_runs, *others])
+    if output and per_label and output.resolve() == per_label.resolve():
+        raise BadParameter("--output and --per-label name the same file.")
+    for path, kind in ((output, RESULT), (per_label, LABEL_TABLE)):
+        if path:
+            require_not_input(path, inputs)
+            kind.require_replaceable(path)
+
+
+def _write_result(output: Path | None, result: object) -> None:
+    from made_dataset.files import json_text
+    from made_runs.outputs import RESULT
+
+    if output:
+        RESULT.write_text(output, json_text(result))
 
 
 def score(
@@ -64,10 +72,9 @@ def score(
     if any(gold_files) and (dataset or release):
         raise BadParameter("the gold side is either a release (--dataset) or files (--data-dir, --test-file).")
     import made_runs
-    from made_dataset.files import write_json
     from made_runs.pairing import short_names
 
-    _require_not_input([output, per_label], [source], *gold_files)
+    _require_outputs(output, per_label, [source, *gold_files])
     paired = made_runs.load_paired(
         source,
         dataset,
@@ -80,8 +87,7 @@ def score(
     )
     scores = made_runs.score_paired(paired, bootstrap=bootstrap, seed=seed, by=by)
     print(made_runs.score_table({short_names([source])[0]: scores}, every_metric=True))
-    if output:
-        write_json(output, scores)
+    _write_result(output, scores)
     if per_label:
         made_runs.write_label_table(paired, per_label)
 
@@ -100,14 +106,12 @@ def compare(
     Example: made compare runs/baseline runs/mine
     """
     import made_runs
-    from made_dataset.files import write_json
     from made_runs.tables import comparison_table
 
-    _require_not_input([output], [first, second])
+    _require_outputs(output, None, [first, second])
     comparison = made_runs.compare(first, second, dataset, release, bootstrap=bootstrap, seed=seed)
     print(comparison_table(comparison))
-    if output:
-        write_json(output, comparison)
+    _write_result(output, comparison)
 
 
 def calibrate(
@@ -141,5 +145,4 @@ def report(
     """
     from made_runs.page import write_report
 
-    _require_not_input([out], runs)
     print(f"The page is in {write_report(runs, out, dataset, release, bootstrap=bootstrap, seed=seed)}.")

@@ -1,11 +1,13 @@
 """Writes a dataset's card: the YAML that `load_dataset` reads, and a page for people."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import yaml
 
-from .layout import DIGEST_PREFIX, FORMAT_VERSION, SPLITS
+from .files import digest_of
+from .layout import DIGEST_PREFIX, FORMAT_VERSION, LIST_CHECKSUM, SPLITS, Listed, list_checksum
 from .release import SCHEMA, Release
 
 LONG_TAIL = "long_tail.png"
@@ -17,6 +19,7 @@ CITATION = """\
   booktitle = {ACL},
   year = {2026}
 }"""
+_SIGNATURE = "\n<!-- Written by MADE: {} -->\n"
 _DTYPES = {"date32[day]": "date32"}
 
 BODY = """\
@@ -118,6 +121,7 @@ def card_header(releases: Sequence[Release]) -> dict[str, Any]:
         "task_categories": ["text-classification"],
         "task_ids": ["multi-label-classification"],
         "made_format_version": FORMAT_VERSION,
+        LIST_CHECKSUM: list_checksum([Listed(release.name, release.digest) for release in releases]),
         "configs": [_config(release, release is releases[0]) for release in releases],
         "dataset_info": [{"config_name": r.name, "features": _features(r.labels)} for r in releases],
     }
@@ -133,4 +137,13 @@ def card_text(releases: Sequence[Release], location: str = "made", with_plot: bo
         default=releases[0].name,
         rows="\n".join(map(_row, releases)),
     )
-    return f"---\n{yaml.safe_dump(card_header(releases), sort_keys=False)}---\n\n{body}"
+    text = f"---\n{yaml.safe_dump(card_header(releases), sort_keys=False)}---\n\n{body}"
+    return text + _SIGNATURE.format(digest_of(text)[:16])
+
+
+def is_edited(card: str) -> bool:
+    """Whether someone has changed a card since MADE wrote it. Of one without a signature, only the end can tell."""
+    signed = re.fullmatch("(.*)" + _SIGNATURE.format(r"(\w+)"), card, re.DOTALL)
+    if signed:
+        return digest_of(signed[1])[:16] != signed[2]
+    return LIST_CHECKSUM in card or not card.endswith(f"{CITATION}\n```\n")

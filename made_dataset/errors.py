@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _WAYS_OUT = {
-    errno.ENOSPC: "Free some disk space, then run this again.",
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), "Free some disk space, then run this again."),
+    errno.EFBIG: "Raise the limit on a file's size (ulimit -f), or write to another disk.",
+    errno.ELOOP: "It is a link: move it away.",
     errno.EACCES: "Close the program that has it open, or check its permissions.",
     **dict.fromkeys((errno.EPERM, errno.EROFS), "Choose a place that you may write to."),
     **dict.fromkeys((errno.ENOENT, errno.EISDIR, errno.ENOTDIR, errno.EEXIST, errno.ENAMETOOLONG), "Check the path."),
@@ -17,6 +19,14 @@ _WAYS_OUT = {
 
 class InputError(ValueError):
     """Its message names the file, the place, the cause and the way out. The command shows it with exit status 2."""
+
+
+def _errno_of(error: Exception) -> int | None:
+    """Libraries that write in C or Rust report a full disk only in words."""
+    if isinstance(error, OSError) and error.errno:
+        return error.errno
+    out_of_room = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    return next((number for number in out_of_room if os.strerror(number) in str(error)), None)
 
 
 @contextmanager
@@ -30,9 +40,10 @@ def reported() -> Iterator[None]:
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         raise SystemExit(2) from None
-    except OSError as error:
-        if error.errno not in _WAYS_OUT:
+    except Exception as error:
+        number = _errno_of(error)
+        if number not in _WAYS_OUT:
             raise
-        place = f"{error.filename}: " if error.filename else ""
-        print(f"Error: {place}{os.strerror(error.errno)}. {_WAYS_OUT[error.errno]}", file=sys.stderr)
+        place = f"{filename}: " if (filename := getattr(error, "filename", None)) else ""
+        print(f"Error: {place}{os.strerror(number)}. {_WAYS_OUT[number]}", file=sys.stderr)
         raise SystemExit(2) from None

@@ -1,26 +1,50 @@
 """Writes a release in the layout of the paper's authors, which their scorer reads and `made build` imports."""
 
+import re
 from pathlib import Path
 
 import msgspec
 import pyarrow.parquet as pq
 
 from .errors import InputError
-from .files import StrPath, replacing, write_json
+from .files import StrPath, one_writer, replacing, write_json
+from .inventory import Inventory, Layout
 from .progress import progress
 from .readers.authors_layout import FILES, LABELS, PATHS, SPLIT_FILES, TERMS
 from .release import Release
 
 BUCKETS = "buckets.json"
+EXPORT = Layout("export", [re.escape(name) for name in (*FILES, BUCKETS)])
+
+
+def _writable_inventory(out: Path, overwrite: bool) -> Inventory:
+    # Without an inventory, only the buckets tell an export from the authors' own files.
+    is_whole_export = all((out / name).is_file() for name in (*FILES, BUCKETS))
+    inventory = Inventory(out, EXPORT) if is_whole_export else Inventory.empty(out, EXPORT)
+    inventory.require_writable(EXPORT, overwrite=overwrite)
+    if not overwrite and (present := inventory.names()):
+        raise InputError(f"{out} already holds {present[0]}. Choose another folder with --out, or add --overwrite.")
+    return inventory
 
 
 def export(release: Release, out: StrPath, *, overwrite: bool = False) -> Path:
     """`test.jsonl` is the scored subset. The layout has no place for dates, nor for the rest of `test_full`."""
     out = Path(out)
-    if not overwrite and (present := [name for name in (*FILES, BUCKETS) if (out / name).exists()]):
-        raise InputError(f"{out} already holds {present[0]}. Choose another folder with --out, or add --overwrite.")
-    # Written last, so that an export that was cut short cannot be imported.
-    (out / LABELS).unlink(missing_ok=True)
+    for name in release.outputs:
+        release.checked(name)
+    _writable_inventory(out, overwrite)
+    with one_writer(out / ".lock", out, keep_lock_file=False):
+        inventory = _writable_inventory(out, overwrite)
+        inventory.remove_leftovers()
+        inventory.open()
+        # Written last, so that an export that was cut short cannot be imported.
+        inventory.remove([LABELS])
+        _write_files(release, out)
+        inventory.close()
+    return out
+
+
+def _write_files(release: Release, out: Path) -> None:
     encoder = msgspec.json.Encoder()
     for split, name in SPLIT_FILES.items():
         with replacing(out / name) as temporary, temporary.open("wb") as file:
@@ -33,4 +57,3 @@ def export(release: Release, out: StrPath, *, overwrite: bool = False) -> Path:
     write_json(out / PATHS, {code: taxonomy.paths(code) for code in taxonomy})
     write_json(out / BUCKETS, release.buckets)
     write_json(out / LABELS, release.labels)
-    return out

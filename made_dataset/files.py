@@ -1,17 +1,24 @@
-"""Stored files: written whole or not at all, hashed, and read back with their format version checked."""
+"""Writes files whole or not at all, and hashes them. `stored` reads them back."""
 
 import hashlib
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import platformdirs
 
 from .errors import InputError
+from .stored import read_arrays as read_arrays
+from .stored import read_json as read_json
+from .stored import read_versioned as read_versioned
+from .stored import read_yaml as read_yaml
+from .stored import require_version as require_version
 
 if TYPE_CHECKING:
     import numpy as np
@@ -32,6 +39,14 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def content_hash(path: Path) -> str:
+    """Hashes a file as fast as a disk reads it. This finds damage and edits, and is no signature."""
+    from xxhash import xxh3_128
+
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, xxh3_128).hexdigest()  # type: ignore[arg-type]
+
+
 def digest_of(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
 
@@ -49,12 +64,23 @@ def replacing(path: Path) -> Iterator[Path]:
             raise InputError(
                 f"{path} cannot be replaced ({error.strerror}). Close the program that has it open, or write elsewhere."
             ) from None
+    except OSError as error:
+        if error.errno and error.filename in (None, str(temporary)):
+            error.filename = str(path)
+        raise
     finally:
         temporary.unlink(missing_ok=True)
 
 
+def temporary_for(name: str) -> str | None:
+    """Returns the path that `name` was to become, if it is a temporary name of `replacing`."""
+    found = re.fullmatch(r"(.*/)?\.([^/]+)\.\d+\.tmp", name)
+    return (found[1] or "") + found[2] if found else None
+
+
 @contextmanager
-def one_writer(lock_file: Path, target: Path) -> Iterator[None]:
+def one_writer(lock_file: Path, target: Path, *, keep_lock_file: bool = True) -> Iterator[None]:
+    """Holds the lock for writing `target`, or refuses at once if another process has it."""
     from filelock import FileLock, Timeout
 
     lock_file.parent.mkdir(parents=True, exist_ok=True)
@@ -63,7 +89,12 @@ def one_writer(lock_file: Path, target: Path) -> Iterator[None]:
     except Timeout:
         raise InputError(f"Another process is writing {target}. Wait for it to end, then run this again.") from None
     with held:
-        yield
+        try:
+            yield
+        finally:
+            if not keep_lock_file:
+                with suppress(OSError):  # Windows deletes it as it is released
+                    lock_file.unlink()
 
 
 def share_or_copy(source: StrPath, target: StrPath) -> None:
@@ -80,15 +111,20 @@ def write_text(path: Path, text: str) -> None:
         temporary.write_text(text, encoding="utf-8", newline="\n")
 
 
+def json_text(value: Any) -> str:
+    return json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False, default=str) + "\n"
+
+
 def write_json(path: Path, value: Any) -> None:
-    write_text(path, json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False, default=str) + "\n")
+    write_text(path, json_text(value))
 
 
 def write_array(path: Path, array: "np.ndarray") -> None:
     import numpy as np
 
     with replacing(path) as temporary, temporary.open("wb") as file:
-        np.save(file, array, allow_pickle=False)
+        # Given a real file, NumPy writes in C, and its error does not say that the disk is full.
+        np.save(SimpleNamespace(write=file.write), array, allow_pickle=False)
 
 
 def write_arrays(path: Path, arrays: Mapping[str, "np.ndarray"]) -> None:
@@ -96,53 +132,6 @@ def write_arrays(path: Path, arrays: Mapping[str, "np.ndarray"]) -> None:
 
     with replacing(path) as temporary, temporary.open("wb") as file:
         np.savez(file, allow_pickle=False, **arrays)
-
-
-def read_arrays(path: Path) -> dict[str, "np.ndarray"]:
-    from zipfile import BadZipFile
-
-    import numpy as np
-
-    try:
-        with path.open("rb") as file:
-            return dict(np.load(file, allow_pickle=False))
-    except (FileNotFoundError, ValueError, EOFError, BadZipFile):
-        raise InputError(f"{path} is missing or damaged. Restore it, or train the model again.") from None
-
-
-def read_json(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except FileNotFoundError:
-        raise InputError(f"{path} is missing. Check the path, or restore the file.") from None
-    except ValueError as error:
-        raise InputError(f"{path} is not valid JSON ({error}). Restore it, or write it again.") from None
-
-
-def read_yaml(path: Path) -> dict[str, Any]:
-    """A file of settings. Keys may be spelled with hyphens, as flags are."""
-    import yaml
-
-    try:
-        content = yaml.safe_load(path.read_bytes()) or {}
-    except (yaml.YAMLError, ValueError) as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}. Mend it.") from None
-    if not isinstance(content, dict):
-        raise InputError(f"{path} must hold lines of `key: value`.")
-    return {str(key).replace("-", "_"): value for key, value in content.items()}
-
-
-def require_version(found: Any, supported: int, path: Path) -> None:
-    if not isinstance(found, int):
-        raise InputError(f"{path} has no format version, so MADE did not write it. Check the path.")
-    if found > supported:
-        raise InputError(f"{path} has format version {found}, and this MADE reads up to {supported}. Upgrade MADE.")
-
-
-def read_versioned(path: Path, supported: int) -> dict[str, Any]:
-    content = read_json(path)
-    require_version(content.get("format_version") if isinstance(content, dict) else None, supported, path)
-    return content
 
 
 def require_not_input(output: StrPath | None, inputs: Iterable[StrPath | None]) -> None:

@@ -1,7 +1,7 @@
 """Downloads from and uploads to the Hugging Face Hub, with its refusals put into words."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,10 +9,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from .errors import InputError
-from .files import StrPath, cache_folder
+from .files import StrPath, cache_folder, one_writer
 from .progress import log
 
 HUB_PREFIX = "hf://"
+_CARD = "README.md"  # which the Hub may write itself when a repository is created
 _REPO = re.compile(r"\w[\w.-]*/\w[\w.-]*(@[\w.-]+)?")
 
 
@@ -90,12 +91,15 @@ class Destination:
     @contextmanager
     def staging(self) -> Iterator[Path]:
         """The folder to fill, and then to `deliver`."""
-        (self.dry_run or cache_folder()).mkdir(parents=True, exist_ok=True)
-        if self.dry_run:
-            yield self.dry_run
-        else:
+        if not self.dry_run:
+            cache_folder().mkdir(parents=True, exist_ok=True)
             with TemporaryDirectory(dir=cache_folder()) as folder:
                 yield Path(folder)
+            return
+        with one_writer(self.dry_run / ".lock", self.dry_run, keep_lock_file=False):
+            if any(path.name != ".lock" for path in self.dry_run.iterdir()):
+                raise InputError(f"{self.dry_run} is not empty. Give --out a new folder.")
+            yield self.dry_run
 
     @contextmanager
     def _api(self) -> Iterator[Any]:
@@ -120,11 +124,36 @@ class Destination:
             exists = api.file_exists(self.repo, name, repo_type=repo_type)
             return Path(api.hf_hub_download(self.repo, name, repo_type=repo_type)) if exists else None
 
-    def deliver(self, folder: Path, repo_type: str, message: str, tag: str | None = None) -> str:
-        """In one commit, to a repository that is created if need be. Returns where it went."""
+    def _stale(self, present: list[str], ours: list[str], new: list[str]) -> list[str]:
+        """Returns what an earlier version had and this one lacks. Someone else's file is never replaced."""
+        if taken := sorted(set(present).intersection(new) - {*ours, _CARD}):
+            raise InputError(f"{self.repo} holds {taken[0]}, which MADE did not put there. Choose another repository.")
+        stale = sorted(set(present).intersection(ours) - set(new))
+        if stale:
+            log.warning(
+                f"Removing {', '.join(stale)} from {self.repo}. Its earlier commits still hold them: to be rid of "
+                "them, squash its history on the Hub, or delete the repository."
+            )
+        if others := sorted(set(present) - {*ours, *new, ".gitattributes"}):
+            log.warning(f"{self.repo} also holds {', '.join(others[:10])}, which is not MADE's to remove.")
+        return stale
+
+    def deliver(
+        self,
+        folder: Path,
+        repo_type: str,
+        message: str,
+        tag: str | None = None,
+        ours: Callable[[list[str]], list[str]] | None = None,
+    ) -> str:
+        """Uploads `folder` in one commit, to a repository that is created if need be. Returns where it went.
+
+        `ours` picks, from the names in the repository, those of an earlier version. The same commit removes the ones
+        that `folder` lacks.
+        """
         if self.dry_run:
             return str(self.dry_run)
-        from huggingface_hub import CommitOperationAdd
+        from huggingface_hub import CommitOperationAdd, CommitOperationDelete
 
         with self._api() as api:
             sdk = {"space_sdk": "static"} if repo_type == "space" else {}
@@ -138,9 +167,12 @@ class Destination:
                 )
             if is_private and not self.private:
                 log.warning(f"{created.repo_id} exists, and stays private. Its settings on the Hub can change that.")
-            files = sorted(path for path in folder.rglob("*") if path.is_file())
-            additions = [CommitOperationAdd(path.relative_to(folder).as_posix(), path) for path in files]
-            commit = api.create_commit(**repo, operations=additions, commit_message=message)
+            names = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+            operations: list[Any] = [CommitOperationAdd(name, folder / name) for name in names]
+            if ours:
+                present = api.list_repo_files(**repo)
+                operations += map(CommitOperationDelete, self._stale(present, ours(present), names))
+            commit = api.create_commit(**repo, operations=operations, commit_message=message)
             if tag:
                 api.create_tag(**repo, tag=tag, revision=commit.oid, exist_ok=True)
         return str(created)

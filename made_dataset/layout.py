@@ -8,15 +8,15 @@ A release exists once the card lists it. Replacing the card is one step, so a re
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from .errors import InputError
-from .files import digest_of, require_version
+from .files import digest_of
+from .inventory import Layout
+from .stored import MAX_YAML, parse_yaml, read_limited, require_version
 
 FORMAT_VERSION = 1
 CARD = "README.md"
@@ -25,6 +25,15 @@ DIGEST_PREFIX = "sha256:"
 DETAILS = ("labels.json", "buckets.json", "taxonomy.json")
 # IMDRF's wording lies apart and outside the digest, so that a release is the same release when published without it.
 DEFINITIONS = "definitions.json"
+LIST_CHECKSUM = "made_list_checksum"  # a key of the card
+_RELEASE_NAME = r"[A-Za-z0-9][\w.-]*"
+RELEASE_FILES = Layout(
+    "dataset",
+    [
+        r"data/[0-9a-f]{24}\.parquet",
+        rf"releases/{_RELEASE_NAME}-[0-9a-f]{{12}}/(manifest|labels|buckets|taxonomy|definitions)\.json",
+    ],
+)
 
 
 @dataclass(frozen=True)
@@ -42,22 +51,36 @@ def release_digest(splits: Mapping[str, Any], detail_hashes: Mapping[str, Any]) 
     return digest_of([splits, {name: detail_hashes[name] for name in DETAILS}])
 
 
+def list_checksum(listed: Sequence[Listed]) -> str:
+    """Covers which releases there are and which is the default, and not the rest of the card, which people edit."""
+    return digest_of([[entry.name, entry.digest] for entry in listed])[:16]
+
+
+def read_card(dataset: Path) -> str:
+    return read_limited(dataset / CARD, MAX_YAML).decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+
+
 def read_header(dataset: Path) -> dict[str, Any]:
-    """The YAML at the top of the card."""
-    card = dataset / CARD
-    front = re.match(r"---\n(.*?)\n---", card.read_text(encoding="utf-8-sig", errors="replace"), re.DOTALL)
-    return yaml.load(front[1], getattr(yaml, "CSafeLoader", yaml.SafeLoader)) if front else {}
+    """Reads the YAML at the top of the card."""
+    front = re.match(r"---\n(.*?)\n---", read_card(dataset), re.DOTALL)
+    return parse_yaml(front[1], dataset / CARD) if front else {}
 
 
 def listed_releases(dataset: Path) -> list[Listed]:
-    """The releases in the card, the default first. None where there is no card."""
+    """Lists the releases in the card, the default first. There are none where there is no card."""
     card = dataset / CARD
     if not card.is_file():
         return []
+    damaged = InputError(f"{card}: the list of releases at its top is damaged. Restore the file.")
     try:
         header = read_header(dataset)
         require_version(header.get("made_format_version"), FORMAT_VERSION, card)
         configs = sorted(header["configs"], key=lambda config: not config.get("default"))
-        return [Listed(str(c["config_name"]), c["description"].removeprefix(DIGEST_PREFIX)) for c in configs]
-    except (yaml.YAMLError, KeyError, TypeError, AttributeError):
-        raise InputError(f"{card}: the list of releases at its top is damaged. Restore the file.") from None
+        listed = [Listed(str(c["config_name"]), c["description"].removeprefix(DIGEST_PREFIX)) for c in configs]
+    except (KeyError, TypeError, AttributeError):
+        raise damaged from None
+    if not all(RELEASE_FILES.matches(f"{entry.folder}/manifest.json") for entry in listed):
+        raise damaged
+    if header.get(LIST_CHECKSUM, list_checksum(listed)) != list_checksum(listed):
+        raise damaged
+    return listed

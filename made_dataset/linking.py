@@ -1,13 +1,14 @@
 """Makes the bare names work in a folder: `load_dataset` and `evaluate.load` look only in the working directory."""
 
-import shutil
 from pathlib import Path
 
 from .errors import InputError
-from .files import StrPath, share_or_copy, write_text
-from .layout import listed_releases
+from .files import StrPath, write_text
+from .inventory import remove_files
+from .layout import CARD, listed_releases
 from .progress import log
-from .release import load
+from .release import load, releases
+from .store import copy_dataset, release_files
 
 _MARK = "# Written by `made link`.\n"
 
@@ -42,7 +43,8 @@ def _link_metrics(folder: Path) -> None:
     if (folder / "made_metric" / "accuracy.py").exists() and (folder / "made_uq" / "made_uq.py").exists():
         return  # a checkout, where the names already work
     for path in (folder / name for name in _FILES):
-        if path.exists() and not path.read_text(encoding="utf-8", errors="replace").startswith(_MARK):
+        is_ours = path.is_file() and path.read_text(encoding="utf-8", errors="replace").startswith(_MARK)
+        if path.is_symlink() or path.parent.is_symlink() or (path.exists() and not is_ours):
             raise InputError(f"{path} exists, and `made link` did not write it. Move it away, or use another folder.")
     for name, content in _FILES.items():
         write_text(folder / name, _MARK + content)
@@ -51,19 +53,24 @@ def _link_metrics(folder: Path) -> None:
 def _link_dataset(dataset: Path, target: Path) -> None:
     if target.resolve() == dataset.resolve():
         return
-    if target.is_symlink():
+    if target.is_symlink() and (listed_releases(target) or not target.exists()):
         target.unlink()
     elif (target / ".copy").exists():
-        shutil.rmtree(target)
+        remove_files(target, [CARD, *release_files(releases(target))])
+        if any(path.name != ".copy" for path in target.iterdir()):  # someone's own files, so it stays a copy
+            copy_dataset(dataset, target)
+            return
+        (target / ".copy").unlink()
+        target.rmdir()
     elif target.exists():
-        raise InputError(f"{target} exists already, and is no link. Move it away, or use another folder.")
+        raise InputError(f"{target} exists already, and is no link to a dataset. Move it away, or use another folder.")
     try:
         target.symlink_to(dataset.resolve(), target_is_directory=True)
     except (OSError, NotImplementedError):
         log.warning(f"Symbolic links are refused here, so {target} is a copy. Run `made link` again after a rebuild.")
         target.mkdir()
         (target / ".copy").touch()
-        shutil.copytree(dataset, target, copy_function=share_or_copy, dirs_exist_ok=True)
+        copy_dataset(dataset, target)
 
 
 def link(dataset: StrPath | None = None, folder: StrPath = ".") -> Path | None:

@@ -6,9 +6,11 @@ import numpy as np
 
 from .card import LONG_TAIL, card_text
 from .errors import InputError
-from .files import StrPath, share_or_copy, write_text
+from .files import StrPath, share_or_copy, write_json, write_text
 from .hub import Destination
-from .layout import CARD, DEFINITIONS, listed_releases
+from .layout import CARD, DEFINITIONS, RELEASE_FILES, listed_releases
+from .manifest import NAME as MANIFEST
+from .manifest import with_checksum
 from .release import Release, load, releases
 from .verification import verify
 
@@ -62,6 +64,19 @@ def _require_nothing_lost(local: list[Release], to: Destination) -> None:
             )
 
 
+def _stage(release: Release, out: Path, with_definitions: bool) -> None:
+    names = [name for name in release.outputs if with_definitions or name != release.detail(DEFINITIONS)]
+    for name in names:
+        (out / name).parent.mkdir(parents=True, exist_ok=True)
+        share_or_copy(release.checked(name), out / name)
+    outputs = {name: release.metadata.outputs[name] for name in names}
+    write_json(out / release.detail(MANIFEST), with_checksum(release.manifest | {"outputs": outputs}))
+
+
+def _published_before(names: list[str]) -> list[str]:
+    return [name for name in names if name == LONG_TAIL or RELEASE_FILES.matches(name)]
+
+
 def publish(dataset: StrPath, to: Destination, *, with_definitions: bool = False) -> str:
     """Returns where it went. The tag is the default release's name."""
     to.require_ready()
@@ -69,11 +84,7 @@ def publish(dataset: StrPath, to: Destination, *, with_definitions: bool = False
     _require_nothing_lost(listed, to)
     with to.staging() as out:
         for release in listed:
-            for name in (*release.manifest["outputs"], f"releases/{release.folder.name}/manifest.json"):
-                is_optional = name.endswith(DEFINITIONS)
-                if not is_optional or (with_definitions and (release.dataset / name).exists()):
-                    (out / name).parent.mkdir(parents=True, exist_ok=True)
-                    share_or_copy(release.dataset / name, out / name)
+            _stage(release, out, with_definitions)
         _plot_long_tail(listed[0], out / LONG_TAIL)
         write_text(out / CARD, card_text(listed, to.repo, with_plot=True))
-        return to.deliver(out, "dataset", f"Release {listed[0].name}", tag=listed[0].name)
+        return to.deliver(out, "dataset", f"Release {listed[0].name}", tag=listed[0].name, ours=_published_before)

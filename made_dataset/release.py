@@ -10,9 +10,12 @@ import pyarrow.parquet as pq
 
 from . import taxonomy
 from .errors import InputError
-from .files import StrPath, read_json, read_versioned
+from .files import StrPath, digest_of, sha256
 from .hub import is_on_hub, locate
 from .layout import DEFINITIONS, FORMAT_VERSION, SPLITS, Listed, listed_releases
+from .manifest import NAME as MANIFEST
+from .manifest import StoredSplit, checked_manifest
+from .stored import as_typed, damaged_file, naming_damage, read_json, read_versioned, require_file
 
 if TYPE_CHECKING:
     import datasets
@@ -35,64 +38,110 @@ SCHEMA = pa.schema(
 
 
 class Release:
-    """One release of a dataset. `release["train"]` is a `datasets.Dataset`; `table` reads columns more cheaply."""
+    """One release of a dataset. Each file is checked against its hash when it is first read.
+
+    `release["train"]` is a `datasets.Dataset`; `table` reads columns more cheaply. `manifest` holds all of
+    `manifest.json`, and `metadata` the typed part that MADE relies on.
+    """
 
     def __init__(self, dataset: Path, listed: Listed, address: StrPath | None = None) -> None:
         # Where it can be found again: its repository, or its folder.
         self.address = str(address) if address and is_on_hub(address) else str(dataset.resolve())
-        self.dataset, self.name, self.digest = dataset, listed.name, listed.digest
+        self.dataset = dataset
+        self.name = listed.name
+        self.digest = listed.digest
         self.folder = dataset / listed.folder
-        self.manifest: dict[str, Any] = read_versioned(self.folder / "manifest.json", FORMAT_VERSION)
+        self.manifest: dict[str, Any] = read_versioned(self.folder / MANIFEST, FORMAT_VERSION)
+        self.metadata = checked_manifest(self.manifest, listed, self.folder / MANIFEST)
+        self._checked: set[str] = set()
 
     def __repr__(self) -> str:
         return f"Release({self.name!r}, {', '.join(f'{split}={self.size(split)}' for split in SPLITS)})"
 
+    def checked(self, name: str) -> Path:
+        """Returns the path of one of the manifest's outputs, after making sure that it is as it was written."""
+        path = self.dataset / name
+        if name not in self._checked:
+            require_file(path)
+            if sha256(path) != self.metadata.outputs[name]:
+                raise damaged_file(path, "it does not have the hash that the manifest records")
+            self._checked.add(name)
+        return path
+
+    def detail(self, name: str) -> str:
+        """Returns the path within the dataset of a file in the release's own folder."""
+        return f"releases/{self.folder.name}/{name}"
+
+    @property
+    def outputs(self) -> list[str]:
+        """The release's files beside its manifest, as paths within the dataset."""
+        names = list(self.metadata.outputs)
+        # A manifest without a checksum lists the definitions even where they were left unpublished.
+        if self.metadata.checksum is None and not (self.folder / DEFINITIONS).exists():
+            return [name for name in names if name != self.detail(DEFINITIONS)]
+        return names
+
     @property
     def synthetic(self) -> bool:
-        return bool(self.manifest["synthetic"])
+        return self.metadata.synthetic
 
     @property
     def has_own_reports(self) -> bool:
         """Whether it was built from a user's spreadsheet, which may be confidential."""
-        return any(entry.get("format") == "spreadsheet" for entry in self.manifest["inputs"]) or bool(
-            self.manifest.get("has_own_reports")
-        )
+        formats = [entry.get("format") for entry in self.metadata.inputs]
+        return "spreadsheet" in formats or self.metadata.has_own_reports
 
     @cached_property
     def labels(self) -> list[str]:
-        return read_json(self.folder / "labels.json")
+        path = self.checked(self.detail("labels.json"))
+        labels = as_typed(read_json(path), list[str], path)
+        if set(labels) != set(self.metadata.train_label_counts):
+            raise damaged_file(self.folder / MANIFEST, f"it counts other labels than {path.name} has")
+        return labels
 
     @cached_property
     def buckets(self) -> dict[str, list[str]]:
-        return read_json(self.folder / "buckets.json")
+        path = self.checked(self.detail("buckets.json"))
+        return as_typed(read_json(path), dict[str, list[str]], path)
 
     @cached_property
     def taxonomy(self) -> taxonomy.Taxonomy:
-        content = read_versioned(self.folder / "taxonomy.json", taxonomy.FORMAT_VERSION)
-        if (self.folder / DEFINITIONS).exists():
-            for code, definition in read_json(self.folder / DEFINITIONS).items():
-                content["terms"][code]["definition"] = definition
-        return taxonomy.Taxonomy.from_json(content)
+        path = self.checked(self.detail("taxonomy.json"))
+        content = read_versioned(path, taxonomy.FORMAT_VERSION)
+        with naming_damage(path):
+            if self.detail(DEFINITIONS) in self.outputs:
+                for code, definition in read_json(self.checked(self.detail(DEFINITIONS))).items():
+                    content["terms"][code]["definition"] = definition
+            return taxonomy.Taxonomy.from_json(content)
 
     @cached_property
     def splits(self) -> "datasets.DatasetDict":
         import datasets
 
-        return datasets.load_dataset(str(self.dataset.resolve()), self.name)
+        return datasets.DatasetDict({split: self[split] for split in SPLITS})
 
     def __getitem__(self, split: str) -> "datasets.Dataset":
-        return self.splits[split]
+        """Builds the split from the checked files. `load_dataset` would read the folder's name as a pattern."""
+        import datasets
 
-    def _split(self, split: str) -> dict[str, Any]:
+        table = self.table(split)
+        features = datasets.Features.from_arrow_schema(SCHEMA)
+        features["label_ids"] = datasets.List(datasets.ClassLabel(names=self.labels))
+        info = datasets.DatasetInfo(features=features, config_name=self.name)
+        return datasets.Dataset(
+            table, info, datasets.NamedSplit(split), fingerprint=digest_of([self.digest, split])[:16]
+        )
+
+    def _split(self, split: str) -> StoredSplit:
         if split not in SPLITS:
             raise InputError(f"There is no split {split!r}. The splits are {', '.join(SPLITS)}.")
-        return self.manifest["splits"][split]
+        return self.metadata.splits[split]
 
     def size(self, split: str) -> int:
-        return self._split(split)["reports"]
+        return self._split(split).reports
 
     def files(self, split: str) -> list[Path]:
-        return [self.dataset / name for name in self._split(split)["files"]]
+        return [self.checked(name) for name in self._split(split).files]
 
     def table(self, split: str, columns: Sequence[str] | None = None) -> pa.Table:
         tables = []

@@ -7,10 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .card import card_text
+from .card import card_text, is_edited
 from .errors import InputError
-from .files import one_writer, replacing, sha256, write_json, write_text
-from .layout import CARD, DEFINITIONS, DETAILS, FORMAT_VERSION, SPLITS, Listed, release_digest
+from .files import digest_of, one_writer, replacing, sha256, share_or_copy, temporary_for, write_json, write_text
+from .inventory import not_ours, remove_files
+from .layout import CARD, DEFINITIONS, DETAILS, FORMAT_VERSION, RELEASE_FILES, SPLITS, Listed, read_card, release_digest
+from .manifest import NAME as MANIFEST
+from .manifest import data_file, with_checksum
+from .progress import log
 from .release import Release, releases
 from .taxonomy import Taxonomy
 
@@ -43,6 +47,9 @@ def require_dataset_folder(dataset: Path) -> list[Release]:
     """The releases there, after making sure that writing to `dataset` destroys nothing of someone else's."""
     if dataset.exists() and not dataset.is_dir():
         raise InputError(f"{dataset} is a file, and a dataset is a folder. Choose another with --out.")
+    for path in (dataset / name for name in (CARD, *RELEASE_FILES.subfolders)):
+        if path.is_symlink() or (path.exists() and path.is_dir() == (path.name == CARD)):
+            raise not_ours(path)
     existing = releases(dataset)
     names = [path.name for path in dataset.glob("*") if not path.name.startswith(".")]
     if not existing and (others := sorted(set(names) - {"data", "releases"})):
@@ -99,47 +106,71 @@ def commit(draft: Draft, dataset: Path, scratch: Path, *, overwrite: bool = Fals
     for name, content in details.items():
         write_json(scratch / name, content)
     hashes = {path: sha256(path) for split in draft.splits.values() for path in split.files}
-    stored = {path: f"data/{digest[:24]}.parquet" for path, digest in hashes.items()}
+    stored = {path: data_file(digest) for path, digest in hashes.items()}
     splits = {s: vars(draft.splits[s]) | {"files": [stored[path] for path in draft.splits[s].files]} for s in SPLITS}
     detail_hashes = {name: sha256(scratch / name) for name in details}
     listed = Listed(draft.name, release_digest(splits, detail_hashes))
 
     existing = require_dataset_folder(dataset)
     _require_replaceable(draft, listed.digest, existing, overwrite)
+    _remove_leftovers(dataset)
     for path, name in stored.items():
         # A file of this name has this content, unless it was damaged.
         if not (dataset / name).exists() or sha256(dataset / name) != hashes[path]:
             _move(path, dataset / name)
     folder = dataset / listed.folder
-    # A release that is there already keeps its manifest and its definitions.
-    is_new = not any(r.folder == folder and r.synthetic == draft.synthetic for r in existing)
-    for name in details if is_new else DETAILS:
-        if not (folder / name).exists() or sha256(folder / name) != detail_hashes[name]:
+    # A release that is there already keeps its manifest and its definitions, and damage to its files is mended.
+    same = next((r for r in existing if r.folder == folder and r.synthetic == draft.synthetic), None)
+    for name, digest in detail_hashes.items():
+        is_wanted = same is None or same.metadata.outputs.get(same.detail(name)) == digest
+        if is_wanted and (not (folder / name).exists() or sha256(folder / name) != digest):
             _move(scratch / name, folder / name)
-    if is_new:
+    if same is None:
         outputs = {stored[path]: digest for path, digest in hashes.items()}
         outputs |= {f"{listed.folder}/{name}": digest for name, digest in detail_hashes.items()}
         header = {"format_version": FORMAT_VERSION, "name": draft.name, "digest": listed.digest}
         manifest = header | {"synthetic": draft.synthetic, "splits": splits, **draft.record, "outputs": outputs}
-        write_json(folder / "manifest.json", manifest)
+        write_json(folder / MANIFEST, with_checksum(manifest))
 
     added = Release(dataset, listed)
     kept = [
         added,
         *(release for release in existing if release.name != draft.name and release.synthetic == draft.synthetic),
     ]
-    write_text(dataset / CARD, card_text(kept))
-    _remove_replaced(existing, kept)
+    card = card_text(kept)
+    if existing:
+        _keep_edited_card(dataset)
+    write_text(dataset / CARD, card)
+    remove_files(dataset, sorted(release_files(existing) - release_files(kept)))
     return added
 
 
-def _remove_replaced(before: list[Release], after: list[Release]) -> None:
-    def files(group: list[Release]) -> set[Path]:
-        return {path for release in group for split in SPLITS for path in release.files(split)}
+def release_files(listed: Sequence[Release]) -> set[str]:
+    """Lists what these releases consist of, as paths within their dataset."""
+    return {name for release in listed for name in (*release.outputs, release.detail(MANIFEST))}
 
-    for path in files(before) - files(after):
-        if path.parent == after[0].dataset / "data":
-            path.unlink(missing_ok=True)
-    for folder in {release.folder for release in before} - {release.folder for release in after}:
-        if folder.parent == after[0].folder.parent:
-            shutil.rmtree(folder, ignore_errors=True)
+
+def copy_dataset(source: Path, target: Path) -> None:
+    """Copies every release, and nothing else of the folder. The card comes last, as it makes the copy a dataset."""
+    for release in releases(source):
+        for path in (*map(release.checked, release.outputs), release.folder / MANIFEST):
+            copy = target / path.relative_to(source)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            share_or_copy(path, copy)
+    write_text(target / CARD, read_card(source))
+
+
+def _keep_edited_card(dataset: Path) -> None:
+    """The card is the list of releases, and so must be replaced. What someone wrote into it is kept beside it."""
+    card = read_card(dataset)
+    if is_edited(card):
+        copy = dataset / f"README.edited-{digest_of(card)[:8]}.md"
+        if not copy.exists():
+            shutil.copyfile(dataset / CARD, copy)
+        log.warning(f"{dataset / CARD} was edited, and is written anew. The edited one is kept as {copy.name}.")
+
+
+def _remove_leftovers(dataset: Path) -> None:
+    """Deletes the temporary files of a build that was killed."""
+    targets = {name: temporary_for(name) or "" for name in RELEASE_FILES.entries(dataset)}
+    remove_files(dataset, [name for name, target in targets.items() if target == CARD or RELEASE_FILES.matches(target)])

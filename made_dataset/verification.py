@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -15,13 +16,20 @@ from .card import card_header
 from .errors import InputError
 from .files import StrPath, sha256
 from .hub import locate
-from .layout import CARD, DEFINITIONS, DETAILS, SPLITS, listed_releases, read_header, release_digest
+from .layout import CARD, SPLITS, listed_releases, read_header
 from .progress import progress
 from .release import SCHEMA, Release, require_listed
 from .report import description_of
 
 DISJOINT = ("train", "validation", "test_full")
 _EXAMPLES = 5
+
+
+class _UncheckedRelease(Release):
+    """Reads changed files too, so that what is wrong with them can be named."""
+
+    def checked(self, name: str) -> Path:
+        return self.dataset / name
 
 
 def _some(keys: Sequence[int] | np.ndarray) -> str:
@@ -46,20 +54,16 @@ def identities(release: Release, split: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def damaged_files(release: Release) -> list[str]:
-    faults, outputs = [], release.manifest["outputs"]
-    for name in sorted({*outputs, *(name for split in SPLITS for name in release.manifest["splits"][split]["files"])}):
+    faults = []
+    for name in sorted(release.outputs):
         if not (release.dataset / name).is_file():
-            faults += [f"{name} is missing."] * (not name.endswith(DEFINITIONS))  # which may go unpublished
-        elif sha256(release.dataset / name) != outputs.get(name):
+            faults.append(f"{name} is missing.")
+        elif sha256(release.dataset / name) != release.metadata.outputs[name]:
             faults.append(f"{name} does not have the hash that the manifest records.")
     return faults
 
 
-def _records(release: Release) -> Iterator[str]:
-    """The card and the manifest."""
-    hashes = {name: release.manifest["outputs"].get(f"releases/{release.folder.name}/{name}") for name in DETAILS}
-    if release_digest(release.manifest["splits"], hashes) != release.digest:
-        yield "manifest.json does not give the digest that the card records."
+def _card(release: Release) -> Iterator[str]:
     header, expected = read_header(release.dataset), card_header([release])
     for section, key in (("configs", "data_files"), ("dataset_info", "features")):
         entries = [entry.get(key) for entry in header.get(section, ()) if str(entry.get("config_name")) == release.name]
@@ -139,11 +143,11 @@ def _labels(release: Release) -> Iterator[str]:
 def violations(release: Release) -> list[str]:
     found = damaged_files(release)
     is_dated = release.manifest["source"] == "fda"
-    for check in (_records, _schema, *[_order] * is_dated, _overlap, _labels):
+    for check in (_card, _schema, *[_order] * is_dated, _overlap, _labels):
         try:
             for violation in check(release):
                 found.append(violation)
-        except (ValueError, OSError, LookupError, TypeError, pa.ArrowException) as error:
+        except (ValueError, OSError, LookupError, TypeError, AttributeError, pa.ArrowException) as error:
             # A damaged file, which is named above, can fail in any way.
             found += [] if found else [f"It cannot be read: {error}"]
     return found
@@ -157,9 +161,7 @@ def verify(path: StrPath = "made", release: str | None = None) -> dict[str, list
     )
     for entry in progress(listed, "Verifying", unit="release"):
         try:
-            found[entry.name] = violations(Release(folder, entry))
+            found[entry.name] = violations(_UncheckedRelease(folder, entry))
         except InputError as error:
             found[entry.name] = [str(error)]
-        except (LookupError, TypeError, AttributeError) as error:
-            found[entry.name] = [f"manifest.json is damaged ({error!r})."]
     return found

@@ -4,18 +4,18 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from made_dataset.building.vocabulary import multi_hot
 from made_dataset.errors import InputError
-from made_dataset.files import StrPath, read_versioned, share_or_copy, write_json
+from made_dataset.files import StrPath, share_or_copy, write_json
 from made_dataset.progress import progress
+from made_dataset.stored import as_typed, read_versioned
 
 from .calibrator import Calibrator, Evidence
 from .classifier import calibrated_prediction, dense_scores, write_validation_scores
-from .generations import generations_file, read_generations
-from .predictions import Prediction, Predictions, read_predictions, write_predictions
+from .generations import generations_file
+from .predictions import Prediction, Predictions, write_predictions
 from .run import PREDICTED_SPLITS, Run
 from .task import Task
 from .thresholds import folds
@@ -27,23 +27,24 @@ FOLDS = 3
 
 
 def _evidence(run: Run, split: str, predictions: Predictions) -> Evidence:
-    saved = read_generations(run.folder, split) if generations_file(run.folder, split).exists() else ()
+    saved = run.generations(split) if run.has_generations(split) else ()
     samples = {generation.idx: generation.samples for generation in saved}
     return Evidence(predictions.rows, predictions.scores.matrix, [samples.get(row.idx, []) for row in predictions.rows])
 
 
 def load_calibrator(run: Run) -> Calibrator:
-    return msgspec.convert(read_versioned(run.model_folder / NAME, FORMAT_VERSION), Calibrator)
+    path = run.model_file(NAME)
+    return as_typed(read_versioned(path, FORMAT_VERSION), Calibrator, path)
 
 
 def calibrate(source: StrPath, out: StrPath, *, overwrite: bool = False) -> Run:
     """In the new run every label has a probability, and a report's uncertainty is its expected error."""
-    started, old = time.perf_counter(), Run(source)
+    old = Run(source)
     old.require_finished()
     if old.info.get("calibrated"):
         raise InputError(f"{source} is calibrated already. Calibrate the run that it was made from.")
     old.require_outside(Path(out))
-    task = Task.load(old.model_folder)
+    task = old.task()
     predictions, references = old.validation(task.labels)
     if len(references) < MIN_REPORTS:
         raise InputError(
@@ -56,8 +57,15 @@ def calibrate(source: StrPath, out: StrPath, *, overwrite: bool = False) -> Run:
         "signal": None,
         "settings": old.info["settings"] | {"calibrated": True},
     }
-    Run.is_resumable(Path(out), info, overwrite=overwrite)
+    with Run.reserve(Path(out), info, overwrite=overwrite):
+        return _write_calibrated(old, Path(out), info, task, predictions, references)
 
+
+def _write_calibrated(
+    old: Run, out: Path, info: dict, task: Task, predictions: Predictions, references: dict[int, list[str]]
+) -> Run:
+    started = time.perf_counter()
+    old.model_files()  # so that damage is found before the output is touched
     validation, gold = (
         _evidence(old, "validation", predictions),
         multi_hot(references.values(), task.labels).toarray() > 0,
@@ -68,15 +76,15 @@ def calibrate(source: StrPath, out: StrPath, *, overwrite: bool = False) -> Run:
             validation[held], task
         )
     calibrator = Calibrator.fit(validation, gold, task)
-    test = _evidence(old, "test", read_predictions(old.predictions_file("test"), task.labels))
+    test = _evidence(old, "test", old.predictions("test", task.labels))
     scores, errors = calibrator(test, task)
 
-    run = Run.start(Path(out), info, overwrite=True)
+    run = Run.start(out, info, overwrite=True)
     run.take_model(old)
     write_json(run.model_folder / NAME, {"format_version": FORMAT_VERSION, **asdict(calibrator)})
-    for path in filter(Path.exists, (generations_file(old.folder, split) for split in PREDICTED_SPLITS)):
-        (run.folder / path.parent.name).mkdir(exist_ok=True)
-        share_or_copy(path, run.folder / path.parent.name / path.name)
+    for split in filter(old.has_generations, PREDICTED_SPLITS):
+        generations_file(run.folder, split).parent.mkdir(exist_ok=True)
+        share_or_copy(generations_file(old.folder, split), generations_file(run.folder, split))
     write_validation_scores(run, held_scores)
     rows = (
         Prediction(row.idx, row.predictions, uncertainty=error, signals=row.signals, labels=references[row.idx])

@@ -14,6 +14,7 @@ from made_dataset.files import read_arrays, require_version, write_arrays
 from made_dataset.parallel import in_threads
 from made_dataset.release import Release
 from made_dataset.report import description_of
+from made_dataset.stored import naming_damage
 
 FORMAT_VERSION = 1
 NAME = "familiarity.npz"
@@ -101,5 +102,10 @@ class Familiarity:
     @classmethod
     def load(cls, model_folder: Path) -> "Familiarity":
         arrays = read_arrays(model_folder / NAME)
-        require_version(arrays.pop("format_version").item(), FORMAT_VERSION, model_folder / NAME)
-        return cls(**arrays)
+        with naming_damage(model_folder / NAME):
+            require_version(arrays.pop("format_version").item(), FORMAT_VERSION, model_folder / NAME)
+            familiarity = cls(**arrays)
+            # SciPy's kernels read past their arrays where an index is out of range.
+            shape = (len(familiarity.starts) - 1, features.COLUMNS)
+            sparse.csr_array((familiarity.data, familiarity.indices, familiarity.starts), shape).check_format()
+        return familiarity

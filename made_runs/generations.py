@@ -58,15 +58,18 @@ def read_generation_file(path: Path) -> Iterator[Generation]:
     for number, line in numbered_lines(path):
         try:
             yield decoder.decode(line)
-        except msgspec.DecodeError as error:
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise InputError(f"{path}, line {number}: it is damaged ({error}). Restore it, or predict again.") from None
 
 
 def read_generations(run: StrPath, split: str = "test") -> Iterator[Generation]:
     """The generations that a run saved for "test" or "validation"."""
-    if not generations_file(run, split).exists():
+    from .run import Run  # which imports this module
+
+    opened = Run(run) if not Path(run).is_file() else None
+    if opened is None or not opened.has_generations(split):
         raise InputError(f"{run} has no saved generations for {split}. Only a generative model's run has them.")
-    return read_generation_file(generations_file(run, split))
+    return opened.generations(split)
 
 
 def write_generation_file(path: Path, generations: Iterable[Generation]) -> None:

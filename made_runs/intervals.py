@@ -20,6 +20,7 @@ from .pairing import Paired
 
 Z = 1.96
 MIN_RESAMPLES = 20
+MAX_RESAMPLES = 100_000
 _RANGES = {"prr": (-np.inf, np.inf), "prr_stable": (-np.inf, 1), "spearman": (-1, 1)}
 
 Values = dict[str, float | None]
@@ -84,11 +85,16 @@ class Resampler:
         return {name: changes[:, columns].sum(axis=1) / len(columns) for name, columns in self.groups.items()}
 
 
-def _resamples(n: int, count: int, seed: int) -> Iterator[np.ndarray]:
-    if count < MIN_RESAMPLES or seed < 0:
+def require_resamples(count: int, seed: int = 0) -> None:
+    if not MIN_RESAMPLES <= count <= MAX_RESAMPLES or seed < 0:
         raise InputError(
-            f"Intervals need at least {MIN_RESAMPLES} resamples (1,000 is usual), and a seed of 0 or more."
+            f"Intervals need at least {MIN_RESAMPLES} resamples and at most {MAX_RESAMPLES:,} (--bootstrap 1000 is "
+            "usual), and a seed of 0 or more."
         )
+
+
+def _resamples(n: int, count: int, seed: int) -> Iterator[np.ndarray]:
+    require_resamples(count, seed)
     rng = np.random.default_rng(seed)
     return (rng.integers(n, size=n) for _ in progress(range(count), "Resampling", unit="resample"))
 

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from made_dataset.files import StrPath, replacing
+from made_dataset.files import StrPath
 from made_metric.accuracy import f1_of
 from made_uq_metric.uncertainty import label_ece_plus
 
+from .outputs import LABEL_TABLE
 from .pairing import Paired
 
 
@@ -45,5 +46,5 @@ def _as_text(cell: Any) -> Any:
 def write_label_table(paired: Paired, path: StrPath) -> None:
     rows = label_rows(paired)
     # With a byte-order mark, without which Excel reads it as Windows-1252.
-    with replacing(Path(path)) as temporary, temporary.open("w", encoding="utf-8-sig", newline="") as file:
+    with LABEL_TABLE.replacing(Path(path)) as temporary, temporary.open("w", encoding="utf-8-sig", newline="") as file:
         csv.writer(file).writerows([list(rows[0]), *(map(_as_text, row.values()) for row in rows)])

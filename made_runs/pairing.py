@@ -116,8 +116,14 @@ def load_paired(
     if gold is None:
         gold = Gold.of_release(run.release(dataset, release) if run else load(dataset or "made", release))
     path = run.predictions_file("test") if run else Path(source)
-    predictions = read_predictions(path, gold.labels)
-    if unknown := [row.idx for row in predictions.rows if row.idx not in gold.references]:
+    predictions = run.predictions("test", gold.labels) if run else read_predictions(path, gold.labels)
+    unknown = [row.idx for row in predictions.rows if row.idx not in gold.references]
+    if len(unknown) == len(predictions.rows):
+        raise InputError(
+            f"{path} has no report in common with the test set. It was made for another split or release: name the "
+            "right one with --dataset and --release."
+        )
+    if unknown:
         log.warning(f"{path}: ignored {len(unknown):,} row(s) for reports outside the test set, such as {unknown[0]}.")
     if run and run.info["reports"]["test"]["idx"] is not None:
         gold = gold.only(run.info["reports"]["test"]["idx"])

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from made_dataset.errors import InputError
 from made_dataset.files import StrPath, replacing
 from made_dataset.readers.lines import numbered_lines
+from made_dataset.stored import damaged_file
 from made_uq_metric import LabelValues, signals
 
 from .dense import DenseDecoder, Probability
@@ -114,6 +115,8 @@ def _prediction(line: _Line) -> Prediction:
 def _explain(error: Exception, text: bytes) -> str:
     if re.search(rb"[:,\[]\s*-?(NaN|Infinity)\b", text):
         return "it holds NaN or Infinity. Leave out a value that the model does not give"
+    if isinstance(error, RecursionError):
+        return "it is nested too deeply. Write one flat JSON object a line"
     if not isinstance(error, msgspec.ValidationError):
         return f"it is not JSON ({error}). Write one whole JSON object a line"
     if re.search("Expected `float` [<>]=", str(error)):
@@ -156,7 +159,7 @@ def iter_predictions(path: StrPath, labels: Sequence[str] = ()) -> Iterator[Pred
     for number, text in numbered_lines(Path(path)):
         try:
             row = _prediction(decoder.decode(text))
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise InputError(f"{path}, line {number}: {_explain(error, text)}.") from None
         if first_seen.setdefault(row.idx, number) != number:
             raise InputError(
@@ -167,12 +170,31 @@ def iter_predictions(path: StrPath, labels: Sequence[str] = ()) -> Iterator[Pred
         raise InputError(f"{path} holds no predictions. Write one JSON object a line, with `idx` and `predictions`.")
 
 
+def read_own_rows(path: Path) -> Iterator[Prediction]:
+    """Reads rows exactly as `write_predictions` wrote them, with any gold labels."""
+    decoder = msgspec.json.Decoder(Prediction)
+    for number, text in numbered_lines(path):
+        try:
+            yield decoder.decode(text)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise damaged_file(path, f"line {number}: {error}") from None
+
+
 def read_predictions(path: StrPath, labels: Sequence[str]) -> Predictions:
     return Predictions.of(iter_predictions(path, labels), labels)
 
 
+def _plain(value: Any) -> Any:
+    """Models give their numbers as NumPy's or PyTorch's."""
+    if not hasattr(value, "tolist"):
+        raise InputError(
+            f"A prediction holds a {type(value).__name__}. Give numbers, codes, and lists or dicts of them."
+        )
+    return value.tolist()
+
+
 def write_predictions(path: StrPath, rows: Iterable[Prediction]) -> None:
-    encoder = msgspec.json.Encoder()
+    encoder = msgspec.json.Encoder(enc_hook=_plain)
     with replacing(Path(path)) as temporary, temporary.open("wb") as file:
         for row in rows:
             file.write(encoder.encode(row) + b"\n")

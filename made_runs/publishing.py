@@ -1,95 +1,129 @@
-"""Puts a run's model on the Hub, with its card, thresholds and scores."""
+"""Puts a run's model on the Hub, with its card, thresholds and scores. Only files that the run lists go up."""
 
-import shutil
-from pathlib import Path
+import re
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
-import yaml
-
+from made_dataset import inventory
 from made_dataset.errors import InputError
-from made_dataset.files import share_or_copy, write_json, write_text
+from made_dataset.files import digest_of, share_or_copy, write_json, write_text
 from made_dataset.hub import Destination, is_on_hub
+from made_dataset.inventory import Inventory, is_behind_link
+from made_dataset.progress import log
 from made_dataset.release import Release
+from made_dataset.stored import as_typed, read_json, read_versioned
 
+from . import run_files
 from .gold import Gold
-from .run import EXCERPTS, INFO, Run
+from .metadata import RunMetadata
+from .model_card import model_card
+from .run import FORMAT_VERSION, Run
+from .run_files import CARD, EXCERPTS, INFO, SCORES
 from .scoring import score
-from .tables import score_table
 from .task import NAME as TASK
-from .task import Task
 
 # A model's answers can quote the report.
 MAY_HOLD_TEXT = ("generations", EXCERPTS)
+PROMPT_SETTINGS = ("system_prompt", "user_template")
+ADAPTER_CONFIG = "adapter_config.json"
 
-CARD = """\
----
-{header}---
 
-# {model}, trained on MADE
-
-A {paradigm} model that gives a medical-device adverse-event report its IMDRF Annex A and E codes. It was trained on
-release `{release}` of the [MADE benchmark](https://aclanthology.org/2026.acl-long.2148/){cutoff}. It assists a
-person's coding and does not replace it.
-
-```text
-{table}
-```
-
-`task.json` holds the labels, the text template and any thresholds; `run.json` the settings and library versions;
-`scores.json` every score; and `test.jsonl` the predictions.
-"""
+def _is_local_path(text: str) -> bool:
+    is_absolute = PurePosixPath(text).is_absolute() or PureWindowsPath(text).is_absolute()
+    return "\n" not in text and (is_absolute or bool(re.match(r"(\.\.?|~)[/\\]", text)))
 
 
 def _without_local_paths(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _without_local_paths(inner) for key, inner in value.items()}
-    return Path(value).name if isinstance(value, str) and "\n" not in value and Path(value).is_absolute() else value
+    if isinstance(value, list):
+        return list(map(_without_local_paths, value))
+    return PureWindowsPath(value).name if isinstance(value, str) and _is_local_path(value) else value
+
+
+def _published_info(run: Run, with_text: bool) -> dict[str, Any]:
+    info = _without_local_paths(run.info)
+    dataset = run.metadata.release.dataset
+    info["release"]["dataset"] = dataset if dataset and is_on_hub(dataset) else None
+    info.pop("server", None)
+    if not with_text:  # a user's own prompt may quote reports, and a server's error the prompt
+        prompts = [info["settings"].pop(key, None) for key in PROMPT_SETTINGS]
+        if any(prompts):
+            info["withheld_prompt"] = digest_of(prompts)
+        info["failed"] = [failure | {"cause": ""} for failure in info.get("failed", ())]
+    return info
+
+
+def _files_to_copy(run: Run, with_text: bool) -> dict[str, Path]:
+    """Returns the checked files that go up unchanged but for local paths, by their names on the Hub."""
+    predictions = filter(run_files.PREDICTIONS.matches, run.inventory.names())
+    files = run.model_files() | {name: run.inventory.checked(name) for name in predictions}
+    withheld = {TASK, CARD, INFO, *(() if with_text else MAY_HOLD_TEXT)}
+    files = {name: path for name, path in files.items() if name.partition("/")[0] not in withheld}
+    for path in files.values():
+        name = path.relative_to(run.folder).as_posix()
+        # The Hub's cache is made of links. Elsewhere only a hash can show that one leads to the run's own file.
+        if is_behind_link(run.folder, name) and not (run.is_on_hub or run.inventory.files.get(name)):
+            raise InputError(f"{path} is a link, and is not published. Put the file itself in its place.")
+    return files
+
+
+def _copy(source: Path, target: Path) -> None:
+    """Libraries write the folder that a model was loaded from into its configuration files."""
+    config = read_json(source) if source.name.endswith("config.json") else None
+    origins = {key: config[key] for key in config if key.endswith("name_or_path")} if isinstance(config, dict) else {}
+    if config and _without_local_paths(origins) != origins:
+        write_json(target, config | _without_local_paths(origins))
+    else:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        share_or_copy(source, target)
 
 
 def export_run(run: Run, release: Release, out: Path, with_definitions: bool, with_text: bool) -> None:
-    """The model lies at the top, where `from_pretrained` looks."""
+    """Writes what goes up into `out`. The model lies at the top, where `from_pretrained` looks."""
     run.require_finished()
     if release.has_own_reports and not with_text:
         raise InputError(
             f"{run.folder} learned from your own spreadsheets, and a model can give away words of its training text. "
             "To publish it all the same, add --with-text."
         )
-    withheld = shutil.ignore_patterns(TASK, "README.md", INFO, ".*", *() if with_text else MAY_HOLD_TEXT)
-    shutil.copytree(run.model_folder, out, ignore=withheld, copy_function=share_or_copy, dirs_exist_ok=True)
-    for path in (*run.folder.glob("*.jsonl"), *run.folder.glob("*.npy")):
-        share_or_copy(path, out / path.name)
-    if with_text and (run.folder / "generations").exists():
-        shutil.copytree(
-            run.folder / "generations", out / "generations", copy_function=share_or_copy, dirs_exist_ok=True
-        )
-    task = Task.load(run.model_folder)
-    task.taxonomy = task.taxonomy if with_definitions else task.taxonomy.without_definitions()
+    files = _files_to_copy(run, with_text)
+    task = run.task()
+    run.validation(task.labels)  # checks the counts
+    scores = score(run.folder, gold=Gold.of_release(release))
+    info = _published_info(run, with_text)
+    base_model = run.metadata.model if is_on_hub(run.metadata.model) else None
+    if ADAPTER_CONFIG in files and Path(run.metadata.model).exists():
+        log.warning(f"The adapter's base model is the folder {info['model']}, which others need too. Publish it apart.")
+
+    published = Inventory.empty(out, run_files.published_layout(run.metadata))
+    published.claim([*files, TASK, INFO, SCORES, CARD])
+    for name, path in files.items():
+        _copy(path, out / name)
+    if not with_definitions:
+        task.taxonomy = task.taxonomy.without_definitions()
     task.save(out)
-    info, scores = _without_local_paths(run.info), score(run.folder, gold=Gold.of_release(release))
-    info["release"]["dataset"] = run.info["release"]["dataset"] if is_on_hub(run.info["release"]["dataset"]) else None
-    info.pop("server", None)
-    if not with_text:  # a user's own prompt may quote reports, and a server's error the prompt
-        info["settings"] = {k: v for k, v in info["settings"].items() if k not in ("system_prompt", "user_template")}
-        info["failed"] = [one | {"cause": ""} for one in info.get("failed", ())]
     write_json(out / INFO, info)
-    write_json(out / "scores.json", scores)
-    header = {"language": ["en"], "tags": ["made", "multi-label-classification"]}
-    card = CARD.format(
-        header=yaml.safe_dump(header | ({"base_model": info["model"]} if info["model"].count("/") == 1 else {})),
-        model=info["model"],
-        paradigm=info["paradigm"],
-        release=info["release"]["name"],
-        cutoff=f", on reports received until {info['training_cutoff']}" if info["training_cutoff"] else "",
-        table=score_table({"score": scores}),
-    )
-    write_text(out / "README.md", card)
+    write_json(out / SCORES, scores)
+    write_text(out / CARD, model_card(info, scores, base_model))
+    published.close()
+
+
+def _published_before(to: Destination, names: list[str]) -> list[str]:
+    """Picks the files of an earlier run from those in the repository."""
+    if inventory.NAME in names and (path := to.current_file("model", inventory.NAME)):
+        return [inventory.NAME, *Inventory(path.parent, run_files.PREDICTIONS).files]
+    if INFO in names and (path := to.current_file("model", INFO)):
+        metadata = as_typed(read_versioned(path, FORMAT_VERSION), RunMetadata, path)
+        return list(filter(run_files.published_layout(metadata, any_model=True).matches, names))
+    return []
 
 
 def publish_run(
     run: Run, release: Release, to: Destination, *, with_definitions: bool = False, with_text: bool = False
 ) -> str:
-    """Returns where it went."""
+    """Uploads a finished run, and removes what an earlier one left in the repository. Returns where it went."""
     to.require_ready()
     with to.staging() as out:
         export_run(run, release, out, with_definitions, with_text)
-        return to.deliver(out, "model", "Add the model and its scores")
+        return to.deliver(out, "model", "Add the model and its scores", ours=lambda names: _published_before(to, names))

@@ -6,12 +6,14 @@ validation.jsonl          the same, with gold labels
 validation_scores.npy     a classifier's dense validation scores
 generations/              what a generative model wrote, token by token
 model/                    the model, and in task.json what it needs to predict without the release
+.made-files.json          which files are MADE's, and their hashes
 """
 
 import platform
 import shutil
-from collections.abc import Mapping, Sequence
-from importlib import metadata
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
@@ -19,17 +21,26 @@ import msgspec
 import numpy as np
 
 from made_dataset.errors import InputError
-from made_dataset.files import StrPath, read_versioned, share_or_copy, write_json
+from made_dataset.files import StrPath, digest_of, one_writer, share_or_copy, write_json
 from made_dataset.hub import is_on_hub, locate
+from made_dataset.inventory import Inventory
 from made_dataset.release import Release, load, releases
 from made_dataset.sampling import seeded_sample
+from made_dataset.stored import as_typed, damaged_file, read_array, read_versioned
 
-from .predictions import Prediction, Predictions, classifier_prediction, iter_predictions
+from . import run_files
+from .generations import Generation, read_generation_file
+from .metadata import RunMetadata, default_kind
+from .predictions import Prediction, Predictions, classifier_prediction, iter_predictions, read_own_rows
+from .run_files import EXCERPTS as EXCERPTS
+from .run_files import INFO as INFO
+from .run_files import VALIDATION_SCORES as VALIDATION_SCORES
 from .task import NAME as TASK
+from .task import Task
 
 FORMAT_VERSION = 1
-INFO, VALIDATION_SCORES = "run.json", "validation_scores.npy"
-EXCERPTS = "training_reports.parquet"  # in the CPU model's folder
+LOCK = ".lock"
+WORK = ".work"  # scratch files, which starting a run spares and finishing it deletes
 PREDICTED_SPLITS = ("validation", "test")
 _LIBRARIES = ("made-benchmark", "numpy", "scikit-learn", "torch", "transformers", "accelerate", "peft", "trl")
 # A run in a folder is the same run, to be resumed, if these agree.
@@ -40,18 +51,22 @@ def _versions() -> dict[str, str]:
     versions = {"python": platform.python_version()}
     for name in _LIBRARIES:
         try:
-            versions[name] = metadata.version(name)
-        except metadata.PackageNotFoundError:
+            versions[name] = version(name)
+        except PackageNotFoundError:
             continue
     return versions
+
+
+def require_caps(max_eval_samples: int | None, max_validation_samples: int | None) -> None:
+    if (max_eval_samples is not None and max_eval_samples < 1) or (max_validation_samples or 0) < 0:
+        raise InputError("max_eval_samples must be 1 or more, and max_validation_samples 0 or more.")
 
 
 def reports_asked(
     release: Release, max_eval_samples: int | None = None, max_validation_samples: int | None = None
 ) -> dict[str, dict[str, Any]]:
     """For each split, how many of its reports a run predicts and, if not all, which: the same for every model."""
-    if (max_eval_samples is not None and max_eval_samples < 1) or (max_validation_samples or 0) < 0:
-        raise InputError("max_eval_samples must be 1 or more, and max_validation_samples 0 or more.")
+    require_caps(max_eval_samples, max_validation_samples)
     asked = {}
     for split, caps in (("validation", (max_eval_samples, max_validation_samples)), ("test", (max_eval_samples,))):
         total = release.size(split)
@@ -70,12 +85,19 @@ def asked_rows(
 
 
 def describe(
-    release: Release, paradigm: str, model: str, settings: Mapping[str, Any], seed: int, reports: Mapping[str, Any]
+    release: Release,
+    paradigm: str,
+    model: str,
+    settings: Mapping[str, Any],
+    seed: int,
+    reports: Mapping[str, Any],
+    kind: str | None = None,
 ) -> dict[str, Any]:
     """The `run.json` of a run that is about to start."""
     info = {
         "format_version": FORMAT_VERSION,
         "finished": False,
+        "kind": kind or default_kind(paradigm, model),
         "paradigm": paradigm,
         "model": model,
         "seed": seed,
@@ -116,47 +138,122 @@ def _with_scores(row: Prediction, labels: Sequence[str], scores: np.ndarray) -> 
 
 
 class Run:
+    """A run's folder. `info` holds all of `run.json`, and `metadata` the typed part that MADE relies on.
+
+    Its files are read through its methods, which check each against the hash and the counts that the run recorded.
+    """
+
     def __init__(self, folder: StrPath) -> None:
         """`folder` may also be a repository on the Hub."""
         self.folder = locate(folder, "model")
+        self.is_on_hub = is_on_hub(folder)
         if not (self.folder / INFO).is_file():
             raise InputError(f"{folder} is not a run: it has no {INFO}. Give the folder that a model wrote.")
+        # Read first: a writer closes the inventory only after its last change to run.json.
+        self.inventory = Inventory(self.folder, run_files.PREDICTIONS)
         self.info = read_versioned(self.folder / INFO, FORMAT_VERSION)
+        self.inventory.checked(INFO)
+        if self.inventory.is_stored:
+            self.is_published = TASK in self.inventory.files
+        else:
+            self.is_published = (self.folder / TASK).exists() and not (self.folder / "model" / TASK).exists()
+        layout = run_files.published_layout if self.is_published else run_files.folder_layout
+        self.inventory.layout = layout(self.metadata)
+
+    @property
+    def metadata(self) -> RunMetadata:
+        return as_typed(self.info, RunMetadata, self.folder / INFO)
+
+    @staticmethod
+    def _existing(folder: Path, overwrite: bool) -> tuple["Run | None", Inventory]:
+        """Returns the run in `folder`, if there is a readable one, and which files there are MADE's."""
+        inventory = Inventory.empty(folder, run_files.PREDICTIONS)
+        if not (folder / INFO).exists() and not (overwrite and inventory.is_stored):
+            if folder.is_file() or any(not path.name.startswith(".") for path in folder.glob("*")):
+                raise InputError(f"{folder} is not empty, and is not a run. Choose another output folder.")
+            return None, inventory
+        try:
+            run = Run(folder)
+        except InputError:
+            if overwrite and inventory.is_stored:
+                return None, inventory
+            raise
+        return run, run.inventory
 
     @staticmethod
     def is_resumable(folder: StrPath, info: Mapping[str, Any], *, overwrite: bool = False) -> bool:
         """Whether `folder` holds this same run. Raises where it holds anything that may not be replaced."""
         folder = Path(folder)
-        if not (folder / INFO).exists():
-            if folder.is_file() or any(not path.name.startswith(".") for path in folder.glob("*")):
-                raise InputError(f"{folder} is not empty, and is not a run. Choose another output folder.")
-            return False
-        old = Run(folder).info
-        difference = _difference(old, info)
-        replaces_demo = old["release"]["synthetic"] and old["paradigm"] == info["paradigm"] == "baseline"
-        if difference and not (overwrite or replaces_demo):
-            raise InputError(
-                f"{folder} holds another run ({difference}). Choose another output folder, or replace it with "
-                "--overwrite."
-            )
-        return not (difference or overwrite)
+        old, inventory = Run._existing(folder, overwrite)
+        difference = old and _difference(old.info, info)
+        if old and difference and not overwrite:
+            replaces_demo = old.metadata.release.synthetic and old.metadata.paradigm == info["paradigm"] == "baseline"
+            if not replaces_demo:
+                raise InputError(
+                    f"{folder} holds another run ({difference}). Choose another output folder, or replace it with "
+                    "--overwrite."
+                )
+        layout = run_files.folder_layout(as_typed(info, RunMetadata, folder / INFO))
+        inventory.require_writable(
+            layout, overwrite=overwrite, way_out="Restore it, or replace the run with --overwrite"
+        )
+        return bool(old) and not (difference or overwrite)
+
+    @staticmethod
+    @contextmanager
+    def reserve(folder: StrPath, info: Mapping[str, Any], *, overwrite: bool = False) -> Iterator[None]:
+        """Keeps other writers out of `folder`, after making sure that this run may go there. It changes no run."""
+        folder = Path(folder)
+        Run.is_resumable(folder, info, overwrite=overwrite)
+        is_new = not folder.exists()
+        try:
+            with one_writer(folder / LOCK, folder, keep_lock_file=False):
+                Run.is_resumable(folder, info, overwrite=overwrite)  # another writer may have ended meanwhile
+                yield
+        finally:
+            if is_new:
+                with suppress(OSError):
+                    folder.rmdir()  # only if nothing came of the work
 
     @classmethod
     def start(cls, folder: StrPath, info: Mapping[str, Any], *, overwrite: bool = False) -> "Run":
-        """The run in `folder`, to go on with, if it is the same; else a new one."""
+        """Returns the run in `folder`, to go on with, if it is the same; else a new one in place of MADE's files."""
         folder = Path(folder)
-        if not cls.is_resumable(folder, info, overwrite=overwrite):
-            if (folder / INFO).exists():
-                Run(folder).update(finished=False)
-            # `run.json` goes last, so that a kill here leaves a folder that is still known to be a run.
-            for path in (path for path in folder.glob("*") if path.name != INFO and not path.name.startswith(".")):
-                shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
-            write_json(folder / INFO, info)
+        if cls.is_resumable(folder, info, overwrite=overwrite):
+            return cls(folder)
+        old, inventory = cls._existing(folder, overwrite)
+        inventory.remove_leftovers()
+        inventory.open()
+        if old:
+            write_json(folder / INFO, old.info | {"finished": False})
+        # run.json stays, so that a kill here leaves a folder that is still known to be a run.
+        inventory.remove(name for name in inventory.names() if name != INFO)
+        write_json(folder / INFO, info)
         return cls(folder)
 
     def update(self, **changes: Any) -> None:
+        """Changes `run.json`. With `finished=True`, it also clears away work in progress and records every file."""
+        self.inventory = Inventory(self.folder, self.inventory.layout)  # another rank may have added to it
         self.info.update(changes)
+        was_closed = not self.inventory.is_open
+        if was_closed and self.info["finished"]:
+            self.inventory.claim([INFO])
+        elif was_closed or not self.inventory.is_stored:
+            self.inventory.open()
         write_json(self.folder / INFO, self.info)
+        if changes.get("finished"):
+            self.inventory.remove_leftovers()
+            self.remove_work_in_progress()
+            self.inventory.close()
+        elif was_closed and self.info["finished"]:
+            self.inventory.close(changed=[INFO])
+
+    def remove_work_in_progress(self) -> None:
+        """Deletes the trainer's checkpoints and the parts of a prediction, but no log and nothing of the user's."""
+        self.inventory.remove(filter(run_files.WORK_IN_PROGRESS.matches, self.inventory.names()))
+        shutil.rmtree(self.folder / WORK, ignore_errors=True)
+        with suppress(OSError):
+            (self.folder / "checkpoints").rmdir()
 
     def add_time(self, step: str, seconds: float) -> None:
         timings = self.info["timings"]
@@ -165,14 +262,58 @@ class Run:
     @property
     def model_folder(self) -> Path:
         """On the Hub, the model lies at the top."""
-        return self.folder if (self.folder / TASK).exists() else self.folder / "model"
+        return self.folder if self.is_published else self.folder / "model"
+
+    @property
+    def model_draft(self) -> Path:
+        """A scratch folder to save a model into, before `add_model`."""
+        return self.folder / WORK / "model"
+
+    def add_model(self) -> None:
+        """Moves what is in `model_draft` into the run. task.json comes last, as it marks the model as whole."""
+        draft = self.model_draft
+        names = [path.relative_to(draft).as_posix() for path in draft.rglob("*") if path.is_file()]
+        self.inventory.claim([f"model/{name}" for name in names])
+        for name in sorted(names, key=lambda name: name == TASK):
+            (self.model_folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (draft / name).replace(self.model_folder / name)
+        shutil.rmtree(draft)
+
+    @property
+    def identity(self) -> str:
+        """A digest that two runs share if one would resume the other."""
+        return digest_of([self.metadata.release.digest, *(self.info[key] for key in _IDENTITY)])
+
+    def _in_model(self, name: str) -> str:
+        return name if self.is_published else f"model/{name}"
+
+    def model_files(self) -> dict[str, Path]:
+        """Returns the model's files, checked, by their paths within its folder."""
+        names = self.inventory.names()
+        if self.is_published:
+            others = (run_files.CARD, run_files.SCORES)
+            names = [name for name in names if not (run_files.PREDICTIONS.matches(name) or name in others)]
+        else:
+            names = [name.removeprefix("model/") for name in names if name.startswith("model/")]
+        return {name: self.inventory.checked(self._in_model(name)) for name in names}
+
+    def has_model_file(self, name: str) -> bool:
+        return self.inventory.has(self._in_model(name))
+
+    def model_file(self, name: str) -> Path:
+        """Returns one of the model's files, checked."""
+        return self.inventory.checked(self._in_model(name))
+
+    def task(self) -> Task:
+        return Task.load(self.model_file(TASK).parent)
 
     def take_model(self, other: "Run") -> None:
-        """Shares its files where the disk allows. task.json comes last, as it marks the model as whole."""
-        not_model = (TASK, INFO, VALIDATION_SCORES, "*.jsonl", "scores.json", "generations", ".*")
-        options: dict[str, Any] = {"ignore": shutil.ignore_patterns(*not_model), "copy_function": share_or_copy}
-        shutil.copytree(other.model_folder, self.model_folder, dirs_exist_ok=True, **options)
-        share_or_copy(other.model_folder / TASK, self.model_folder / TASK)
+        """Gives this run the model of `other`. The two share its files where the disk allows."""
+        shutil.rmtree(self.model_draft, ignore_errors=True)
+        for name, path in other.model_files().items():
+            (self.model_draft / name).parent.mkdir(parents=True, exist_ok=True)
+            share_or_copy(path, self.model_draft / name)
+        self.add_model()
 
     def require_outside(self, out: Path) -> None:
         if self.folder.resolve().is_relative_to(out.resolve()):
@@ -209,15 +350,61 @@ class Run:
     def predictions_file(self, split: str) -> Path:
         return self.folder / f"{split}.jsonl"
 
+    def _require_count(self, path: Path, split: str, found: int) -> None:
+        expected = self.metadata.n_rows(split)
+        if found != expected:
+            raise damaged_file(path, f"it has {found:,} rows, and {INFO} says {expected:,}")
+
+    def predictions(self, split: str, labels: Sequence[str]) -> Predictions:
+        """Reads the rows of "test" or "validation" as they are stored."""
+        path = self.inventory.checked(f"{split}.jsonl")
+        predictions = Predictions.of(iter_predictions(path, labels) if path.stat().st_size else [], labels)
+        self._require_count(path, split, len(predictions.rows))
+        return predictions
+
+    def has_generations(self, split: str) -> bool:
+        # Without an inventory, the count of answers tells that there were some. Publishing may withhold them.
+        is_expected = not (self.inventory.is_stored or self.is_published) and "answers" in self.info
+        return is_expected or self.inventory.has(f"generations/{split}.jsonl")
+
+    def generations(self, split: str) -> Iterator[Generation]:
+        path = self.inventory.checked(f"generations/{split}.jsonl")
+        count = 0
+        for generation in read_generation_file(path):
+            count += 1
+            yield generation
+        self._require_count(path, split, count)
+
+    def validation_rows(self) -> list[Prediction]:
+        """Reads the validation rows with their gold `labels`, and without the dense scores."""
+        path = self.inventory.checked("validation.jsonl")
+        rows = list(read_own_rows(path))
+        self._require_count(path, "validation", len(rows))
+        if any(row.labels is None for row in rows):
+            raise damaged_file(path, "a row lacks its gold labels")
+        return rows
+
+    def validation_scores(self, n_labels: int | None = None) -> np.ndarray | None:
+        """Reads the dense validation scores, reports by labels. A model that writes its labels as text has none."""
+        metadata = self.metadata
+        is_dense = metadata.calibrated or metadata.kind in ("linear", "stack", "discriminative")
+        is_expected = is_dense and not self.inventory.is_stored
+        if not (is_expected or self.inventory.has(VALIDATION_SCORES)):
+            return None
+        path = self.inventory.checked(VALIDATION_SCORES)
+        scores = read_array(path)
+        if scores.ndim != 2 or scores.dtype.kind != "f" or n_labels not in (None, scores.shape[1]):
+            raise damaged_file(path, f"its shape, {scores.shape}, is not that of the reports by the labels")
+        self._require_count(path, "validation", len(scores))
+        return scores
+
     def validation(self, labels: Sequence[str]) -> tuple[Predictions, dict[int, list[str]]]:
         """The validation predictions and their gold labels. What was fitted on validation is cross-fitted here."""
-        path, dense = self.predictions_file("validation"), self.folder / VALIDATION_SCORES
-        if not path.stat().st_size:
-            return Predictions.of([], labels), {}
-        with path.open("rb") as file:
-            gold = {row["idx"]: row["labels"] for row in map(msgspec.json.decode, file)}
-        rows = iter_predictions(path)
-        if dense.exists():
-            matrix = np.load(dense, mmap_mode="r", allow_pickle=False)
-            rows = (_with_scores(row, labels, scores) for row, scores in zip(rows, matrix, strict=True))
-        return Predictions.of(rows, labels), gold
+        rows = self.validation_rows()
+        gold = {row.idx: row.labels or [] for row in rows}
+        rows = [msgspec.structs.replace(row, labels=None) for row in rows]
+        matrix = self.validation_scores(len(labels))
+        if matrix is None:
+            return Predictions.of(rows, labels), gold
+        scored = (_with_scores(row, labels, scores) for row, scores in zip(rows, matrix, strict=True))
+        return Predictions.of(scored, labels), gold

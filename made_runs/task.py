@@ -2,14 +2,28 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from made_dataset.files import read_versioned, write_json
+import msgspec
+
+from made_dataset.files import write_json
 from made_dataset.release import Release
 from made_dataset.report import TEMPLATE
+from made_dataset.stored import as_typed, damaged_file, naming_damage, read_versioned
 from made_dataset.taxonomy import Taxonomy
 
 FORMAT_VERSION = 1
 NAME = "task.json"
+
+
+class _StoredTask(msgspec.Struct):
+    labels: list[str]
+    buckets: dict[str, list[str]]
+    taxonomy: dict[str, Any]
+    label_counts: list[int]
+    n_train: int
+    template: str
+    thresholds: list[float] | None
 
 
 @dataclass
@@ -29,9 +43,15 @@ class Task:
 
     @classmethod
     def load(cls, model_folder: Path) -> "Task":
-        content = read_versioned(model_folder / NAME, FORMAT_VERSION)
-        del content["format_version"]
-        return cls(taxonomy=Taxonomy.from_json(content.pop("taxonomy")), **content)
+        path = model_folder / NAME
+        stored = as_typed(read_versioned(path, FORMAT_VERSION), _StoredTask, path)
+        with naming_damage(path):
+            task = cls(**msgspec.structs.asdict(stored) | {"taxonomy": Taxonomy.from_json(stored.taxonomy)})
+        lengths = {len(task.labels), len(task.label_counts), len(task.thresholds or task.labels)}
+        bucketed = {label for labels in task.buckets.values() for label in labels}
+        if len(lengths) > 1 or not bucketed <= set(task.labels) <= set(task.taxonomy):
+            raise damaged_file(path, "its labels do not match its counts, thresholds, buckets or taxonomy")
+        return task
 
     def save(self, model_folder: Path) -> None:
         content = {"format_version": FORMAT_VERSION, **vars(self), "taxonomy": self.taxonomy.to_json()}

@@ -9,17 +9,16 @@ import numpy as np
 
 from made_dataset.building.vocabulary import multi_hot
 from made_dataset.embedding import SentenceEmbedder
-from made_dataset.errors import InputError
 from made_dataset.files import StrPath, digest_of
 from made_dataset.progress import log
 from made_dataset.release import Release
 from made_runs.classifier import write_calibrated_predictions, write_classifier_predictions
 from made_runs.familiarity import Familiarity
-from made_runs.run import PREDICTED_SPLITS, Run, describe, reports_asked
+from made_runs.run import PREDICTED_SPLITS, WORK, Run, describe, reports_asked
 from made_runs.task import Task
 
 from .linear import PENALTY, LinearModel
-from .recipe_files import CPU_MODELS
+from .recipe_files import CPU_MODELS, require_baseline_settings
 from .stack.deciding import Decider, cross_fitted
 from .stack.excerpts import write_excerpts
 from .stack.fitting import gather
@@ -28,8 +27,6 @@ from .stack.network import Network
 
 STACK = CPU_MODELS[0]
 THRESHOLDS = "shared"
-# Hidden, so that starting the run spares it.
-_WORK = ".work"
 
 
 def has_dates(release: Release) -> bool:
@@ -37,14 +34,9 @@ def has_dates(release: Release) -> bool:
 
 
 def _settings(release: Release, model: str, embedder: str | None, seed: int) -> dict[str, Any]:
-    if model not in CPU_MODELS:
-        raise InputError(f"There is no model {model!r}. Give --model {' or '.join(CPU_MODELS)}.")
-    if not 0 <= seed < 2**32:
-        raise InputError(f"--seed is {seed}. It must be from 0 to {2**32 - 1}.")
+    require_baseline_settings(model, embedder, seed)
     if model == STACK:
         return {"folds": "time" if has_dates(release) else "random", "embedder": embedder}
-    if embedder:
-        raise InputError("The linear model takes no embeddings. Leave out --embedder, or --model.")
     return {"penalty": PENALTY, "thresholds": THRESHOLDS}
 
 
@@ -69,9 +61,9 @@ def train_baseline(
 ) -> Run:
     asked = reports_asked(release, max_eval_samples, max_validation_samples)
     info = describe(release, "baseline", model, _settings(release, model, embedder, seed), seed, asked)
-    Run.is_resumable(out, info, overwrite=overwrite)
-    # Each starts its run only once it is trained, so that a kill before that costs no finished run.
-    return (_train_stack if model == STACK else _train_linear)(release, Path(out), info)
+    with Run.reserve(Path(out), info, overwrite=overwrite):
+        # Each starts its run only once it is trained, so that a kill before that costs no finished run.
+        return (_train_stack if model == STACK else _train_linear)(release, Path(out), info)
 
 
 def _training_reports(release: Release) -> tuple[list[str], Any]:
@@ -86,18 +78,19 @@ def _train_stack(release: Release, out: Path, info: dict[str, Any]) -> Run:
         log.info("This release has no dates, so the folds are random. Scores may be surer than later reports warrant.")
         order = np.random.default_rng(seed).permutation(order)
     embedder = SentenceEmbedder(settings["embedder"]) if settings["embedder"] else None
-    work = out / _WORK / digest_of([release.digest, settings, seed, info["versions"]])[:16]
+    work = out / WORK / digest_of([release.digest, settings, seed, info["versions"]])[:16]
     witness, examples = gather(task, *_training_reports(release), order, seed, embedder, work)
     model = StackModel(task, witness, Network.fit(examples, seed))
 
     run = Run.start(out, info, overwrite=True)
     validation, gold = model.opinions(_texts(run, release, "validation")), _validation_gold(run, release)
     model.decider = Decider.fit(validation.probabilities, validation.similarities[:, 0], gold, task)
-    model.save(run.model_folder)
-    write_excerpts(release, run.model_folder)
-    Familiarity.of_release(release).save(run.model_folder)
-    task.save(run.model_folder)
-    shutil.rmtree(out / _WORK, ignore_errors=True)
+    shutil.rmtree(run.model_draft, ignore_errors=True)
+    model.save(run.model_draft)
+    write_excerpts(release, run.model_draft)
+    Familiarity.of_release(release).save(run.model_draft)
+    task.save(run.model_draft)
+    run.add_model()
     run.add_time("train", time.perf_counter() - started)
     _predict_stack(run, release, model, validation)
     return run

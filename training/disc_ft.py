@@ -50,10 +50,10 @@ def train(job: Job) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    job = start_job("discriminative", (DiscArguments, TrainingArguments), argv)
-    if not is_trained(job):
-        train(job)
-    finish(job)
+    with start_job("discriminative", (DiscArguments, TrainingArguments), argv) as job:
+        if not is_trained(job):
+            train(job)
+        finish(job)
 
 
 if __name__ == "__main__":

@@ -104,7 +104,8 @@ def is_trained(job: Job) -> bool:
 
 def fit(job: Job, trainer: Any, prediction: dict[str, Any]) -> None:
     """Trains from the last checkpoint on, and saves the model with the settings that `prediction` needs."""
-    checkpoints, folder = Path(job.training.output_dir), job.run.model_folder
+    checkpoints = Path(job.training.output_dir)
+    folder = job.run.model_draft
     if checkpoint := job.training.resume_from_checkpoint or last_checkpoint(checkpoints):
         log.info(f"Resuming from {checkpoint}.")
     started = time.perf_counter()
@@ -112,6 +113,9 @@ def fit(job: Job, trainer: Any, prediction: dict[str, Any]) -> None:
         trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
     if trainer.is_fsdp_enabled:
         trainer.accelerator.state.fsdp_plugin.set_state_dict_type("FULL_STATE_DICT")
+    if trainer.is_world_process_zero():
+        shutil.rmtree(folder, ignore_errors=True)  # what a killed save left
+    wait_for_all()
     trainer.save_model(str(folder))
     wait_for_all()
     if trainer.is_world_process_zero():
@@ -125,6 +129,7 @@ def fit(job: Job, trainer: Any, prediction: dict[str, Any]) -> None:
         job.run.update(prediction=prediction, losses=losses, processes=job.training.world_size)
         job.run.add_time("train", time.perf_counter() - started)
         Familiarity.of_release(job.release).save(folder)
-        job.task.save(folder)  # last: it marks the model as whole
-        shutil.rmtree(checkpoints, ignore_errors=True)
+        job.task.save(folder)
+        job.run.add_model()
+        job.run.remove_work_in_progress()
     wait_for_all()

@@ -5,7 +5,8 @@ import math
 import os
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +47,14 @@ class Job:
     task: Task
     run: Run
     upload: Destination | None
+    # Holds the first rank's lock on the run's folder, until it is closed.
+    reservation: ExitStack = field(default_factory=ExitStack)
+
+    def __enter__(self) -> "Job":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.reservation.close()
 
     def datasets(self, examples: Callable[[dict[str, list[Any]]], Any]) -> dict[str, Any]:
         """The trainer's arguments of that name. `examples` tokenizes reports, and adds the blank row."""
@@ -147,7 +156,9 @@ def start_job(paradigm: str, classes: Sequence[type], argv: Sequence[str] | None
     if not Run.is_resumable(folder, info, overwrite=options.overwrite):
         require_model(model.model_name_or_path, model.model_revision)
     wait_for_all()
+    reservation = ExitStack()
     if training.process_index == 0:
+        reservation.enter_context(Run.reserve(folder, info, overwrite=options.overwrite))
         Run.start(folder, info, overwrite=options.overwrite)
     wait_for_all()
 
@@ -157,7 +168,7 @@ def start_job(paradigm: str, classes: Sequence[type], argv: Sequence[str] | None
         f"{training.world_size} process(es) on {training.device.type}, {options.global_batch_size} reports a step, "
         f"release {release.name}{' (synthetic)' if release.synthetic else ''}, into {folder}."
     )
-    return Job(options, model, training, release, Task.of_release(release), Run(folder), upload)
+    return Job(options, model, training, release, Task.of_release(release), Run(folder), upload, reservation)
 
 
 def wait_for_all() -> None:

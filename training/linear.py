@@ -10,6 +10,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from made_dataset.files import read_arrays, write_arrays
+from made_dataset.stored import naming_damage
 from made_runs.thresholds import folds
 
 from .ridge import fit_ridge
@@ -78,4 +79,8 @@ class LinearModel:
 
     @classmethod
     def load(cls, folder: Path) -> "LinearModel":
-        return cls(Tfidf.load(folder), **read_arrays(folder / "linear.npz"))
+        tfidf = Tfidf.load(folder)
+        with naming_damage(folder / "linear.npz"):
+            model = cls(tfidf, **read_arrays(folder / "linear.npz"))
+            model.scores([""])  # fails where the shapes do not fit together
+        return model

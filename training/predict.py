@@ -10,6 +10,7 @@ if __name__ == "__main__":
 
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,17 +18,17 @@ from typing import Any
 from filelock import FileLock
 
 from made_dataset.errors import InputError
+from made_dataset.files import one_writer
 from made_dataset.release import Release, load
 from made_runs.frequent import run_summary
-from made_runs.run import Run, describe, reports_asked
+from made_runs.run import LOCK, Run, describe, reports_asked
 from made_runs.task import NAME as TASK
-from made_runs.task import Task
 from made_training.arguments import DecodingArguments, RunArguments, option
 from made_training.baseline import predict_baseline
 from made_training.hardware import Ranks, device_type, tune_cpu
 from made_training.program import as_program
 from made_training.recipe import Parser
-from made_training.shares import predict_run
+from made_training.shares import RANKS_LOCK, predict_run
 
 CAPS = ("max_eval_samples", "max_validation_samples")
 
@@ -42,23 +43,25 @@ class PredictArguments(DecodingArguments, RunArguments):
     use_cpu: bool = option(False, "Even where there is a GPU.")
 
 
-def _new_run(trained: Run, release: Release, folder: Path, flags: dict[str, Any], overwrite: bool) -> Run:
+def _new_info(trained: Run, release: Release, flags: dict[str, Any]) -> dict[str, Any]:
     old = trained.info
     changes = {key: value for key, value in flags.items() if key in DecodingArguments.__dataclass_fields__}
     if changes and old["paradigm"] != "generative":
         raise InputError(f"--{min(changes)} is for generative runs, and {trained.folder} is {old['paradigm']}.")
-    if Task.load(trained.model_folder).labels != release.labels:
+    if trained.task().labels != release.labels:
         raise InputError(
             f"{trained.folder} was trained for other labels than release {release.name} has. Choose a release that "
             "kept its vocabulary, or train again."
         )
-    trained.require_outside(folder)
     caps = {key: flags.get(key, old["settings"].get(key)) for key in CAPS}
     settings = old["settings"] | changes | caps | {"trained_run": str(trained.folder.resolve())}
     info = describe(release, old["paradigm"], old["model"], settings, old["seed"], reports_asked(release, **caps))
-    info |= {"training_cutoff": old["training_cutoff"], "prediction": old.get("prediction", {}) | changes}
+    return info | {"training_cutoff": old["training_cutoff"], "prediction": old.get("prediction", {}) | changes}
+
+
+def _new_run(trained: Run, folder: Path, info: dict[str, Any], overwrite: bool) -> Run:
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / ".lock"):
+    with FileLock(folder / RANKS_LOCK):
         run = Run.start(folder, info, overwrite=overwrite)
         if not (run.model_folder / TASK).exists():
             run.take_model(trained)
@@ -66,6 +69,11 @@ def _new_run(trained: Run, release: Release, folder: Path, flags: dict[str, Any]
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    with ExitStack() as reservation:
+        _predict(argv, reservation)
+
+
+def _predict(argv: Sequence[str] | None, reservation: ExitStack) -> None:
     parser = Parser([PredictArguments], description=__doc__)
     flags = parser.flags(sys.argv[1:] if argv is None else argv)
     if config := flags.pop("config", None):
@@ -88,11 +96,19 @@ def main(argv: Sequence[str] | None = None) -> None:
     if options.output_dir:
         named = "dataset" in flags and not options.release
         release = load(options.dataset) if named else run.release(flags.get("dataset"), options.release)
-        run = _new_run(run, release, Path(options.output_dir), flags, options.overwrite)
+        folder = Path(options.output_dir)
+        info = _new_info(run, release, flags)
+        run.require_outside(folder)
+        run.model_files()  # so that damage is found before the output is touched
+        if ranks.rank == 0:
+            reservation.enter_context(Run.reserve(folder, info, overwrite=options.overwrite))
+        run = _new_run(run, folder, info, options.overwrite)
     elif changed := set(flags) & {"release", "overwrite", *CAPS, *DecodingArguments.__dataclass_fields__}:
         raise InputError(f"--{min(changed)} makes a new run. Name its folder with --output_dir.")
     else:
         release = run.release(flags.get("dataset"))
+        if ranks.rank == 0 and not run.info["finished"]:
+            reservation.enter_context(one_writer(run.folder / LOCK, run.folder))
 
     if run.info["finished"] or run.info["paradigm"] == "baseline":
         is_last = ranks.rank == 0

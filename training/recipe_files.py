@@ -8,6 +8,15 @@ RECIPES = Path(__file__).with_name("recipes")
 CPU_MODELS = ("stack", "linear")  # which need no recipe
 
 
+def require_baseline_settings(model: str, embedder: str | None, seed: int) -> None:
+    if model not in CPU_MODELS:
+        raise InputError(f"There is no model {model!r}. Give --model {' or '.join(CPU_MODELS)}.")
+    if not 0 <= seed < 2**32:
+        raise InputError(f"--seed is {seed}. It must be from 0 to {2**32 - 1}.")
+    if embedder and model != "stack":
+        raise InputError("The linear model takes no embeddings. Leave out --embedder, or --model.")
+
+
 def shipped(paradigm: str) -> dict[str, Path]:
     return _named(RECIPES / paradigm)
 

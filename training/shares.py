@@ -1,6 +1,5 @@
 """Predicts a run's reports in parts. Ranks share nothing but the folder, and a rerun does only the missing parts."""
 
-import shutil
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from filelock import FileLock
 from made_dataset.files import write_array
 from made_dataset.progress import progress
 from made_dataset.release import Release
+from made_dataset.stored import read_array
 from made_runs.classifier import write_classifier_predictions
 from made_runs.generations import read_generation_file, write_generation_file
 from made_runs.generative import write_generative_predictions
@@ -27,6 +27,7 @@ from .pretrained import leave_sharded_mode, load_tokenizer, load_trained, weight
 
 PREDICTORS: dict[str, Any] = {"discriminative": Classifier, "generative": Generator}
 PART_SIZE, MIN_PARTS = 128, 4
+RANKS_LOCK = ".ranks.lock"  # the ranks of one launch take turns at it
 _ADVICE = "The model is saved. Lower --per_device_eval_batch_size."
 
 
@@ -93,7 +94,7 @@ def _merge(run: Run, release: Release, parts: list[Part]) -> None:
         size = run.info["reports"][split]["asked"]
         merged[split] = np.empty((size, len(task.labels)), np.float32) if is_classifier else np.empty(size, object)
     for part in parts:
-        read = np.load(part.path, allow_pickle=False) if is_classifier else list(read_generation_file(part.path))
+        read = read_array(part.path) if is_classifier else list(read_generation_file(part.path))
         merged[part.split][part.positions] = read
     if is_classifier:
         write_classifier_predictions(run, release, task, merged, settings["thresholds"])
@@ -121,11 +122,10 @@ def predict_run(run: Run, release: Release, batch_size: int = 16, use_cpu: bool 
                 for part in missing:
                     _write(part.path, predictor(part.keys, part.texts))
                     bar.update(len(part.keys))
-    with FileLock(run.folder / ".lock"):
+    with FileLock(run.folder / RANKS_LOCK):
         if (run := Run(run.folder)).info["finished"] or not all(part.path.exists() for part in parts):
             return False
         _merge(run, release, parts)
         run.add_time("predict", time.perf_counter() - started)
         run.update(finished=True)
-        shutil.rmtree(run.folder / "parts", ignore_errors=True)
     return True

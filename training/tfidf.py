@@ -9,6 +9,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from made_dataset.errors import InputError
 from made_dataset.files import read_json, write_json
+from made_dataset.stored import naming_damage
 
 MAX_FEATURES = 100_000
 # Word pairs of every report would not fit in memory, and a sample finds the frequent ones as well.
@@ -39,7 +40,8 @@ class Tfidf:
 
     @classmethod
     def load(cls, folder: Path) -> "Tfidf":
-        return cls(**read_json(folder / "tfidf.json"))
+        with naming_damage(folder / "tfidf.json"):
+            return cls(**read_json(folder / "tfidf.json"))
 
 
 def _vectorizer(**options: object) -> TfidfVectorizer:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import msgspec
 import numpy as np
 
 from made_dataset.readers.fda_words import event_type
@@ -13,7 +12,7 @@ from made_uq_metric.signals import binary_entropy
 from ..familiarity import Familiarity
 from ..predictions import Prediction
 from ..review import HeldOut, Threshold
-from ..run import VALIDATION_SCORES, Run
+from ..run import Run
 from .filing import Answer, most_specific
 
 ALWAYS_REVIEW = ("death", "injury")
@@ -64,15 +63,14 @@ def _uncertainties(run: Run, rows: Sequence[Prediction]) -> list[float | None]:
     """Of the kind that the run gives new reports."""
     if signal := run.info.get("signal"):
         return [own.report if (own := (row.signals or {}).get(signal)) else None for row in rows]
-    if rows and rows[0].uncertainty is None and (run.folder / VALIDATION_SCORES).exists():
-        scores = np.load(run.folder / VALIDATION_SCORES, mmap_mode="r", allow_pickle=False)
+    if rows and rows[0].uncertainty is None and (scores := run.validation_scores()) is not None:
         return [float(binary_entropy(own.astype(float)).sum()) for own in scores]
     return [row.uncertainty for row in rows]
 
 
 def validation_held_out(run: Run, rules: Rules, familiarity: Familiarity | None) -> HeldOut:
-    path, facts = run.predictions_file("validation"), {}
-    rows = msgspec.json.Decoder(Prediction).decode_lines(path.read_bytes()) if path.exists() else []
+    rows = run.validation_rows()
+    facts = {}
     if own := familiarity:
         unfamiliar = own.is_unfamiliar(own.validation_similarities)
         facts = dict(

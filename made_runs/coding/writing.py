@@ -9,13 +9,14 @@ from typing import Any
 import msgspec
 
 from made_dataset.errors import InputError
-from made_dataset.files import replacing, write_text
 from made_dataset.readers.tables import cell_text
 
+from ..outputs import ABOUT, CODED_SHEET
 from .sheet import CodedSheet
 from .workbook import item_text, write_workbook
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_MARKUP = re.compile(r"[\\`*_\[\]<>&!~|$]")
 _NUMBER = re.compile(r"[-+]?[\d.,]*")
 
 
@@ -58,13 +59,22 @@ def require_writable(out: Path) -> None:
     """Before the long work."""
     if out.suffix.lower() not in WRITERS:
         raise InputError(f"{out} does not say which format to write. End --out with {', '.join(WRITERS)}.")
+    CODED_SHEET.require_replaceable(out)
+    if out.suffix.lower() != ".xlsx":
+        ABOUT.require_replaceable(about_file(out))
     if out.exists():
-        out.open("ab").close()  # fails for a folder, and for a file that Excel has open
+        out.open("ab").close()  # fails for a file that Excel has open
+
+
+def _as_markdown_text(text: str) -> str:
+    """It quotes the input's event types and a model's words, which must not become links or markup."""
+    return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
 
 
 def write_sheet(sheet: CodedSheet, out: Path) -> None:
-    with replacing(out) as temporary:
+    with CODED_SHEET.replacing(out) as temporary:
         WRITERS[out.suffix.lower()](sheet, temporary)
     if out.suffix.lower() != ".xlsx":
         entries = [*sheet.findings().items(), *(("Warning", text) for text in sheet.warnings), *sheet.about.items()]
-        write_text(about_file(out), "\n\n".join(f"**{name}.** {text}" for name, text in entries) + "\n")
+        paragraphs = [f"**{name}.** {_as_markdown_text(text)}" for name, text in entries]
+        ABOUT.write_text(about_file(out), "\n\n".join(paragraphs) + "\n")

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import jinja2
 
-from made_dataset.files import StrPath, require_not_input, write_text
+from made_dataset.files import StrPath, require_not_input
 
 from ..comparing import load_together
+from ..outputs import PAGE
 from ..paper import COLUMNS, PAPER_COLUMNS, paper_results
 from ..scoring import score_paired
 from ..tables import figure, flat, reports_scored
@@ -31,6 +32,7 @@ def write_report(
 ) -> Path:
     """`sources` are runs or predictions files, all for one release. The page quotes some of its test reports."""
     require_not_input(out, sources)
+    PAGE.require_replaceable(Path(out))
     loaded = load_together(list(map(str, sources)), dataset, release)
     entries = [
         Entry(name, own, flat(score_paired(own, bootstrap=bootstrap, seed=seed))) for name, own in loaded.items()
@@ -62,5 +64,5 @@ def write_report(
         colour=colour,
         reports_scored=reports_scored,
     )
-    write_text(Path(out), page)
+    PAGE.write_text(Path(out), page)
     return Path(out)

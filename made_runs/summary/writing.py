@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from made_dataset.files import StrPath, write_text
+from made_dataset.inventory import Inventory, Layout
 from made_dataset.progress import progress
 from made_dataset.release import Release
 
@@ -89,6 +90,22 @@ def as_csv(table: Table) -> str:
 
 
 FORMATS = {".md": markdown, ".csv": as_csv, ".tex": latex}
+SUMMARY = Layout("summary", [r"results\.md", r"tables/(results|published|paradigms|signals|runs)\.(md|csv|tex)"])
+
+
+def writable_summary(out: Path) -> Inventory:
+    """Returns which tables in `out` are MADE's. Refuses where writing them would cost someone's file or edits."""
+    inventory = Inventory.empty(out, SUMMARY)
+    if not inventory.is_stored:
+        # Without an inventory, a table is MADE's if results.md has it word for word.
+        pages = {path: path.read_text("utf-8", errors="replace") for path in out.glob("tables/*.md") if path.is_file()}
+        whole = (out / "results.md").read_text("utf-8", errors="replace") if (out / "results.md").is_file() else ""
+        quoted = [path.stem for path, text in pages.items() if text and text in whole]
+        if whole.startswith("# Release ") and "results" in quoted:
+            names = ["results.md", *(f"tables/{name}{suffix}" for name in quoted for suffix in FORMATS)]
+            inventory.files = dict.fromkeys(filter(SUMMARY.matches, names))
+    inventory.require_writable(SUMMARY)
+    return inventory
 
 
 def write_summary(
@@ -100,6 +117,7 @@ def write_summary(
     missing: Sequence[str] = (),
 ) -> tuple[str, list[Path]]:
     """`runs` has each model's runs, one a seed. Returns all tables as Markdown, and where they were written."""
+    writable_summary(Path(out))
     gold, folder, models = Gold.of_release(release), Path(out) / "tables", []
     for name, folders in progress(runs.items(), "Scoring", unit="model"):
         scored = {Path(own).name: flat(score(own, gold=gold, bootstrap=bootstrap)) for own in folders}
@@ -114,15 +132,21 @@ def write_summary(
         tables.signals(models),
         tables.runs(models),
     ]
-    for table in made:
+    files = {}
+    for table in (table for table in made if table.rows):
         table.note += f" {SYNTHETIC}" * release.synthetic
-        for suffix, render in FORMATS.items():
-            path = folder / f"{table.name}{suffix}"
-            write_text(path, render(table)) if table.rows else path.unlink(missing_ok=True)
+        files |= {f"tables/{table.name}{suffix}": render(table) for suffix, render in FORMATS.items()}
     notes = [f"Left out, as they failed: {', '.join(missing)}.\n"] * bool(missing)
     notes += [
         f"Warning, {run}: {text}\n" for model in models for run, own in model.runs.items() for text in own["warnings"]
     ]
     whole = "\n".join([f"# Release {release.name}\n", *(markdown(table) for table in made if table.rows), *notes])
-    write_text(Path(out) / "results.md", whole)
+    files["results.md"] = whole
+    inventory = writable_summary(Path(out))
+    inventory.remove_leftovers()
+    inventory.open()
+    inventory.remove(name for name in inventory.names() if name not in files)
+    for name, text in files.items():
+        write_text(Path(out) / name, text)
+    inventory.close()
     return whole, [Path(out) / "results.md", folder]

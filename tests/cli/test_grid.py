@@ -36,7 +36,8 @@ def test_a_killed_grid_finishes_without_repeating_and_a_failure_stops_nothing(ma
             "max_eval_samples": 20,
             "max_validation_samples": 0,
         }
-        broken = {"paradigm": "baseline", "models": "linear", "seeds": [0], "settings": {"embedder": "none"}}
+        broken = {"paradigm": "baseline", "models": "linear", "seeds": [0]}
+        Path("runs/g/baseline-linear-seed0/notes").mkdir(parents=True)  # so its folder is taken
         write_grid(
             release, {"paradigm": "baseline", "seeds": [0]}, served, broken, {"paradigm": "baseline", "seeds": [1]}
         )
@@ -88,6 +89,12 @@ def test_the_dry_runs_commands_make_runs_that_the_grid_accepts_until_their_setti
         ({"paradigm": "generative"}, "`recipes`, its `models`"),
         ({"paradigm": "baseline", "seeds": [1, 1]}, "2 runs"),
         ({"paradigm": "baseline", "settings": {"seed": 1}}, "the grid's to set"),
+        ({"paradigm": "baseline", "settings": {"learning_rate": 1}}, "unknown field `learning_rate`"),
+        ({"paradigm": "baseline", "models": "linear", "settings": {"embedder": "any"}}, "takes no embeddings"),
+        ({"paradigm": "generative", "recipes": "cpu", "settings": {"learning_rat": 1}}, "Did you mean --learning_rate"),
+        ({"paradigm": "generative", "recipes": "cpu", "settings": {"use_peft": True}}, "LoRA leaves frozen"),
+        ({"paradigm": "discriminative", "recipes": "cpu", "settings": {"thresholds": "best"}}, "invalid choice"),
+        ({"paradigm": "prompting", "models": "m", "settings": {"shots": -1}}, "shots is -1"),
     ],
 )
 def test_a_mistake_is_refused_before_anything_runs(made, release, entry, cause):

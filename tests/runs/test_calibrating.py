@@ -48,12 +48,14 @@ def test_it_is_fitted_on_validation_alone_and_stored_cross_fitted(run, release, 
     other = shutil.copytree(run.folder, tmp_path / "other")
     rows = read_lines(other / "validation.jsonl")
     write_lines(other / "validation.jsonl", [rows[0] | {"labels": release.labels}, *rows[1:]])
-    write_lines(other / "test.jsonl", read_lines(other / "test.jsonl")[:5])
+    write_lines(other / "test.jsonl", [row | {"predictions": []} for row in read_lines(other / "test.jsonl")])
+    Run(other).update(finished=True)
     first, second = (calibrate(source, tmp_path / name) for name, source in (("a", run.folder), ("b", other)))
     before, after = (own.validation(release.labels)[0] for own in (first, second))
     assert (before.scores.matrix[0] == after.scores.matrix[0]).all() and before.rows[0] == after.rows[0]
     assert (before.scores.matrix[-1] != after.scores.matrix[-1]).any()
     shutil.copy(run.folder / "validation.jsonl", other)
+    Run(other).update(finished=True)
     third = calibrate(other, tmp_path / "c")
     assert (first.model_folder / "calibration.json").read_bytes() == (
         third.model_folder / "calibration.json"

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from made_dataset import build
+from made_dataset import BuildSettings, build
 from made_runs import Run, score
 from made_runs.frequent import frequent_labels
 from made_runs.run import reports_asked
@@ -80,10 +80,16 @@ def test_a_folder_that_holds_something_else_is_not_written_to(made, release):
     made("baseline", *options, "--out", "runs", "--overwrite").refused("is not a run")
 
 
-def test_a_run_is_not_scored_on_another_release_unless_asked(made, run, terminology):
-    build(write_json("r.json", one_of_each_split()), "other", terminology=terminology)
+def test_a_run_is_not_scored_on_another_release_unless_asked(made, run, sample):
+    build(sample[0], "other", terminology=sample[1], settings=BuildSettings(test_size=7))
     made("score", run.folder, "--dataset", "other").refused("does not hold", "--release 2025q2")
     assert made("score", run.folder, "--dataset", "other", "--release", "2025q2").status == 0
+
+
+def test_predictions_with_no_report_of_the_test_set_are_refused(made, run, terminology):
+    build(write_json("r.json", one_of_each_split()), "other", terminology=terminology)
+    for command in ("score", "report"):
+        made(command, run.predictions_file("test"), "--dataset", "other").refused("no report in common")
 
 
 def test_a_mistyped_run_is_not_looked_for_on_the_hub(made):

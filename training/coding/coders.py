@@ -109,6 +109,7 @@ def _confidences(
 
 class Coder:
     def __init__(self, run: Run, task: Task, access: Access) -> None:
+        run.model_files()  # checks them
         self.task, self.calibrator = task, load_calibrator(run) if run.info.get("calibrated") else None
         # So many reports are coded at a time, and a kill costs no more.
         self.batch_size = 2_048

@@ -15,6 +15,7 @@ from made_dataset.errors import InputError
 from made_dataset.files import StrPath, read_yaml
 
 from ..recipe_files import CPU_MODELS, RECIPES, find_recipe, find_yaml
+from .checking import check_baseline, check_script
 
 GRIDS, HARDWARE = RECIPES.with_name("grids"), RECIPES.with_name("accelerate_configs")
 SCRIPTS = {"discriminative": "disc_ft", "generative": "gen_ft", "prompting": "few_shot"}
@@ -39,14 +40,18 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
     release: str | None = None
     out: str | None = None
     seeds: Seeds = msgspec.field(default_factory=lambda: [0])
-    max_eval_samples: int | None = None
-    max_validation_samples: int | None = None
+    max_eval_samples: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    max_validation_samples: Annotated[int, msgspec.Meta(ge=0)] | None = None
 
 
 def _words(value: Any) -> list[str]:
     if isinstance(value, list):
         return list(map(str, value))
     return [json.dumps(value) if isinstance(value, dict | bool) else str(value)]
+
+
+def _argv(flags: dict[str, Any]) -> list[str]:
+    return [word for key, value in flags.items() if value is not None for word in (f"--{key}", *_words(value))]
 
 
 @dataclass
@@ -65,7 +70,7 @@ class Cell:
     def command(self, dataset: str, release: str | None) -> list[str]:
         flags = {"config": self.recipe, **self.flags, "seed": self.seed, "dataset": dataset, "release": release}
         flags["out" if self.paradigm == "baseline" else "output_dir"] = self.folder
-        words = [word for key, value in flags.items() if value is not None for word in (f"--{key}", *_words(value))]
+        words = _argv(flags)
         if self.paradigm == "baseline":
             return ["made", "baseline", *words]
         launcher = ["python"] if self.paradigm == "prompting" else ["accelerate", "launch"]
@@ -115,6 +120,10 @@ def _cells(entry: _Entry, file: _File, beside: Path, out: Path) -> Iterator[Cell
             entry.name,
         )
         name = re.sub(r"[^\w.-]+", "-", "-".join(filter(None, parts)))
+        if entry.paradigm == "baseline":
+            check_baseline(flags, seed)
+        elif settings or Path(recipe).is_file():  # the shipped recipes are tested, and parsing takes seconds
+            check_script(entry.paradigm, _argv({"config": recipe or None, **flags}))
         yield Cell(name, entry.paradigm, seed, recipe or None, flags, hardware, out / f"{name}-seed{seed}")
 
 

@@ -4,6 +4,7 @@ import os
 import shlex
 import subprocess
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,12 +16,15 @@ from made_dataset.hub import is_on_hub
 from made_dataset.parallel import EXIT_WITH_STDIN
 from made_dataset.progress import log
 from made_dataset.release import Release, load, releases
-from made_runs.run import INFO, Run
+from made_runs.intervals import require_resamples
+from made_runs.outputs import PAGE
+from made_runs.run import INFO, Run, reports_asked
 
 from .plan import Cell, Grid
 
-# In a run's folder: a digest of what the grid asked of it. It is hidden, so that the run's script spares it.
+# In a run's folder: a digest of what the grid asked for, and one of the run that it got.
 _STAMP = ".grid"
+_MODEL_KEYS = ("model", "model_name_or_path")
 # With this Python, whether or not its environment is activated.
 _PROGRAMS = {"made": ["-m", "made_cli"], "accelerate": ["-m", "accelerate.commands.accelerate_cli"], "python": []}
 
@@ -42,23 +46,45 @@ def _plain(value: Any) -> Any:
         return value
 
 
+def _stamp(cell: Cell, run: Run) -> str:
+    return f"{digest_of(cell.settings())} {run.identity}"
+
+
+def _has_settings(run: Run, cell: Cell, release: Release, keys: Iterable[str]) -> bool:
+    """Whether the run is of the cell's paradigm, and recorded these of its settings as the cell has them."""
+    metadata = run.metadata
+    wanted = cell.settings()
+    if cell.paradigm != ("prompting" if metadata.kind == "prompted" else metadata.paradigm):
+        return False
+    if cell.paradigm == "baseline":  # which records its caps only as the reports that it asked for
+        caps = (wanted.get(key) for key in ("max_eval_samples", "max_validation_samples"))
+        if run.info["reports"] != reports_asked(release, *(None if cap is None else int(cap) for cap in caps)):
+            return False
+    recorded = metadata.settings | dict.fromkeys(_MODEL_KEYS, metadata.model)
+    return all(_plain(recorded[key]) == _plain(wanted[key]) for key in keys if key in recorded and key in wanted)
+
+
 def is_finished(cell: Cell, release: Release) -> bool:
     """Where this is in doubt, the run's own script is started: it goes on with the same run, and refuses another."""
     try:
-        info = Run(cell.folder).info
+        run = Run(cell.folder)
     except InputError:
         return False
+    metadata = run.metadata
     if (
-        not info["finished"]
-        or info.get("failed")
-        or (info["release"]["digest"], info["seed"]) != (release.digest, cell.seed)
+        not metadata.finished
+        or metadata.failed
+        or (metadata.release.digest, metadata.seed) != (release.digest, cell.seed)
     ):
         return False
-    if (cell.folder / _STAMP).exists():
-        return (cell.folder / _STAMP).read_text(encoding="utf-8") == digest_of(cell.settings())
-    # A scheduler made it from the dry run's command.
-    recorded = info["settings"] | dict.fromkeys(("model", "model_name_or_path"), info["model"])
-    return all(_plain(recorded[key]) == _plain(value) for key, value in cell.settings().items() if key in recorded)
+    if metadata.calibrated:
+        return False
+    if not (cell.folder / _STAMP).is_file():  # a scheduler made it from the dry run's command
+        return _has_settings(run, cell, release, cell.settings())
+    stamp = (cell.folder / _STAMP).read_text(encoding="utf-8", errors="replace")
+    if stamp == digest_of(cell.settings()):  # a stamp that does not say which run it was for
+        return _has_settings(run, cell, release, _MODEL_KEYS)
+    return stamp == _stamp(cell, run)
 
 
 def commands(grid: Grid) -> list[str]:
@@ -94,10 +120,12 @@ def _make(cell: Cell, command: list[str]) -> str | None:
 def run_grid(grid: Grid, *, bootstrap: int = 1000) -> Outcome:
     """A run that fails does not stop the rest, and is left out of the tables."""
     from made_runs.page import write_report
-    from made_runs.summary import write_summary
+    from made_runs.summary.writing import writable_summary, write_summary
 
-    if bootstrap < 0 or bootstrap == 1:
-        raise InputError(f"--bootstrap is {bootstrap}. Give 0, or 2 or more.")
+    if bootstrap:
+        require_resamples(bootstrap)
+    writable_summary(grid.out)
+    PAGE.require_replaceable(grid.out / "report.html")
     release, outcome, finished = load(grid.dataset, grid.release), Outcome(), dict[str, list[Path]]()
     with one_writer(grid.out / ".lock", grid.out):
         for number, cell in enumerate(grid.cells, 1):
@@ -108,7 +136,7 @@ def run_grid(grid: Grid, *, bootstrap: int = 1000) -> Outcome:
                 outcome.failed.append((cell, cause))
                 continue
             (outcome.skipped if was_finished else outcome.made).append(cell)
-            write_text(cell.folder / _STAMP, digest_of(cell.settings()))
+            write_text(cell.folder / _STAMP, _stamp(cell, Run(cell.folder)))
             finished.setdefault(cell.name, []).append(cell.folder)
         if finished:
             missing = [cell.folder.name for cell, _ in outcome.failed]

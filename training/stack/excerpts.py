@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 from made_dataset.files import replacing
 from made_dataset.release import Release
 from made_dataset.report import description_of
+from made_dataset.stored import damaged_file
 from made_runs.coding.filing import Neighbour, most_specific
 from made_runs.run import EXCERPTS
 
@@ -32,7 +33,14 @@ def write_excerpts(release: Release, model_folder: Path) -> None:
 
 class Excerpts:
     def __init__(self, model_folder: Path) -> None:
-        self.table = pq.read_table(model_folder / EXCERPTS) if (model_folder / EXCERPTS).exists() else None
+        path = model_folder / EXCERPTS
+        self.table = None
+        if path.exists():
+            try:
+                with pq.ParquetFile(path) as file:
+                    self.table = file.read().select(["id", "codes", "text"])
+            except (OSError, KeyError, pa.ArrowException) as error:
+                raise damaged_file(path, error) from None
 
     def neighbours(self, rows: np.ndarray, similarities: np.ndarray) -> list[list[Neighbour]]:
         if self.table is None:

@@ -12,6 +12,7 @@ from made_dataset.embedding import SentenceEmbedder
 from made_dataset.files import read_arrays, read_versioned, write_arrays, write_json
 from made_dataset.parallel import in_threads
 from made_dataset.progress import progress
+from made_dataset.stored import as_typed, damaged_file, naming_damage
 from made_runs.task import Task
 
 from ..label_words import LabelWords
@@ -35,12 +36,19 @@ class Opinions:
     similarities: np.ndarray  # 0 where there is none
 
 
+class _StoredInfo(msgspec.Struct):
+    has_embedder: bool
+    decider: Decider
+
+
 def _packed(matrix: sparse.csr_array) -> dict[str, np.ndarray]:
     return {"data": matrix.data, "indices": matrix.indices, "starts": matrix.indptr, "shape": np.array(matrix.shape)}
 
 
 def _unpacked(arrays: Mapping[str, np.ndarray]) -> sparse.csr_array:
-    return sparse.csr_array((arrays["data"], arrays["indices"], arrays["starts"]), tuple(arrays["shape"]))
+    matrix = sparse.csr_array((arrays["data"], arrays["indices"], arrays["starts"]), tuple(arrays["shape"]))
+    matrix.check_format()  # SciPy's kernels read past their arrays where an index is out of range
+    return matrix
 
 
 @dataclass
@@ -88,18 +96,20 @@ class StackModel:
 
     @classmethod
     def load(cls, folder: Path) -> "StackModel":
-        info, task, flat = (
-            read_versioned(folder / INFO, FORMAT_VERSION),
-            Task.load(folder),
-            read_arrays(folder / ARRAYS),
-        )
+        info = as_typed(read_versioned(folder / INFO, FORMAT_VERSION), _StoredInfo, folder / INFO)
+        task = Task.load(folder)
+        if len(info.decider.thresholds) != len(task.labels):
+            raise damaged_file(folder / INFO, "it has not one threshold for each label")
+        flat = read_arrays(folder / ARRAYS)
 
         def group(name: str) -> dict[str, np.ndarray]:
             return {key.partition(".")[2]: array for key, array in flat.items() if key.startswith(f"{name}.")}
 
         # Without the cache, which would keep a trace of each text that is coded.
-        embedder = SentenceEmbedder(str(folder / EMBEDDER), cached=False) if info["has_embedder"] else None
-        reader = Reader(group("reader"), LabelWords(task.labels, task.taxonomy, saved=group("terms")), embedder)
-        known = Readings(_unpacked(group("vectors")), _unpacked(group("named")), flat["dense.embeddings"])
-        witness = Witness(task, reader, known, _unpacked(group("gold")), flat.pop("dense.weights").astype(np.float32))
-        return cls(task, witness, Network(group("network")), msgspec.convert(info["decider"], Decider))
+        embedder = SentenceEmbedder(str(folder / EMBEDDER), cached=False) if info.has_embedder else None
+        with naming_damage(folder / ARRAYS):
+            reader = Reader(group("reader"), LabelWords(task.labels, task.taxonomy, saved=group("terms")), embedder)
+            known = Readings(_unpacked(group("vectors")), _unpacked(group("named")), flat["dense.embeddings"])
+            weights = flat.pop("dense.weights").astype(np.float32)
+            witness = Witness(task, reader, known, _unpacked(group("gold")), weights)
+        return cls(task, witness, Network(group("network")), info.decider)

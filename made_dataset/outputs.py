@@ -1,0 +1,73 @@
+"""Single output files. One is replaced only if MADE wrote it for the same purpose, and nobody has edited it since."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from .errors import InputError
+from .files import content_hash, one_writer, replacing, temporary_for, write_json
+from .stored import as_typed, read_versioned
+
+FORMAT_VERSION = 1
+
+
+class _Receipt(msgspec.Struct):
+    format_version: int
+    purpose: str
+    hashes: list[str]  # of the file and of the one before it, since a kill may fall between the two writes
+
+
+def _receipt_file(path: Path) -> Path:
+    return path.with_name(f".{path.name}.made")
+
+
+@dataclass(frozen=True)
+class OutputKind:
+    """What a file is written for. `is_untouched` judges one that has no receipt, by its content."""
+
+    purpose: str
+    is_untouched: Callable[[Path], bool] = lambda path: False
+
+    def require_replaceable(self, path: Path) -> None:
+        """Refuses a path that holds anything else. Call it before the work."""
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Give the {self.purpose} a file's name.")
+        if not os.path.lexists(path):
+            return
+        if path.is_symlink() or not path.is_file():
+            raise self._refusal(path, "is a link or a device")
+        receipt_file = _receipt_file(path)
+        if not receipt_file.exists():
+            if not self.is_untouched(path):
+                raise self._refusal(path, f"exists, and is not known as an unedited {self.purpose} of MADE's")
+            return
+        receipt = as_typed(read_versioned(receipt_file, FORMAT_VERSION), _Receipt, receipt_file)
+        if receipt.purpose != self.purpose:
+            raise self._refusal(path, f"holds a {receipt.purpose}")
+        if content_hash(path) not in receipt.hashes:
+            raise self._refusal(path, "has been edited since MADE wrote it")
+
+    def _refusal(self, path: Path, cause: str) -> InputError:
+        return InputError(f"{path} {cause}, so it is not replaced. Choose another name, or move it away.")
+
+    @contextmanager
+    def replacing(self, path: Path) -> Iterator[Path]:
+        """Gives a temporary name to write to, which becomes `path` if that may still be replaced."""
+        self.require_replaceable(path)
+        with one_writer(path.with_name(f".{path.name}.lock"), path, keep_lock_file=False):
+            for neighbour in path.parent.glob(".*.tmp"):
+                if temporary_for(neighbour.name) in (path.name, _receipt_file(path).name):
+                    neighbour.unlink()
+            with replacing(path) as temporary:
+                yield temporary
+                self.require_replaceable(path)
+                hashes = [content_hash(file) for file in (temporary, path) if file.exists()]
+                write_json(_receipt_file(path), msgspec.to_builtins(_Receipt(FORMAT_VERSION, self.purpose, hashes)))
+
+    def write_text(self, path: Path, text: str) -> None:
+        with self.replacing(path) as temporary:
+            temporary.write_text(text, encoding="utf-8", newline="\n")

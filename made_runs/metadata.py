@@ -1,0 +1,71 @@
+"""The typed form of `run.json`."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import msgspec
+
+Count = Annotated[int, msgspec.Meta(ge=0)]
+
+
+class ReleaseReference(msgspec.Struct):
+    name: str
+    digest: str
+    dataset: str | None  # where it was; a published run does not name a local folder
+    synthetic: bool
+
+
+class AskedReports(msgspec.Struct):
+    asked: Count
+    of: Count
+    idx: list[int] | None  # None where all were asked for
+
+    def __post_init__(self) -> None:
+        if self.asked != (self.of if self.idx is None else len(self.idx)):
+            raise ValueError("Its count of reports is not that of its list")
+
+
+class AskedSplits(msgspec.Struct):
+    validation: AskedReports
+    test: AskedReports
+
+
+class Failure(msgspec.Struct):
+    """A report that a server never answered."""
+
+    split: str
+    idx: int
+    cause: str
+
+
+class RunMetadata(msgspec.Struct):
+    """The keys that MADE relies on. The others only tell how the run went."""
+
+    finished: bool
+    paradigm: str  # the paper's word for the method, which tables group by
+    model: str
+    seed: int
+    settings: dict[str, Any]
+    release: ReleaseReference
+    training_cutoff: str | None
+    timings: dict[str, float]
+    reports: AskedSplits
+    kind: str = ""  # names the code that loads the model
+    calibrated: bool = False
+    signal: str | None = None
+    prediction: dict[str, Any] = {}  # a fine-tuned model's settings for predicting
+    failed: list[Failure] = []
+    server: str | None = None
+
+    def __post_init__(self) -> None:
+        self.kind = self.kind or default_kind(self.paradigm, self.model)
+
+    def n_rows(self, split: str) -> int:
+        """Returns how many reports of "validation" or "test" have a prediction."""
+        return getattr(self.reports, split).asked - sum(failure.split == split for failure in self.failed)
+
+
+def default_kind(paradigm: str, model: str) -> str:
+    """Returns the kind of a run that does not name one."""
+    kinds: Mapping[str, str] = {"baseline": model, "instruct": "prompted", "thinking": "prompted", "served": "prompted"}
+    return kinds.get(paradigm, paradigm)

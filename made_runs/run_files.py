@@ -1,0 +1,63 @@
+"""The names of a run's files, in its folder and on the Hub.
+
+They tell which files are MADE's in a run that is being written, or that has no inventory. A model that is saved through
+`Run.add_model` is listed file by file, and needs no entry here.
+"""
+
+from made_dataset.inventory import Layout
+
+from .metadata import RunMetadata
+
+KIND = "run"
+INFO = "run.json"
+VALIDATION_SCORES = "validation_scores.npy"
+EXCERPTS = "training_reports.parquet"  # in the CPU model's folder
+CARD = "README.md"
+SCORES = "scores.json"
+
+PREDICTIONS = Layout(
+    KIND,
+    [r"run\.json", r"(test|validation)\.jsonl", r"validation_scores\.npy", r"generations/(test|validation)\.jsonl"],
+)
+# A finished run has none of these.
+WORK_IN_PROGRESS = Layout(KIND, [r"checkpoints/checkpoint-\d+/.+", r"parts/(test|validation)-\d+\.(npy|jsonl)"])
+
+_EVERY_MODEL = [r"(task|calibration)\.json", r"familiarity\.npz"]
+_TRANSFORMERS = [
+    r"(config|generation_config|adapter_config|tokenizer|tokenizer_config|special_tokens_map|added_tokens)\.json",
+    r"(adapter_)?model(-\d+-of-\d+)?\.safetensors(\.index\.json)?",
+    r"(vocab\.json|vocab\.txt|merges\.txt|(tokenizer|spiece|spm|sentencepiece\.bpe)\.model|chat_template\.jinja)",
+]
+_EMBEDDER = [
+    *_TRANSFORMERS,
+    r"(modules|sentence_bert_config|config_sentence_transformers)\.json",
+    r"\d+_\w+/(config\.json|model\.safetensors)",
+]
+_MODEL_FILES = {
+    "linear": [r"linear\.npz", r"tfidf\.json"],
+    "stack": [r"stack\.(json|npz)", r"training_reports\.parquet", *(f"embedder/{name}" for name in _EMBEDDER)],
+    "discriminative": _TRANSFORMERS,
+    "generative": _TRANSFORMERS,
+}
+
+
+def _model_files(metadata: RunMetadata) -> list[str]:
+    return _EVERY_MODEL + _MODEL_FILES.get(metadata.kind, [])
+
+
+def folder_layout(metadata: RunMetadata) -> Layout:
+    model_files = _model_files(metadata)
+    if metadata.settings.get("use_peft"):
+        model_files.append(r"README\.md")  # PEFT writes one
+    patterns = [*PREDICTIONS.patterns, *(f"model/{name}" for name in model_files)]
+    if metadata.kind in ("discriminative", "generative") and not metadata.finished:
+        patterns += WORK_IN_PROGRESS.patterns
+    return Layout(KIND, patterns)
+
+
+def published_layout(metadata: RunMetadata, *, any_model: bool = False) -> Layout:
+    """The model lies at the top, where `from_pretrained` looks. `any_model` is for what other runs left there."""
+    model_files = _model_files(metadata)
+    if any_model:
+        model_files += [name for names in _MODEL_FILES.values() for name in names]
+    return Layout(KIND, [*PREDICTIONS.patterns, *model_files, r"README\.md", r"scores\.json"])
