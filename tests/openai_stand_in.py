@@ -57,11 +57,16 @@ class OpenAiHandler(Handler):
             )
         if isinstance(fault, int):
             return self.reply({"error": {"message": f"{server.message} ({key})"}}, fault, server.fault_headers)
+        if isinstance(fault, tuple):  # a status and a body
+            return self.reply(fault[1], fault[0])
         if fault:
             return self.reply(b"<html>Bad gateway")
         choices = [server.answer(body) for _ in range(1 if server.ignores_n else body.get("n", 1))]
         server.answered.append(json.dumps(body))
-        return self.reply({"choices": [one if body.get("logprobs") else one | {"logprobs": None} for one in choices]})
+        response = {"choices": [one if body.get("logprobs") else one | {"logprobs": None} for one in choices]}
+        if server.usage:
+            response["usage"] = server.usage(body)
+        return self.reply(response)
 
 
 def serve_openai(**habits):
@@ -71,6 +76,7 @@ def serve_openai(**habits):
         "refuses": (),
         "ignores_n": False,
         "key": None,
+        "usage": None,
     }
     usual |= {"delay": 0, "slow": 1, "fault_headers": {}, "message": "No."}
     counters = {"requests": [], "answered": [], "in_flight": 0, "most_in_flight": 0, "lock": threading.Lock()}

@@ -14,6 +14,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from made_dataset.progress import log
 from made_runs.familiarity import Familiarity
@@ -23,7 +24,7 @@ from made_runs.run import Run
 from made_runs.task import Task
 from made_training.program import as_program
 from made_training.prompting.answer_store import AnswerStore
-from made_training.prompting.asking import Request, answer_reader, ask_all
+from made_training.prompting.asking import Request, answer_questions, answer_reader
 from made_training.prompting.prompt_job import PromptJob, plan_job
 from made_training.prompting.server import without_secrets
 from made_training.prompting.tokens import as_text, count_tokens
@@ -49,7 +50,9 @@ def write_run(job: PromptJob, run: Run, store: AnswerStore, requests: list[Reque
     kinds, left_out, failed = Counter[str](), set[str](), []
     for split, request in zip(job.splits, requests, strict=True):
         if request.greedy in failures:
-            failed.append({"split": split, "idx": request.question.idx, "cause": failures[request.greedy]})
+            failure = {"split": split, "idx": request.question.idx, "cause": failures[request.greedy]}
+            failure["refused"] = request.refusal(store, options.num_samples) is not None
+            failed.append(failure)
             continue
         reply, samples = request.replies(store, options.num_samples)
         generation, own_kinds = reader.read(request.question.idx, reply, samples)
@@ -59,9 +62,21 @@ def write_run(job: PromptJob, run: Run, store: AnswerStore, requests: list[Reque
     Familiarity.of_release(job.release).save(run.model_folder)
     task.save(run.model_folder)
     run.update(server=without_secrets(options.base_url) if options.base_url else None)
+    if local_paths := job.local_paths():
+        run.update(local_paths=local_paths)
     run.update(answers=dict(kinds), left_out=sorted(left_out), shortened=dict(job.questions.shortened), failed=failed)
     write_generative_predictions(run, job.release, task.labels, generations, options.signal)
     run.update(finished=bool(generations["test"]))
+
+
+def _failure_summary(failed: list[dict[str, Any]]) -> str:
+    refused = sum(failure["refused"] for failure in failed)
+    summary = f"{len(failed)} report(s) got no answer; run.json lists them all."
+    if refused:
+        summary += f" {refused} were refused for their content, and are sent again only with --retry_refused."
+    if refused < len(failed):
+        summary += f" Run this again to retry {'the others' if refused else 'them'}."
+    return summary + "".join(f"\n  {failure['idx']}: {failure['cause']}" for failure in failed[:10])
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -69,12 +84,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     options, started = job.options, time.perf_counter()
     if options.dry_run:
         return dry_run(job)
-    model, requests = (
-        job.model(),
-        [Request.of(question, options) for question in job.questions.items],
-    )
+    model = job.model()
     with job.running() as run, closing(AnswerStore(Path(options.answers_file or run.folder / ANSWERS))) as store:
-        failures = ask_all(requests, model, store, options.num_samples, options.concurrency if options.base_url else 1)
+        requests, failures = answer_questions(job.questions.items, options, model, store)
         run.add_time("predict", time.perf_counter() - started)
         write_run(job, run, store, requests, failures)
 
@@ -82,11 +94,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         log.warning(f"The model refused {', '.join(run.info['left_out'])}, and answered without.")
     if run.info["finished"]:
         print(run_summary(run, job.release))
-    if failed := run.info["failed"]:
-        listed = "".join(f"\n  {one['idx']}: {one['cause']}" for one in failed[:10])
-        sys.exit(
-            f"{len(failed)} report(s) got no answer; run.json lists them all. Run this again to retry them.{listed}"
-        )
+    if run.info["failed"]:
+        sys.exit(_failure_summary(run.info["failed"]))
 
 
 if __name__ == "__main__":

@@ -2,18 +2,58 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 
-from made_dataset.files import StrPath
+from made_dataset.errors import InputError
+from made_dataset.files import StrPath, digest_of
+from made_dataset.progress import log
 from made_runs.generations import Generation
 from made_runs.run import Run
 from made_runs.task import Task
 
 from ..arguments import PromptArguments
 from .answer_store import AnswerStore
-from .asking import Request, answer_reader, ask_all, load_model
-from .prompt_job import questions_for, tokenizer_and_context
+from .asking import answer_questions, answer_reader, load_model
+from .prompt_job import PATH_OPTIONS, questions_for, tokenizer_and_context
 from .prompts import Templates
+
+
+def _options_of(run: Run, base_url: str | None) -> PromptArguments:
+    fields = PromptArguments.__dataclass_fields__
+    values = {name: value for name, value in run.info["settings"].items() if name in fields}
+    values |= {"model": run.info["model"], "seed": run.info["seed"], "base_url": base_url}
+    # Paths were typed relative to where the run was started. If that place is gone, they are tried as typed.
+    for name, path in run.info.get("local_paths", {}).items():
+        if name in PATH_OPTIONS and Path(path).exists():
+            values[name] = path
+    return PromptArguments(**values)
+
+
+@cache  # once, and not for each batch of reports
+def _warn_of_default_prompt(folder: Path) -> None:
+    log.warning(
+        f"{folder} was published without its prompt, so the default prompt is used. If the run had its own, the "
+        "answers will differ from the run's: have it published again with --with-text."
+    )
+
+
+def _templates_of(run: Run, options: PromptArguments) -> Templates:
+    # A run's settings have the prompts' words in place of their files.
+    if options.user_template:
+        return Templates(options.system_prompt or "", options.user_template)
+    default = Templates.of(None, None, verbalized=options.verbalized, shots=options.shots)
+    if options.trained_run:  # whose model has a prompt of its own
+        return default
+    withheld = run.info.get("withheld_prompt")
+    if withheld is None:
+        _warn_of_default_prompt(run.folder.resolve())
+    elif withheld != digest_of([default.system, default.user]):
+        raise InputError(
+            f"{run.folder} was published without its prompt, which is not the default one, so it cannot code "
+            "reports as it did. Use the run's own folder, or have it published again with --with-text."
+        )
+    return default
 
 
 def ask_again(
@@ -25,27 +65,38 @@ def ask_again(
     base_url: str | None,
     answers: Path,
 ) -> tuple[list[Generation], dict[int, str]]:
-    """A generation for each report, and by key why some are empty."""
-    settings = {
-        key: value for key, value in run.info["settings"].items() if key in PromptArguments.__dataclass_fields__
-    }
-    options = PromptArguments(**settings, model=run.info["model"], seed=run.info["seed"], base_url=base_url)
-    # The run has the prompts' words in place of their files. A published one may have neither.
-    templates = Templates.of(None, None, verbalized=options.verbalized, shots=options.shots)
-    if options.user_template:
-        templates = Templates(options.system_prompt or "", options.user_template)
+    """Codes new reports as `run` coded its test set.
+
+    Args:
+        run: A run of `few_shot.py`.
+        task: Its labels and taxonomy.
+        keys: A number for each report, which also seeds a local model's samples.
+        texts: The reports.
+        dataset: Where the examples come from, if not from the dataset that the run names.
+        base_url: The server's address, or None for a local model.
+        answers: The file in which replies are stored.
+
+    Returns:
+        A generation for each report, and by key why some are empty.
+    """
+    options = _options_of(run, base_url)
+    templates = _templates_of(run, options)
     release = run.release(dataset) if options.shots or options.shortlist else None
     tokenizer, context = tokenizer_and_context(options)
     questions = questions_for(options, templates, task, release, keys, texts, tokenizer, context)
-    requests, reader = [Request.of(question, options) for question in questions.items], answer_reader(options, task)
+    reader = answer_reader(options, task)
+    generations = []
+    causes = {}
     with closing(AnswerStore(answers)) as store:
-        failures = ask_all(
-            requests, load_model(options, tokenizer), store, options.num_samples, options.concurrency if base_url else 1
-        )
-        generations = [
-            Generation(own.question.idx, "", [])
-            if own.greedy in failures
-            else reader.read(own.question.idx, *own.replies(store, options.num_samples))[0]
-            for own in requests
-        ]
-    return generations, {own.question.idx: failures[own.greedy] for own in requests if own.greedy in failures}
+        requests, failures = answer_questions(questions.items, options, load_model(options, tokenizer), store)
+        for request in requests:
+            idx = request.question.idx
+            if request.greedy in failures:
+                generation = Generation(idx, "", [])
+                causes[idx] = failures[request.greedy]
+                if request.refusal(store, options.num_samples):
+                    causes[idx] += " A refused report is not sent again."
+            else:
+                generation, _ = reader.read(idx, *request.replies(store, options.num_samples))
+            generations.append(generation)
+    return generations, causes

@@ -55,9 +55,17 @@ def codes_in(answer: str, cut_off: bool) -> dict[str, Place]:
 def confidences_in(answer: str, places: dict[str, Place]) -> dict[str, float]:
     """From {"A04": 0.9}, and from the likes of `A04: 90%` or {"code": "A04", "confidence": 0.9}."""
     stated = {code: found for code, (_, end) in places.items() if (found := _CONFIDENCE.match(answer, end))}
-    in_percent = any(float(found[1]) > 1 for found in stated.values())
-    values = {code: float(found[1]) / (100 if in_percent or found[2] else 1) for code, found in stated.items()}
-    return {code: value for code, value in values.items() if value <= 1}
+    # A bare 1 means 1% only where other bare numbers are percentages, as in {"A04": 90, "E23": 1}.
+    has_bare_percentage = any(float(found[1]) > 1 and not found[2] for found in stated.values())
+    confidences = {}
+    for code, found in stated.items():
+        number, percent_sign = found.groups()
+        value = float(number)
+        if percent_sign or value > 1 or (has_bare_percentage and number == "1"):
+            value /= 100
+        if value <= 1:
+            confidences[code] = value
+    return confidences
 
 
 def kinds_of(reply: Reply, answer: str, places: dict[str, Place], verbalized: bool) -> list[str]:

@@ -29,17 +29,19 @@ class LocalModel:
         dtype = torch.bfloat16 if has_bf16(device) else torch.float32
         return load_trained(AutoModelForCausalLM, Path(self.name), "auto" if device == "cuda" else device, dtype)
 
-    def ask(self, idx: int, prompt: Prompt, samples: int) -> list[Reply]:
-        """As a server's. All samples share one pass over the prompt."""
+    def ask(self, idx: int, prompt: Prompt, samples: int, first_sample: int = 0) -> list[Reply]:
+        """Returns the greedy reply if `samples` is 0, and else that many sampled ones, from one pass over the prompt.
+
+        A sample depends only on the seed, the report's `idx` and its own number, which starts at `first_sample`.
+        """
         options, tokenizer = self.options, self.tokenizer
         with memory_advice(
             "Lower --shots, --max_new_tokens or --num_samples, or list fewer labels with --shortlist N."
         ):
             self.model = self.model or self._load()
             ends, ids = end_tokens(self.model, tokenizer), prompt_ids(tokenizer, prompt)
-            draws = np.random.default_rng([options.seed, idx % 2**64, samples]).random(
-                (1, samples, options.max_new_tokens)
-            )
+            generator = np.random.default_rng([options.seed, idx % 2**64])
+            draws = generator.random((1, first_sample + samples, options.max_new_tokens))[:, first_sample:]
             [decoded] = decode(self.model, [ids], draws, ends, options.top_logprobs)
 
         def reply(ids: list[int], tokens: list[Token]) -> Reply:

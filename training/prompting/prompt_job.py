@@ -26,6 +26,8 @@ _INCIDENTAL = {
     *("dataset", "release", "output_dir", "overwrite", "dry_run", "answers_file", "use_cpu", "cpu_threads"),
     *("base_url", "concurrency", "timeout", "max_retries", "model", "seed", "retry_refused", "check_prompt_tokens"),
 }
+# These may name a local folder.
+PATH_OPTIONS = ("trained_run", "model", "tokenizer", "embedder")
 
 
 @dataclass
@@ -39,6 +41,13 @@ class PromptJob:
 
     def model(self) -> Any:
         return load_model(self.options, self.tokenizer)
+
+    def local_paths(self) -> dict[str, str]:
+        """The absolute path of each option that names a local folder, so that the run works from anywhere."""
+        values = {name: getattr(self.options, name) for name in PATH_OPTIONS}
+        if self.options.base_url:
+            del values["model"]  # the server knows it by the name as typed
+        return {name: str(Path(value).resolve()) for name, value in values.items() if value and Path(value).is_dir()}
 
     @contextmanager
     def running(self) -> Iterator[Run]:

@@ -14,7 +14,7 @@ from made_runs.task import Task
 from ..neighbours import Index
 from .prompts import Material, Prompt, Templates, label_line, shorten
 from .shortlist import NEIGHBOURS, Shortlister
-from .tokens import count_tokens
+from .tokens import TokenizedPrompt, count_tokens
 
 
 @dataclass
@@ -78,5 +78,8 @@ def fine_tuned_questions(keys: Sequence[int], texts: Sequence[str], tokenizer: A
     from ..label_text import LabelText
 
     text = LabelText(tokenizer, ["A01"], max_length)
-    prompts = [tokenizer.decode(ids[len(text.start) :]) for ids in text.prompts(texts)]
-    return Questions([Question(idx, partial(str, prompt)) for idx, prompt in zip(keys, prompts, strict=True)])
+    questions = []
+    for idx, ids in zip(keys, text.prompts(texts), strict=True):
+        words = tokenizer.decode(ids[len(text.start) :])
+        questions.append(Question(idx, partial(TokenizedPrompt, words, ids)))
+    return Questions(questions)

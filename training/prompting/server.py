@@ -5,150 +5,126 @@ import os
 import random
 import re
 import threading
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from made_dataset.errors import InputError
 from made_dataset.extras import require_extra
 from made_dataset.fetching.client import retry_after
-from made_dataset.progress import log
 
-from .answers import Reply, Token
+from .answers import Reply
+from .parameters import RequestParameters
 from .prompts import Prompt
+from .responses import ServerError, prompt_tokens_of, read_replies
+from .tokens import appends_end_token, count_tokens, prompt_ids
+from .truncation import TruncationCheck
 
 KEY_VARIABLE = "OPENAI_API_KEY"
-FIRST_WAIT, LONGEST_BACKOFF, LONGEST_WAIT = 1.0, 60, 900
-# How a refusal names each parameter that can be done without, the most specific first.
-_OPTIONAL = {
-    "top_logprobs": r"top_logprobs",
-    "logprobs": r"log[ _-]?prob",
-    "temperature": r"temperature",
-    "n": r"""['"`]n['"`]|\bn (must|is|should|[=>])|parameter:? n\b|n_cmpl|multiple candidates|completion choice""",
-    "max_tokens": r"max_completion_tokens",  # which is then sent in its place
-}
-_TOO_LONG = re.compile(r"context (length|size|window)|context_length|too long|too many tokens", re.IGNORECASE)
+# In seconds.
+FIRST_WAIT = 1.0
+LONGEST_BACKOFF = 60
+LONGEST_WAIT = 900
+PROBE_TOKENS = 16  # the shortest answer that all servers allow
+
+Result = TypeVar("Result")
 
 
 class ReportFailedError(Exception):
     """This report got no answer, though others may."""
 
 
+class RequestRejectedError(ReportFailedError):
+    """The server will not take this request as it is set up now."""
+
+
+class InputRefusedError(RequestRejectedError):
+    """Moderation, or the model itself, refused this report's content."""
+
+
 def without_secrets(address: str) -> str:
-    """An address may hold a password or a key."""
+    """The address without its user, password and query, which may hold a key."""
     parts = urlsplit(address)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
-def _token(entry: dict[str, Any]) -> Token:
-    rivals = [
-        (top["token"], top["logprob"]) for top in entry.get("top_logprobs") or () if top.get("logprob") is not None
-    ]
-    return Token(entry.get("token") or "", entry.get("logprob"), [pair for pair in rivals if pair[1] > -1e30])
-
-
-def _tokens(logprobs: dict[str, Any] | None) -> list[Token]:
-    if logprobs and logprobs.get("tokens"):  # the older form, of the completions endpoint
-        tops = logprobs.get("top_logprobs") or [None] * len(logprobs["tokens"])
-        entries = zip(logprobs["tokens"], logprobs["token_logprobs"], tops, strict=True)
-        listed = [
-            (text, own, [{"token": t, "logprob": p} for t, p in (top or {}).items()]) for text, own, top in entries
-        ]
-        return [_token({"token": text, "logprob": own, "top_logprobs": top}) for text, own, top in listed]
-    return [_token(entry or {}) for entry in (logprobs or {}).get("content") or ()]
-
-
-def _reply(choice: dict[str, Any], left_out: list[str]) -> Reply:
-    message = choice.get("message") or {"content": choice["text"]}
-    content, finish = message.get("content") or "", choice.get("finish_reason")
-    if finish in ("error", "abort"):
-        raise ValueError(finish)
-    if isinstance(content, list):
-        content = "".join(part.get("text", "") for part in content if part.get("type") == "text")
-    reasoning = message.get("reasoning_content") or message.get("reasoning") or ""
-    refused = bool(message.get("refusal")) or finish == "content_filter"
-    return Reply(content, str(reasoning), _tokens(choice.get("logprobs")), finish == "length", refused, left_out)
-
-
 class Server:
-    def __init__(self, options: Any) -> None:
+    """Sends prompts to `options.base_url`, from any number of threads.
+
+    Args:
+        options: The run's `PromptArguments`.
+        tokenizer: The model's tokenizer, if it is known.
+    """
+
+    def __init__(self, options: Any, tokenizer: Any = None) -> None:
         require_extra("prompt", "Asking a server")
         import openai
 
-        self.openai, self.options, self.key = openai, options, os.environ.get(KEY_VARIABLE, "").strip()
+        self.openai = openai
+        self.options = options
+        self.key = os.environ.get(KEY_VARIABLE, "").strip()
         # Local servers want no key, but the client does. Its own retries would not stop for a bad one.
         self.client = openai.OpenAI(
             base_url=options.base_url, api_key=self.key or "none", max_retries=0, timeout=options.timeout
         )
-        self.left_out: set[str] = set()
         self.stopping = threading.Event()
+        self._tokenizer = tokenizer
+        self._tokenizer_lock = threading.Lock()
+        # A server tokenizes plain text as the tokenizer does, and would end the prompt with that token.
+        self._sends_token_ids = tokenizer is not None and appends_end_token(tokenizer)
+        self._parameters = RequestParameters(options.top_logprobs)
+        self._truncation = TruncationCheck(self._probe, None if tokenizer is None else self._count_tokens)
 
-    def _scrub(self, text: str) -> str:
-        """Servers echo a bad key, whole or with its middle starred."""
-        return re.sub(r"\S*\*{3,}\S*", "***", text.replace(self.key, "***") if self.key else text)[:400]
+    @property
+    def left_out(self) -> set[str]:
+        """The parameters that the server has refused."""
+        return set(self._parameters.left_out())
 
-    def _parameters(self, prompt: Prompt, samples: int) -> dict[str, Any]:
-        options = self.options
-        wanted: dict[str, Any] = {"max_tokens": options.max_new_tokens, "temperature": 1 if samples else 0}
-        if samples > 1:
-            wanted["n"] = samples
-        if not samples:
-            is_chat = not isinstance(prompt, str)
-            wanted |= (
-                {"logprobs": True, "top_logprobs": options.top_logprobs}
-                if is_chat
-                else {"logprobs": options.top_logprobs}
-            )
-        if "max_tokens" in self.left_out:
-            wanted["max_completion_tokens"] = options.max_new_tokens
-        dropped = self.left_out | ({"top_logprobs"} if "logprobs" in self.left_out else set())
-        return {name: value for name, value in wanted.items() if name not in dropped}
+    def ask(self, idx: int, prompt: Prompt, samples: int, first_sample: int = 0) -> list[Reply]:
+        """Returns the greedy reply if `samples` is 0, and else up to that many sampled ones: a server may ignore `n`.
 
-    def _send(self, prompt: Prompt, parameters: dict[str, Any]) -> list[Reply]:
-        path, field = ("/completions", "prompt") if isinstance(prompt, str) else ("/chat/completions", "messages")
-        body = {"model": self.options.model, field: prompt, **parameters, **(self.options.extra_body or {})}
-        # As bytes: the client's typed results are slow to build, and reject what other servers send.
-        choices = json.loads(self.client.post(path, body=body, cast_to=bytes))["choices"]
-        return [_reply(choice, sorted(self.left_out)) for choice in choices] or [_reply({}, [])]
+        `idx` and `first_sample` seed a local model's samples, and are not used here.
 
-    def _adapt(self, error: Any, parameters: dict[str, Any]) -> bool:
-        """Whether the refusal names a parameter that can be left out from now on."""
-        text = f"{error.message} '{getattr(error, 'param', None)}'"
-        for name, pattern in _OPTIONAL.items():
-            if name in parameters and re.search(pattern, text, re.IGNORECASE):
-                if name not in self.left_out:
-                    log.warning(f"The model refuses `{name}`, so it is left out.")
-                self.left_out.add(name)
-                return True
-        return False
+        Raises:
+            ReportFailedError: This report got no answer.
+            InputError: The run cannot go on, as with a bad key or a server that cuts prompts.
+        """
 
-    def _judge(self, error: Any, parameters: dict[str, Any]) -> float | None:
-        """The seconds that the server asks for before a retry, or None to retry at once without a parameter."""
-        status, message = error.status_code, self._scrub(error.message)
-        if status in (400, 413, 422, 500) and _TOO_LONG.search(message):
-            raise ReportFailedError(f"{message} Give --context_length, so that prompts are shortened to fit.")
-        if status in (400, 403, 422, 500) and self._adapt(error, parameters):
-            return None
-        if status in (401, 403):
-            raise InputError(f"The server refused the key (HTTP {status}). Put a valid one in {KEY_VARIABLE}.")
-        if status in (402, 404) or "insufficient_quota" in message:
-            raise InputError(
-                f"The server says: {message} Check --model, --base_url (it often ends in /v1) and your credit."
-            )
-        if status not in (408, 409, 429) and status < 500:
-            raise ReportFailedError(message)
-        return retry_after(error.response.headers.get("Retry-After"))
+        def read(response: dict[str, Any]) -> tuple[list[Reply], int]:
+            return read_replies(response, self._parameters.left_out()), prompt_tokens_of(response)
 
-    def ask(self, idx: int, prompt: Prompt, samples: int) -> list[Reply]:
-        """The greedy reply where `samples` is 0. Else up to that many sampled ones: a server may ignore `n`."""
+        replies, prompt_tokens = self._request(prompt, samples, self.options.max_new_tokens, read)
+        if self.options.check_prompt_tokens:
+            self._truncation.require_whole(prompt, prompt_tokens)
+        return replies
+
+    def _count_tokens(self, prompt: Prompt) -> int:
+        with self._tokenizer_lock:
+            return count_tokens(self._tokenizer, prompt)
+
+    def _probe(self, prompt: Prompt) -> int:
+        try:
+            return self._request(prompt, 0, PROBE_TOKENS, prompt_tokens_of)
+        except RequestRejectedError:
+            return 0
+
+    def _request(
+        self, prompt: Prompt, samples: int, max_tokens: int, read: Callable[[dict[str, Any]], Result]
+    ) -> Result:
+        """Sends the prompt until `read` can read the response, with exponential backoff."""
         failures = 0
         while not self.stopping.is_set():
-            parameters, wait = self._parameters(prompt, samples), 0.0
+            is_chat = not isinstance(prompt, str)
+            parameters = self._parameters.build(is_chat=is_chat, samples=samples, max_tokens=max_tokens)
+            wait = 0.0
             try:
-                return self._send(prompt, parameters)
-            except self.openai.APIStatusError as error:
-                if (asked := self._judge(error, parameters)) is None:
+                return read(self._post(prompt, parameters))
+            except ServerError as error:
+                if self._adapt_to(error, parameters):
                     continue
-                cause, wait = self._scrub(error.message), asked
+                self._require_temporary(error)
+                cause = self._describe(error)
+                wait = error.retry_after
             except self.openai.APIConnectionError as error:
                 cause = error.message
             except (ValueError, LookupError, TypeError, AttributeError):
@@ -160,8 +136,60 @@ class Server:
                 )
             if failures > self.options.max_retries:
                 raise ReportFailedError(cause)
-            # Scattered, so that the requests in flight do not all come back at once.
-            self.stopping.wait(
-                max(wait, min(FIRST_WAIT * 2 ** (failures - 1), LONGEST_BACKOFF) * random.uniform(0.5, 1))
-            )
+            # With jitter, so that the requests in flight do not all come back at once.
+            backoff = min(FIRST_WAIT * 2 ** (failures - 1), LONGEST_BACKOFF) * random.uniform(0.5, 1)
+            self.stopping.wait(max(wait, backoff))
         raise ReportFailedError("The run was stopped.")
+
+    def _post(self, prompt: Prompt, parameters: dict[str, Any]) -> dict[str, Any]:
+        body = {"model": self.options.model}
+        path = "/completions"
+        if not isinstance(prompt, str):
+            path = "/chat/completions"
+            body["messages"] = prompt
+        elif self._sends_token_ids:
+            with self._tokenizer_lock:
+                body["prompt"] = prompt_ids(self._tokenizer, prompt)
+        else:
+            body["prompt"] = prompt
+        body |= parameters | (self.options.extra_body or {})
+        try:
+            # As bytes: the client's typed results are slow to build, and reject what other servers send.
+            response = json.loads(self.client.post(path, body=body, cast_to=bytes))
+        except self.openai.APIStatusError as error:
+            wait = retry_after(error.response.headers.get("Retry-After"))
+            raise ServerError.of(error.body, error.status_code, wait) from None
+        # OpenRouter has sent status 200 by the time that the model fails.
+        if response.get("error"):
+            raise ServerError.of(response["error"])
+        self._parameters.accept(parameters)
+        return response
+
+    def _adapt_to(self, error: ServerError, parameters: dict[str, Any]) -> bool:
+        """Whether the error was about a parameter, which has now been changed."""
+        if error.is_flagged or error.is_too_long or error.status not in (400, 403, 422, 500):
+            return False
+        if self._parameters.adapt(error.message, parameters):
+            return True
+        return error.status in (400, 422) and self._parameters.drop_extensions(parameters)
+
+    def _require_temporary(self, error: ServerError) -> None:
+        """Fails the report, or stops the run, unless sending the same request again may help."""
+        message = self._describe(error)
+        if error.is_flagged:
+            raise InputRefusedError(message)
+        if error.is_too_long:
+            raise RequestRejectedError(f"{message} Give --context_length, so that prompts are shortened to fit.")
+        if error.status in (401, 403):
+            raise InputError(f"The server refused the key ({message}). Put a valid one in {KEY_VARIABLE}.")
+        if error.status in (402, 404) or "insufficient_quota" in error.message:
+            raise InputError(
+                f"The server says: {message} Check --model, --base_url (it often ends in /v1) and your credit."
+            )
+        if not error.is_temporary:
+            raise RequestRejectedError(message)
+
+    def _describe(self, error: ServerError) -> str:
+        """Servers echo a bad key, whole or with its middle starred."""
+        text = str(error).replace(self.key, "***") if self.key else str(error)
+        return re.sub(r"\S*\*{3,}\S*", "***", text[:1000])[:400]

@@ -4,15 +4,17 @@ import pytest
 
 from made_dataset import read_terminology
 from made_runs.signals import prediction_of
-from made_training.prompting.answers import AnswerReader
-from made_training.prompting.server import _reply
+from made_training.prompting.answers import AnswerReader, codes_in, confidences_in
+from made_training.prompting.responses import read_choice
 from tests.openai_stand_in import choice, logprobs_of
 
 
 @pytest.fixture
 def read(terminology):
     taxonomy = read_terminology(terminology)
-    return lambda raw, **options: AnswerReader(taxonomy, frozenset(taxonomy), **options).read(1, _reply(raw, []), [])
+    return lambda raw, **options: AnswerReader(taxonomy, frozenset(taxonomy), **options).read(
+        1, read_choice(raw, []), []
+    )
 
 
 @pytest.mark.parametrize(
@@ -89,6 +91,21 @@ def test_unusable_log_probabilities_give_no_signal(read, logprobs, kind):
 def test_verbalized_confidence(read, text):
     row = prediction_of(read(choice(text) | {"logprobs": None}, verbalized=True)[0], "verbalized")
     assert row.scores == {"A04": 0.9, "E23": 0.25} and row.uncertainty == pytest.approx(0.425)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("A04: 0.9\nE2330: 85%", [0.9, 0.85]),
+        ("A04: 0.9\nE2330: 85", [0.9, 0.85]),
+        ("A04: 1\nE2330: 0.5%", [1, 0.005]),
+        ("A04: 1\nE2330: 85%", [1, 0.85]),
+        ("A04: 1\nE2330: 85", [0.01, 0.85]),
+        ("A04: 0.9\nE2330: 2330", [0.9]),
+    ],
+)
+def test_each_confidence_is_read_on_its_own_scale(text, expected):
+    assert list(confidences_in(text, codes_in(text, False)).values()) == pytest.approx(expected)
 
 
 def test_added_ancestors_follow_listed_paths_once_and_share_their_codes_score(read):

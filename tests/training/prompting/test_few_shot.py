@@ -14,7 +14,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from transformers import AutoModelForCausalLM
 
 from made_dataset import InputError
-from made_runs import Run, read_generations, score
+from made_runs import read_generations, score
 from made_training import few_shot
 from made_training.neighbours import Index
 from made_training.pretrained import load_tokenizer
@@ -26,28 +26,6 @@ from made_training.prompting.tokens import as_text, count_tokens, prompt_ids
 from made_training.recipe import shipped
 from tests.helpers import contents, read_lines
 from tests.openai_stand_in import choice, serve_openai
-
-
-@pytest.fixture
-def argv(release, tmp_path, monkeypatch):
-    monkeypatch.setattr(server_module, "FIRST_WAIT", 0.001)
-
-    def of(server=None, **settings):
-        given = {"dataset": release.dataset, "model": "m", "output_dir": tmp_path / "run", "shots": 2}
-        given |= {"base_url": f"{server.url}/v1" if server else "http://127.0.0.1:9/v1"}
-        given |= {"max_eval_samples": 12, "max_validation_samples": 0} | settings
-        return [f"--{key}={value}" for key, value in given.items() if value is not None]
-
-    return of
-
-
-@pytest.fixture
-def ask(argv, tmp_path):
-    def run(server=None, **settings):
-        few_shot.main(argv(server, **settings))
-        return Run(tmp_path / "run")
-
-    return run
 
 
 def prompts(argv, **settings):
