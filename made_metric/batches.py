@@ -5,7 +5,9 @@ Typed features would allow one input form only, make every input mandatory, and 
 
 import io
 import json
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ from .inputs import as_label_rows, as_rows
 CITATION = "Agarwal et al., MADE, ACL 2026. https://aclanthology.org/2026.acl-long.2148/"
 LABEL_INPUTS = ("predictions", "references")
 ALL_INPUTS = (*LABEL_INPUTS, "scores", "uncertainties", "uncertainty")
-SETTINGS = ("labels", "buckets", "paths")
+SETTINGS = ("labels", "buckets", "paths", "undefined")
 
 
 def _plain(value: Any) -> Any:
@@ -49,9 +51,15 @@ def _as_list(batch: Any, name: str, labels: Sequence[str] | None) -> list[Any]:
     return [[labels[column] for column in np.flatnonzero(row).tolist()] for row in batch]
 
 
+def _length(batch: Any) -> int:
+    return batch if isinstance(batch, int) else len(batch)
+
+
 def joined(blobs: Sequence[bytes], name: str, labels: Sequence[str] | None) -> Any:
     """All batches of one input as one value, or None where no batch had it."""
     batches = [_unpack(blob) for blob in blobs]
+    # An empty batch has no form of its own, and must not make the others look mixed.
+    batches = [batch for batch in batches if _length(batch)] or batches[:1]
     if all(isinstance(batch, int) for batch in batches):
         return None
     if all(isinstance(batch, np.ndarray) for batch in batches):
@@ -59,10 +67,105 @@ def joined(blobs: Sequence[bytes], name: str, labels: Sequence[str] | None) -> A
     return [row for batch in batches for row in _as_list(batch, name, labels)]
 
 
+def unpack_inputs(packed: Mapping[str, Sequence[bytes]], labels: Sequence[str] | None) -> dict[str, Any]:
+    """Each input's batches as one value. Warns if the vocabulary will have to be taken from the codes that occur."""
+    inputs = {name: joined(blobs, name, labels) for name, blobs in packed.items()}
+    if labels is None and all(isinstance(inputs[name], list) and inputs[name] for name in LABEL_INPUTS):
+        warnings.warn(
+            "No `labels` were given, so the vocabulary is only the codes in these predictions and references. The "
+            "scores will differ from those of `made score` and of the benchmark, and macro-F1 is usually too high. "
+            'Give the vocabulary, such as labels=dataset["test"].features["label_ids"].feature.names.',
+            stacklevel=2,
+        )
+    return inputs
+
+
+class Scores(dict[str, Any]):
+    """A result that `Trainer.log_metrics` can print, though what is undefined is None.
+
+    That method fails on None, but works on a `copy()`. So a copy does not list the undefined scores, though it
+    still gives None for them.
+    """
+
+    _unlisted: frozenset[str] = frozenset()
+
+    def copy(self) -> "Scores":
+        defined = Scores({name: value for name, value in self.items() if value is not None})
+        defined._unlisted = self._unlisted | (self.keys() - defined.keys())
+        return defined
+
+    def __missing__(self, name: str) -> None:
+        if name not in self._unlisted:
+            raise KeyError(name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # As a plain dict, since `evaluate` imports this file under a name that another process may not know.
+        return dict, (dict(self),)
+
+
+def _with_optional_inputs(method: Callable[..., None]) -> Callable[..., None]:
+    @wraps(method)
+    def wrapper(combined: Any, *args: Any, **kwargs: Any) -> None:
+        for module in combined.evaluation_modules:
+            kwargs = dict.fromkeys(getattr(module, "optional_inputs", ())) | kwargs
+        method(combined, *args, **kwargs)
+
+    wrapper.knows_optional_inputs = True  # type: ignore[attr-defined]
+    return wrapper
+
+
+def _allow_optional_inputs_in_combine() -> None:
+    """`evaluate.combine` raises KeyError for an input that is left out, before any code of the module runs.
+
+    It has no hook for this, so its two methods are wrapped. Modules without `optional_inputs` are not affected.
+    """
+    from evaluate import CombinedEvaluations
+
+    for name in ("add", "add_batch"):
+        method = getattr(CombinedEvaluations, name)
+        if not hasattr(method, "knows_optional_inputs"):
+            setattr(CombinedEvaluations, name, _with_optional_inputs(method))
+
+
 class PackedBatches:
-    """Mixed into an `evaluate.Metric` whose features are all `large_binary`."""
+    """Mixed into an `evaluate.Metric` whose features are all `large_binary`.
+
+    The arguments are those of `evaluate.Metric`. Any of `SETTINGS` among `kwargs` is the default for `compute`.
+    """
 
     features: Any
+
+    def __init__(
+        self,
+        config_name: str | None = None,
+        keep_in_memory: bool = False,
+        cache_dir: str | None = None,
+        num_process: int = 1,
+        process_id: int = 0,
+        seed: int | None = None,
+        experiment_id: str | None = None,
+        hash: str | None = None,
+        max_concurrent_cache_files: int = 10_000,
+        timeout: float = 100,
+        **kwargs: Any,
+    ) -> None:
+        self._settings = {name: kwargs.pop(name) for name in SETTINGS if name in kwargs}
+        super().__init__(  # type: ignore[call-arg]
+            config_name=config_name,
+            keep_in_memory=keep_in_memory,
+            cache_dir=cache_dir,
+            num_process=num_process,
+            process_id=process_id,
+            seed=seed,
+            experiment_id=experiment_id,
+            hash=hash,
+            max_concurrent_cache_files=max_concurrent_cache_files,
+            timeout=timeout,
+            **kwargs,
+        )
+        self.optional_inputs = [name for name in self.features if name not in LABEL_INPUTS]
+        if self.optional_inputs:
+            _allow_optional_inputs_in_combine()
 
     def compute(self, *, predictions: Any = None, references: Any = None, **kwargs: Any) -> Any:
         """Score these inputs together with those added before."""
@@ -72,7 +175,12 @@ class PackedBatches:
             raise ValueError(f"Unknown input `{unknown[0]}`. The inputs are {', '.join(ALL_INPUTS + SETTINGS)}.")
         if any(value is not None for value in (predictions, references, *inputs.values())):
             self.add_batch(predictions=predictions, references=references, **inputs)
-        return super().compute(**kwargs)  # type: ignore[misc]
+        settings = self._settings | {name: value for name, value in kwargs.items() if value is not None}
+        undefined = settings.pop("undefined", None)
+        scores = super().compute(**settings)  # type: ignore[misc]
+        if scores is None:  # in every process but the first
+            return None
+        return Scores({name: undefined if value is None else value for name, value in scores.items()})
 
     def add_batch(self, *, predictions: Any = None, references: Any = None, **kwargs: Any) -> None:
         """Add the inputs of several reports."""
@@ -86,6 +194,7 @@ class PackedBatches:
         super().add_batch(**packed)  # type: ignore[misc]
 
     def add(self, *, prediction: Any = None, reference: Any = None, **kwargs: Any) -> None:
-        """Add the inputs of one report."""
-        optional = {name: [value] for name, value in kwargs.items() if value is not None}
-        self.add_batch(predictions=[prediction], references=[reference], **optional)
+        """Add the inputs of one report. As in `evaluate`, they may also be named `predictions` and `references`."""
+        inputs = {"predictions": prediction, "references": reference}
+        inputs |= {name: value for name, value in kwargs.items() if value is not None}
+        self.add_batch(**{name: [value] for name, value in inputs.items()})

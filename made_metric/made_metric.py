@@ -10,15 +10,16 @@ import datasets
 import evaluate
 
 from .accuracy import accuracy_scores
-from .batches import CITATION, PackedBatches, joined
+from .batches import CITATION, PackedBatches, unpack_inputs
 from .inputs import LabelSets
 
 INPUTS = """
 Args:
     predictions, references: a list of codes for each report, or a multi-hot matrix.
-    labels: the vocabulary, which also names a matrix's columns. Default: every code on either side.
+    labels: the vocabulary, which also names a matrix's columns. Default, with a warning: the codes that occur.
     buckets: optional, a bucket's name to its codes.
     paths: optional, each code's lists of codes from a root down to it.
+    undefined: optional, the value of an undefined score in place of None, such as float("nan").
 Returns:
     macro_f1, macro_f1_head, macro_f1_medium, macro_f1_tail, macro_f1_extreme_tail, jaccard;
     micro_f1, macro-F1 by level and annex, the shares of ill-formed predictions, and counts. What is undefined is None.
@@ -43,5 +44,5 @@ class MadeMetric(PackedBatches, evaluate.Metric):
         paths: Any = None,
         **packed: Any,
     ) -> dict[str, Any]:
-        inputs = {name: joined(blobs, name, labels) for name, blobs in packed.items()}
+        inputs = unpack_inputs(packed, labels)
         return accuracy_scores(**inputs, labels=labels, buckets=buckets, paths=paths)

@@ -7,7 +7,7 @@ from typing import Any
 import datasets
 import evaluate
 
-from made_metric.batches import ALL_INPUTS, CITATION, PackedBatches, joined
+from made_metric.batches import ALL_INPUTS, CITATION, PackedBatches, unpack_inputs
 
 from .uncertainty import uncertainty_scores
 
@@ -17,8 +17,9 @@ Args:
     scores: optional, confidences in [0, 1]: a dict (or None) for each report, or a matrix.
     uncertainties: optional, label uncertainties on any scale, in the same forms.
     uncertainty: optional, a number (or None) for each report.
-    labels: the vocabulary, which also names a matrix's columns. Default: every predicted or gold code.
+    labels: the vocabulary, which also names a matrix's columns. Default, with a warning: the codes that occur.
     buckets: optional, a bucket's name to its codes.
+    undefined: optional, the value of an undefined score in place of None, such as float("nan").
 Returns:
     prr, prr_stable, spearman, ece_plus; aurc, brier, ece, ECE+ by bucket, and counts. What is undefined is None.
 """
@@ -40,7 +41,7 @@ class MadeUQ(PackedBatches, evaluate.Metric):
         paths: Any = None,
         **packed: Any,
     ) -> dict[str, Any]:
-        inputs = {name: joined(blobs, name, labels) for name, blobs in packed.items()}
+        inputs = unpack_inputs(packed, labels)
         scores = uncertainty_scores(**inputs, labels=labels, buckets=buckets)
         for text in scores.pop("warnings"):
             warnings.warn(text, stacklevel=2)
