@@ -34,7 +34,9 @@ ANSWERS = ".answers.sqlite"
 
 
 def dry_run(job: PromptJob) -> None:
-    options, prompts = job.options, [question.prompt for question in job.questions.items]
+    """Prints one of the job's prompts, and how many tokens the job would take."""
+    options = job.options
+    prompts = [question.prompt for question in job.questions.items]
     total = sum(count_tokens(job.tokenizer, prompt()) for prompt in prompts)
     print(as_text(prompts[-1]()), end=f"\n{'-' * 80}\n")
     print(f"{len(prompts):,} prompts, of {'' if job.tokenizer else 'an estimated '}{total:,} tokens in all.")
@@ -44,10 +46,22 @@ def dry_run(job: PromptJob) -> None:
 
 
 def write_run(job: PromptJob, run: Run, store: AnswerStore, requests: list[Request], failures: dict[str, str]) -> None:
-    options, task = job.options, Task.of_release(job.release)
+    """Writes the run's generations, predictions and `run.json` from the stored replies.
+
+    Args:
+        job: The job that was carried out.
+        run: Its run.
+        store: Holds the replies.
+        requests: One for each of the job's questions, in order.
+        failures: Why a request has no answer, by its `greedy` key.
+    """
+    options = job.options
+    task = Task.of_release(job.release)
     reader = answer_reader(options, task)
     generations: dict[str, list] = {"validation": [], "test": []}
-    kinds, left_out, failed = Counter[str](), set[str](), []
+    test_kinds: Counter[str] = Counter()
+    left_out: set[str] = set()
+    failed = []
     for split, request in zip(job.splits, requests, strict=True):
         if request.greedy in failures:
             failure = {"split": split, "idx": request.question.idx, "cause": failures[request.greedy]}
@@ -55,16 +69,20 @@ def write_run(job: PromptJob, run: Run, store: AnswerStore, requests: list[Reque
             failed.append(failure)
             continue
         reply, samples = request.replies(store, options.num_samples)
-        generation, own_kinds = reader.read(request.question.idx, reply, samples)
+        generation, kinds = reader.read(request.question.idx, reply, samples)
         generations[split].append(generation)
-        kinds.update(own_kinds if split == "test" else ())
-        left_out.update(name for one in (reply, *samples) for name in one.left_out)
+        if split == "test":
+            test_kinds.update(kinds)
+        for answer in (reply, *samples):
+            left_out.update(answer.left_out)
     Familiarity.of_release(job.release).save(run.model_folder)
     task.save(run.model_folder)
     run.update(server=without_secrets(options.base_url) if options.base_url else None)
     if local_paths := job.local_paths():
         run.update(local_paths=local_paths)
-    run.update(answers=dict(kinds), left_out=sorted(left_out), shortened=dict(job.questions.shortened), failed=failed)
+    run.update(
+        answers=dict(test_kinds), left_out=sorted(left_out), shortened=dict(job.questions.shortened), failed=failed
+    )
     write_generative_predictions(run, job.release, task.labels, generations, options.signal)
     run.update(finished=bool(generations["test"]))
 
@@ -80,8 +98,10 @@ def _failure_summary(failed: list[dict[str, Any]]) -> str:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    """Runs the script with the flags in `argv`, or else the command line's. Exits with 1 if a report failed."""
     job = plan_job(sys.argv[1:] if argv is None else argv, __doc__)
-    options, started = job.options, time.perf_counter()
+    options = job.options
+    started = time.perf_counter()
     if options.dry_run:
         return dry_run(job)
     model = job.model()

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Collection, Iterable, Sequence
-from itertools import accumulate
 
 import msgspec
 
@@ -19,6 +18,8 @@ _IMPOSSIBLE = -1000  # servers write -9999, or null, for minus infinity
 
 
 class Token(msgspec.Struct, array_like=True, gc=False):
+    """A generated token, with the likeliest tokens at its position and their log-probabilities."""
+
     text: str
     logprob: float | None
     alternatives: list[tuple[str, float]]
@@ -36,7 +37,7 @@ class Reply(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 def answer_of(reply: Reply, thinking: bool) -> str:
-    """What follows the reasoning. A reply that ends while it reasons has no answer."""
+    """Returns the text that follows the reasoning, which is empty if the reply ends while it reasons."""
     *reasoning, answer = _REASONING_ENDS.split(reply.text)
     # Some chat templates open the reasoning in the prompt, so that the reply has no mark until it closes.
     never_closed = thinking and reply.cut_off and not (reasoning or reply.reasoning)
@@ -44,7 +45,10 @@ def answer_of(reply: Reply, thinking: bool) -> str:
 
 
 def codes_in(answer: str, cut_off: bool) -> dict[str, Place]:
-    """With the place where each first stands. A code that touches the cut may be the start of a longer one."""
+    """Returns each code in the answer, with the character span of its first occurrence.
+
+    A code at the very end of a `cut_off` answer is left out, since it may be the start of a longer one.
+    """
     places: dict[str, Place] = {}
     for found in _CODE.finditer(answer):
         if not (cut_off and found.end() == len(answer)):
@@ -53,7 +57,10 @@ def codes_in(answer: str, cut_off: bool) -> dict[str, Place]:
 
 
 def confidences_in(answer: str, places: dict[str, Place]) -> dict[str, float]:
-    """From {"A04": 0.9}, and from the likes of `A04: 90%` or {"code": "A04", "confidence": 0.9}."""
+    """Returns the confidence, from 0 to 1, that is stated after each code at its span in `places`.
+
+    It reads {"A04": 0.9}, and the likes of `A04: 90%` or {"code": "A04", "confidence": 0.9}.
+    """
     stated = {code: found for code, (_, end) in places.items() if (found := _CONFIDENCE.match(answer, end))}
     # A bare 1 means 1% only where other bare numbers are percentages, as in {"A04": 90, "E23": 1}.
     has_bare_percentage = any(float(found[1]) > 1 and not found[2] for found in stated.values())
@@ -69,6 +76,7 @@ def confidences_in(answer: str, places: dict[str, Place]) -> dict[str, float]:
 
 
 def kinds_of(reply: Reply, answer: str, places: dict[str, Place], verbalized: bool) -> list[str]:
+    """Returns the names of the answer's formats, such as `fenced` or `plain`, which `run.json` counts."""
     rest = _CODE.sub("", re.sub(r"```\w*", "", answer))
     kinds = {
         "with_reasoning": bool(reply.reasoning) or answer != reply.text,
@@ -78,10 +86,13 @@ def kinds_of(reply: Reply, answer: str, places: dict[str, Place], verbalized: bo
         "with_terms": bool(places) and not verbalized and bool(re.search(r"[^\W\d_]{3}", rest)),
         "refused": reply.refused or (not places and bool(_REFUSAL.search(answer))),
     }
-    return [kind for kind, applies in kinds.items() if applies] or ["plain"] * bool(places)
+    found = [kind for kind, applies in kinds.items() if applies]
+    if places and not found:
+        return ["plain"]
+    return found
 
 
-def _skeleton(text: str) -> str:
+def _printable_ascii(text: str) -> str:
     """Servers spell spaces, line ends and partial characters in tokens in several ways, so those are not compared."""
     return re.sub(r"\\x[0-9a-f]{2}|<0x[0-9A-F]{2}>|[^!-~]", "", text)
 
@@ -89,40 +100,53 @@ def _skeleton(text: str) -> str:
 def answer_tokens(
     tokens: Sequence[Token], answer: str, places: dict[str, Place]
 ) -> tuple[list[Token], dict[str, Place]]:
-    """The answer's own tokens, and each code's among them. None where the tokens do not spell the answer."""
-    pieces, wanted = [_skeleton(token.text) for token in tokens], _skeleton(answer)
+    """Aligns the answer with the tokens of the whole reply.
+
+    Args:
+        tokens: The reply's tokens, which may include its reasoning.
+        answer: The text after the reasoning.
+        places: Each code's character span in `answer`.
+
+    Returns:
+        The answer's tokens, and each code's span among them. Both are empty if the tokens do not spell the answer.
+    """
+    pieces = [_printable_ascii(token.text) for token in tokens]
+    wanted = _printable_ascii(answer)
     # The last match, since reasoning often rehearses the answer.
-    if not wanted or (offset := "".join(pieces).rfind(wanted)) < 0:
+    offset = "".join(pieces).rfind(wanted)
+    if not wanted or offset < 0:
         return [], {}
-    first, last = token_spans(pieces, {"": (offset, offset + len(wanted))})[""]
-    offset -= [0, *accumulate(map(len, pieces))][first]
-    moved = {
-        code: (offset + len(_skeleton(answer[:a])), offset + len(_skeleton(answer[:b])))
-        for code, (a, b) in places.items()
-    }
-    return list(tokens[first:last]), token_spans(pieces[first:last], moved)
+    first, last = token_spans(pieces, {"answer": (offset, offset + len(wanted))})["answer"]
+    offset -= sum(len(piece) for piece in pieces[:first])
+
+    def position(character: int) -> int:
+        return offset + len(_printable_ascii(answer[:character]))
+
+    spans = {code: (position(start), position(end)) for code, (start, end) in places.items()}
+    return list(tokens[first:last]), token_spans(pieces[first:last], spans)
 
 
 def _is_possible(logprob: float | None) -> bool:
     return logprob is not None and math.isfinite(logprob) and logprob > _IMPOSSIBLE
 
 
-def _with_logprobs(generation: Generation, tokens: list[Token], spans: dict[str, Place]) -> str | None:
-    """Adds what the tokens tell, or returns why they tell nothing."""
+def _add_logprobs(generation: Generation, tokens: list[Token], spans: dict[str, Place]) -> str | None:
+    """Adds the tokens and their log-probabilities to `generation`, or returns why they are unusable."""
     if not all(_is_possible(token.logprob) for token in tokens):
         return "logprobs_null"
     alternatives = [[pair for pair in token.alternatives if _is_possible(pair[1])] for token in tokens]
     # After a temperature of 0, the chosen token has all the mass, whatever the model thought.
     if all(token.logprob == 0 for token in tokens) and all(len(top) <= 1 for top in alternatives):
         return "logprobs_after_temperature"
-    generation.tokens, generation.spans = [token.text for token in tokens], spans
+    generation.tokens = [token.text for token in tokens]
+    generation.spans = spans
     generation.logprobs = [min(token.logprob or 0, 0) for token in tokens]
     generation.alternatives = alternatives if all(alternatives) else []
     return None
 
 
 def with_ancestors(codes: Iterable[str], taxonomy: Taxonomy, labels: Collection[str]) -> dict[str, str]:
-    """Each code, then each missing ancestor, with the written code that it stands on."""
+    """Maps each code to itself, and then each missing ancestor in `labels` to the code that implies it."""
     sources = {code: code for code in codes}
     # A code that is there as an ancestor does not bring its own other paths: propagation happens once.
     ancestors = {above for code in sources for above in taxonomy.propagate([code]) if above != code}
@@ -132,6 +156,8 @@ def with_ancestors(codes: Iterable[str], taxonomy: Taxonomy, labels: Collection[
 
 
 class AnswerReader(msgspec.Struct):
+    """Parses replies into generations."""
+
     taxonomy: Taxonomy
     labels: frozenset[str]
     thinking: bool = False
@@ -139,26 +165,42 @@ class AnswerReader(msgspec.Struct):
     add_ancestors: bool = False
     fine_tuned: bool = False  # such a model's answers are read by the paper's rule
 
-    def _places(self, reply: Reply) -> tuple[str, dict[str, Place]]:
+    def _parse(self, reply: Reply) -> tuple[str, dict[str, Place]]:
         answer = answer_of(reply, self.thinking)
-        return answer, split_codes(answer) if self.fine_tuned else codes_in(answer, reply.cut_off)
+        if self.fine_tuned:
+            return answer, split_codes(answer)
+        return answer, codes_in(answer, reply.cut_off)
 
     def _sources(self, codes: Iterable[str]) -> dict[str, str]:
-        return with_ancestors(codes, self.taxonomy, self.labels) if self.add_ancestors else {c: c for c in codes}
+        """Maps each predicted code to the written code whose signals it gets."""
+        if self.add_ancestors:
+            return with_ancestors(codes, self.taxonomy, self.labels)
+        return {code: code for code in codes}
 
     def read(self, idx: int, reply: Reply, samples: Sequence[Reply]) -> tuple[Generation, list[str]]:
-        """The generation, and the kinds of answer that it is. An added ancestor shares its code's signals."""
-        answer, places = self._places(reply)
-        kinds, sources = kinds_of(reply, answer, places, self.verbalized), self._sources(places)
+        """Parses one report's replies. An added ancestor shares its code's signals.
+
+        Args:
+            idx: The report's key.
+            reply: The greedy reply.
+            samples: The sampled replies.
+
+        Returns:
+            The generation; and the answer's formats, with the reason if its log-probabilities are unusable.
+        """
+        answer, places = self._parse(reply)
+        kinds = kinds_of(reply, answer, places, self.verbalized)
+        sources = self._sources(places)
         generation = Generation(idx, answer, list(sources), finish="length" if reply.cut_off else "stop")
-        generation.samples = [list(self._sources(self._places(sample)[1])) for sample in samples]
+        generation.samples = [list(self._sources(self._parse(sample)[1])) for sample in samples]
         if self.verbalized:
             stated = confidences_in(answer, places)
-            generation.verbalized = {code: stated[own] for code, own in sources.items() if own in stated}
-        if places:
-            tokens, spans = answer_tokens(reply.tokens, answer, places)
-            if not tokens:
-                kinds.append("logprobs_unaligned" if reply.tokens else "logprobs_missing")
-            elif fault := _with_logprobs(generation, tokens, {code: spans[own] for code, own in sources.items()}):
-                kinds.append(fault)
+            generation.verbalized = {code: stated[source] for code, source in sources.items() if source in stated}
+        if not places:
+            return generation, kinds
+        tokens, spans = answer_tokens(reply.tokens, answer, places)
+        if not tokens:
+            kinds.append("logprobs_unaligned" if reply.tokens else "logprobs_missing")
+        elif problem := _add_logprobs(generation, tokens, {code: spans[source] for code, source in sources.items()}):
+            kinds.append(problem)
         return generation, kinds

@@ -15,14 +15,26 @@ from .answers import Reply, Token
 from .prompts import Prompt
 from .tokens import prompt_ids
 
+_MEMORY_ADVICE = "Lower --shots, --max_new_tokens or --num_samples, or list fewer labels with --shortlist N."
+
 
 class LocalModel:
+    """Answers prompts as a `Server` does. The weights are loaded only once a reply is missing.
+
+    Args:
+        options: The run's `PromptArguments`.
+        model: The model's folder, or its name on the Hub.
+        tokenizer: Its tokenizer.
+    """
+
     def __init__(self, options: Any, model: str, tokenizer: Any) -> None:
-        self.options, self.name, self.tokenizer, self.model = options, model, tokenizer, None
+        self.options = options
+        self.name = model
+        self.tokenizer = tokenizer
+        self.model = None
         self.stopping = threading.Event()
 
     def _load(self) -> Any:
-        """Only once a reply is missing."""
         device = device_type(self.options.use_cpu)
         if device == "cpu":
             tune_cpu(self.options.cpu_threads)
@@ -34,25 +46,23 @@ class LocalModel:
 
         A sample depends only on the seed, the report's `idx` and its own number, which starts at `first_sample`.
         """
-        options, tokenizer = self.options, self.tokenizer
-        with memory_advice(
-            "Lower --shots, --max_new_tokens or --num_samples, or list fewer labels with --shortlist N."
-        ):
-            self.model = self.model or self._load()
-            ends, ids = end_tokens(self.model, tokenizer), prompt_ids(tokenizer, prompt)
-            generator = np.random.default_rng([options.seed, idx % 2**64])
-            draws = generator.random((1, first_sample + samples, options.max_new_tokens))[:, first_sample:]
-            [decoded] = decode(self.model, [ids], draws, ends, options.top_logprobs)
-
-        def reply(ids: list[int], tokens: list[Token]) -> Reply:
-            return Reply(
-                tokenizer.decode([i for i in ids if i not in ends]), tokens=tokens, cut_off=ids[-1] not in ends
-            )
+        options = self.options
+        generator = np.random.default_rng([options.seed, idx % 2**64])
+        draws = generator.random((1, first_sample + samples, options.max_new_tokens))[:, first_sample:]
+        with memory_advice(_MEMORY_ADVICE):
+            if self.model is None:
+                self.model = self._load()
+            end_ids = end_tokens(self.model, self.tokenizer)
+            [decoded] = decode(self.model, [prompt_ids(self.tokenizer, prompt)], draws, end_ids, options.top_logprobs)
 
         if samples:
-            return [reply(sample, []) for sample in decoded.samples]
-        tokens = [
-            Token(tokenizer.decode([token]), logprob, [(tokenizer.decode([rival]), value) for rival, value in top])
-            for token, logprob, top in zip(decoded.tokens, decoded.logprobs, decoded.alternatives, strict=True)
-        ]
-        return [reply(decoded.tokens, tokens)]
+            return [self._reply(sample, end_ids, []) for sample in decoded.samples]
+        tokens = []
+        for token_id, logprob, top in zip(decoded.tokens, decoded.logprobs, decoded.alternatives, strict=True):
+            alternatives = [(self.tokenizer.decode([other_id]), value) for other_id, value in top]
+            tokens.append(Token(self.tokenizer.decode([token_id]), logprob, alternatives))
+        return [self._reply(decoded.tokens, end_ids, tokens)]
+
+    def _reply(self, ids: list[int], end_ids: set[int], tokens: list[Token]) -> Reply:
+        text = self.tokenizer.decode([token_id for token_id in ids if token_id not in end_ids])
+        return Reply(text, tokens=tokens, cut_off=ids[-1] not in end_ids)

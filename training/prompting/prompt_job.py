@@ -32,6 +32,8 @@ PATH_OPTIONS = ("trained_run", "model", "tokenizer", "embedder")
 
 @dataclass
 class PromptJob:
+    """A run that is checked and ready to start. `info` is its future `run.json`."""
+
     options: PromptArguments
     release: Release
     info: dict[str, Any]
@@ -40,6 +42,7 @@ class PromptJob:
     splits: list[str]  # of each question
 
     def model(self) -> Any:
+        """The `Server` or `LocalModel` to ask."""
         return load_model(self.options, self.tokenizer)
 
     def local_paths(self) -> dict[str, str]:
@@ -51,23 +54,33 @@ class PromptJob:
 
     @contextmanager
     def running(self) -> Iterator[Run]:
-        """One process at a time, since two would pay for the same answers."""
+        """Starts or resumes the run, and locks its folder, since two processes would pay for the same answers."""
         folder = Path(self.options.output_dir or "")
         with one_writer(folder / ".lock", folder):
             yield Run.start(folder, self.info, overwrite=self.options.overwrite)
 
 
+def _trained_run_defaults(folder: str) -> dict[str, Any]:
+    trained = Run(folder)
+    if trained.info["paradigm"] != "generative" or "prediction" not in trained.info:
+        raise InputError(f"{trained.folder} holds no fine-tuned generative model. Give a run of gen_ft.py.")
+    return {
+        "model": str(trained.model_folder),
+        "tokenizer": str(trained.model_folder),
+        "shots": 0,
+        "max_new_tokens": trained.info["prediction"]["max_new_tokens"],
+    }
+
+
 def read_options(argv: Sequence[str], description: str | None = None) -> PromptArguments:
+    """Returns the options from the flags in `argv`, over those of any recipe. `description` heads `--help`."""
     parser = Parser([PromptArguments], description=description)
     flags = parser.flags(argv)
-    recipe = find_recipe("prompting", name) if (name := flags.pop("config", None)) else None
+    recipe_name = flags.pop("config", None)
+    recipe = find_recipe("prompting", recipe_name) if recipe_name else None
     values = (parser.file(recipe) if recipe else {}) | flags
     if values.get("trained_run"):
-        trained = Run(values["trained_run"])
-        if trained.info["paradigm"] != "generative" or "prediction" not in trained.info:
-            raise InputError(f"{trained.folder} holds no fine-tuned generative model. Give a run of gen_ft.py.")
-        own = {"model": str(trained.model_folder), "tokenizer": str(trained.model_folder), "shots": 0}
-        values = own | {"max_new_tokens": trained.info["prediction"]["max_new_tokens"]} | values
+        values = _trained_run_defaults(values["trained_run"]) | values
     if not values.get("model"):
         raise InputError("Name the model with --model, or give a recipe with --config.")
     if isinstance(values.get("extra_body"), str):
@@ -75,20 +88,26 @@ def read_options(argv: Sequence[str], description: str | None = None) -> PromptA
             values["extra_body"] = dict(json.loads(values["extra_body"]))
         except (ValueError, TypeError):
             raise InputError("""--extra_body must be a JSON object, such as '{"reasoning_effort": "low"}'.""") from None
-    default_folder = f"runs/prompting-{recipe.stem if recipe else Path(values['model']).name.replace(':', '-')}"
-    return parser.instances({"output_dir": default_folder} | values)[0]
+    run_name = recipe.stem if recipe else Path(values["model"]).name.replace(":", "-")
+    return parser.instances({"output_dir": f"runs/prompting-{run_name}"} | values)[0]
 
 
 def tokenizer_and_context(options: PromptArguments) -> tuple[Any, int | None]:
-    if not (name := options.tokenizer or (None if options.base_url else options.model)):
+    """Returns the model's tokenizer and its context length in tokens. For a served model, either may be None."""
+    name = options.tokenizer
+    if not name and not options.base_url:
+        name = options.model
+    if not name:
         return None, options.context_length
     require_extra("train", "A model or tokenizer in this process")
     from .. import pretrained
 
     pretrained.require_model(name)
     tokenizer = pretrained.load_tokenizer(name)
-    own = None if options.base_url else pretrained.context_of(pretrained.load_config(name, tokenizer), tokenizer)
-    return tokenizer, min(filter(None, (own, options.context_length)), default=None)
+    if options.base_url:
+        return tokenizer, options.context_length
+    model_context = pretrained.context_of(pretrained.load_config(name, tokenizer), tokenizer)
+    return tokenizer, min(model_context, options.context_length or model_context)
 
 
 def questions_for(
@@ -101,13 +120,21 @@ def questions_for(
     tokenizer: Any,
     context: int | None,
 ) -> Questions:
-    """`release` gives the examples and the shortlist, and is needed only for those."""
+    """Returns a question for each report: with a fine-tuned model's prompt, or else from `few_shot_questions`."""
     if options.trained_run:
-        return fine_tuned_questions(keys, texts, tokenizer, Run(options.trained_run).info["prediction"]["max_length"])
+        max_length = Run(options.trained_run).info["prediction"]["max_length"]
+        return fine_tuned_questions(keys, texts, tokenizer, max_length)
     return few_shot_questions(options, templates, release, keys, texts, tokenizer, context, task)
 
 
+def _paradigm(options: PromptArguments) -> str:
+    if options.trained_run:
+        return "served"
+    return "thinking" if options.thinking else "instruct"
+
+
 def plan_job(argv: Sequence[str], description: str | None = None) -> PromptJob:
+    """Returns the job that the flags in `argv` describe, with every prompt fitted. Nothing is sent or written."""
     options = read_options(argv, description)
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise InputError("Prompting runs as one process, which uses every GPU. Start it with python.")
@@ -119,15 +146,18 @@ def plan_job(argv: Sequence[str], description: str | None = None) -> PromptJob:
     # The prompts' words, and not the names of their files, are what makes a run the same run.
     settings |= {"system_prompt": templates.system, "user_template": templates.user, "served": bool(options.base_url)}
     asked = reports_asked(release, options.max_eval_samples, options.max_validation_samples)
-    paradigm = "thinking" if options.thinking else "instruct"
-    info = describe(
-        release, "served" if options.trained_run else paradigm, options.model or "", settings, options.seed, asked
-    )
+    info = describe(release, _paradigm(options), options.model or "", settings, options.seed, asked)
     if not options.dry_run:
         Run.is_resumable(Path(options.output_dir or ""), info, overwrite=options.overwrite)
 
     tokenizer, context = tokenizer_and_context(options)
-    rows = [(split, row) for split in PREDICTED_SPLITS for row in asked_rows(release, split, asked).to_pylist()]
-    keys, texts = ([row[name] for _, row in rows] for name in ("idx", "text"))
+    keys = []
+    texts = []
+    splits = []
+    for split in PREDICTED_SPLITS:
+        for row in asked_rows(release, split, asked).to_pylist():
+            keys.append(row["idx"])
+            texts.append(row["text"])
+            splits.append(split)
     questions = questions_for(options, templates, Task.of_release(release), release, keys, texts, tokenizer, context)
-    return PromptJob(options, release, info, tokenizer, questions, [split for split, _ in rows])
+    return PromptJob(options, release, info, tokenizer, questions, splits)

@@ -38,8 +38,14 @@ _PLACEHOLDER = re.compile(r"\{(LABELS|EXAMPLES|CLASSIFICATION_TEXT)\}")
 
 
 def label_line(code: str, taxonomy: Taxonomy) -> str:
+    """Returns `code: term - definition`, without the parts that the taxonomy lacks."""
     term = taxonomy[code]
-    return ": ".join(filter(None, (code, " - ".join(filter(None, (term.term, term.definition))))))
+    meaning = " - ".join(part for part in (term.term, term.definition) if part)
+    return f"{code}: {meaning}" if meaning else code
+
+
+def _read_template(file: str) -> str:
+    return read_text(Source(Path(file), name=file)).replace("\r\n", "\n") if file else ""
 
 
 @dataclass(frozen=True)
@@ -54,46 +60,67 @@ class Material:
 
 @dataclass(frozen=True)
 class Templates:
+    """The system and user messages, with their placeholders."""
+
     system: str
     user: str
 
     @classmethod
     def of(cls, system_file: str | None, user_file: str | None, *, verbalized: bool, shots: int) -> "Templates":
-        system, user = (
-            file and read_text(Source(Path(file), name=file)).replace("\r\n", "\n") for file in (system_file, user_file)
-        )
+        """Reads and checks the templates.
+
+        Args:
+            system_file: The file with the system prompt, or None for the default.
+            user_file: The same for the user's message.
+            verbalized: Whether to add the instruction to state confidences.
+            shots: The number of examples, which need a placeholder.
+        """
+        system = SYSTEM_PROMPT if system_file is None else _read_template(system_file).strip()
+        user = USER_TEMPLATE if user_file is None else _read_template(user_file)
+        parts = [user.rstrip()]
         # A user's template says how to answer in its own words, but cannot know about confidences.
-        ending = VERBALIZED_INSTRUCTION if verbalized else LINES_INSTRUCTION * (user is None)
-        user = "\n\n".join(filter(None, ((USER_TEMPLATE if user is None else user).rstrip(), ending)))
-        templates = cls(SYSTEM_PROMPT if system is None else system.strip(), user)
-        for name, way_out in (("CLASSIFICATION_TEXT", ""), *[("EXAMPLES", ", or give --shots 0")] * bool(shots)):
-            if not templates.has(name):
-                raise InputError(f"{user_file} has no {{{name}}}. Put it where that part of the prompt goes{way_out}.")
+        if verbalized:
+            parts.append(VERBALIZED_INSTRUCTION)
+        elif user_file is None:
+            parts.append(LINES_INSTRUCTION)
+        templates = cls(system, "\n\n".join(part for part in parts if part))
+
+        advice = "Put it where that part of the prompt goes"
+        if not templates.has("CLASSIFICATION_TEXT"):
+            raise InputError(f"{user_file} has no {{CLASSIFICATION_TEXT}}. {advice}.")
+        if shots and not templates.has("EXAMPLES"):
+            raise InputError(f"{user_file} has no {{EXAMPLES}}. {advice}, or give --shots 0.")
         return templates
 
     def has(self, placeholder: str) -> bool:
+        """Whether either template has this placeholder, named without its braces."""
         return placeholder in _PLACEHOLDER.findall(self.system + self.user)
 
     def fill(self, material: Material) -> Messages:
-        # The nearest example comes last, next to the report.
+        """Returns the chat messages for one report."""
         examples = [f"Example report:\n{text}\nIts codes:\n" + "\n".join(codes) for text, codes in material.examples]
         values = {
             "LABELS": material.labels,
-            "EXAMPLES": "\n\n".join(examples[::-1]),
+            "EXAMPLES": "\n\n".join(reversed(examples)),  # the nearest comes last, next to the report
             "CLASSIFICATION_TEXT": material.text,
         }
-
-        def filled(template: str) -> str:
-            template = template if examples else template.replace("{EXAMPLES}\n\n", "")
+        messages = []
+        for role, template in (("system", self.system), ("user", self.user)):
+            if not template:
+                continue
+            if not examples:
+                template = template.replace("{EXAMPLES}\n\n", "")
             # In one pass, so that braces in a report or in a user's template stay as they are.
-            return _PLACEHOLDER.sub(lambda found: values[found[1]], template)
-
-        roles = {"system": self.system, "user": self.user}
-        return [{"role": role, "content": filled(template)} for role, template in roles.items() if template]
+            content = _PLACEHOLDER.sub(lambda found: values[found[1]], template)
+            messages.append({"role": role, "content": content})
+        return messages
 
 
 def shorten(material: Material, templates: Templates, count: Callable[[Prompt], int], room: int) -> Material:
-    """To `room` tokens: first the examples go, the least similar first; then the report loses its end."""
+    """Returns the material, cut until its prompt has at most `room` tokens by `count`.
+
+    The examples go first, starting with the least similar; then the report loses its end.
+    """
     while (tokens := count(templates.fill(material))) > room:
         if material.examples:
             material = replace(material, examples=material.examples[:-1])

@@ -19,12 +19,16 @@ from .tokens import TokenizedPrompt, count_tokens
 
 @dataclass
 class Question:
+    """A report's key and its prompt."""
+
     idx: int
     prompt: Callable[[], Prompt]  # made on demand: with the whole taxonomy, each is 200 kB
 
 
 @dataclass
 class Questions:
+    """The questions, with counts of those that lost examples or part of the report to the context."""
+
     items: list[Question]
     shortened: Counter[str] = field(default_factory=Counter)
 
@@ -39,14 +43,17 @@ def _materials(options: Any, task: Task, release: Any, keys: Sequence[int], text
     if options.shots or options.shortlist:
         train = release.table("train", ["text", "labels"]).to_pydict()
         index = Index(train["text"], options.embedder)
-        near = index.nearest(texts, max(options.shots, NEIGHBOURS * bool(options.shortlist)))
+        count = max(options.shots, NEIGHBOURS) if options.shortlist else options.shots
+        neighbours = index.nearest(texts, count)
         examples = [
-            [(train["text"][i][:limit], train["labels"][i]) for i in rows[: options.shots]] for rows in near.rows
+            [(train["text"][row][:limit], train["labels"][row]) for row in rows[: options.shots]]
+            for rows in neighbours.rows
         ]
     if options.shortlist:
-        ranked = Shortlister(task, index, train["text"], multi_hot(train["labels"], task.labels)).rank(texts, near)
-        labels = ["\n".join(lines[i] for i in sorted(order[: options.shortlist])) for order in ranked]
-    return list(map(Material, keys, (text[:limit] for text in texts), labels, examples))
+        shortlister = Shortlister(task, index, train["text"], multi_hot(train["labels"], task.labels))
+        shortlists = shortlister.rank(texts, neighbours)[:, : options.shortlist]
+        labels = ["\n".join(lines[column] for column in sorted(shortlist)) for shortlist in shortlists]
+    return [Material(idx, texts[number][:limit], labels[number], examples[number]) for number, idx in enumerate(keys)]
 
 
 def few_shot_questions(
@@ -59,10 +66,25 @@ def few_shot_questions(
     context: int | None,
     task: Task | None = None,
 ) -> Questions:
-    """Every prompt is fitted now, so that one that cannot fit is refused before any is paid for."""
+    """Fits every prompt now, so that one that cannot fit is refused before any is paid for.
+
+    Args:
+        options: The run's `PromptArguments`.
+        templates: The prompt's wording.
+        release: Gives the examples and the shortlist. May be None if there are neither and `task` is given.
+        keys: Each report's key.
+        texts: Each report's text.
+        tokenizer: Counts the tokens; if None, they are estimated.
+        context: The tokens that a prompt and its answer may take, or None for no limit.
+        task: The labels and the taxonomy. Default: the release's.
+
+    Returns:
+        A question for each report, in order.
+    """
     if options.shortlist and not templates.has("LABELS"):
         raise InputError("--shortlist fills {LABELS}, which neither template has. Add it, or leave the option out.")
-    questions, task = Questions([]), task or Task.of_release(release)
+    task = task or Task.of_release(release)
+    questions = Questions([])
     for whole in progress(_materials(options, task, release, keys, texts), "Writing prompts", unit="report"):
         material = whole
         if context:
@@ -74,7 +96,7 @@ def few_shot_questions(
 
 
 def fine_tuned_questions(keys: Sequence[int], texts: Sequence[str], tokenizer: Any, max_length: int) -> Questions:
-    """The prompt that the model was trained on, cut as it was then."""
+    """Returns a question for each report, with the prompt of fine-tuning, cut at `max_length` tokens as it was then."""
     from ..label_text import LabelText
 
     text = LabelText(tokenizer, ["A01"], max_length)

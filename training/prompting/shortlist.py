@@ -17,40 +17,65 @@ _BATCH = 500
 
 
 class Shortlister:
-    """Weighs neighbours' labels against the labels' own words. The weights are fitted on training reports."""
+    """Scores each (report, label) pair by logistic regression on kNN votes and on matches with the label's words.
+
+    Args:
+        task: The labels, with their taxonomy and their counts in training.
+        index: Finds a text's nearest training reports.
+        texts: The training reports, on a sample of which the regression is fitted.
+        gold: Their labels, as a multi-hot matrix.
+    """
 
     def __init__(self, task: Task, index: Index, texts: Sequence[str], gold: sparse.csr_array) -> None:
-        self.gold, self.counts = gold.astype(np.float32), np.array(task.label_counts, dtype=np.float32)
+        self.gold = gold.astype(np.float32)
+        self.counts = np.array(task.label_counts, dtype=np.float32)
         self.words = LabelWords(task.labels, task.taxonomy, texts[:: len(texts) // 20_000 + 1])
+
         rows = np.arange(0, len(texts), len(texts) // FIT_REPORTS + 1)
-        own_texts, truth = [texts[row] for row in rows.tolist()], gold[rows].toarray() > 0
-        # Each report is left out of its own neighbours and counts, as a new report would be.
-        evidence = self._evidence(own_texts, index.nearest(own_texts, NEIGHBOURS, rows), self.counts - truth)
-        self.weights = np.eye(evidence.shape[-1])[0]
-        if 0 < truth.sum() < truth.size:
-            fitted = LogisticRegression(solver="newton-cholesky").fit(evidence.reshape(truth.size, -1), truth.ravel())
-            self.weights = fitted.coef_[0]
+        sample = [texts[row] for row in rows.tolist()]
+        targets = gold[rows].toarray() > 0
+        # Leave-one-out: a report is not among its neighbours or in the counts, as a new report would not be.
+        neighbours = index.nearest(sample, NEIGHBOURS, rows)
+        features = self._features(sample, neighbours, self.counts - targets)
+        self.weights = np.eye(features.shape[-1])[0]  # the votes alone, if there is nothing to fit
+        if 0 < targets.sum() < targets.size:
+            regression = LogisticRegression(solver="newton-cholesky")
+            regression.fit(features.reshape(targets.size, -1), targets.ravel())
+            self.weights = regression.coef_[0]
 
     def votes(self, near: Neighbours, power: int) -> np.ndarray:
+        """Returns, as texts by labels, the share of neighbours with the label, weighted by similarity ** `power`."""
         weights = np.maximum(near.similarities, 1e-3) ** power
         weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1e-30)
-        starts = np.arange(len(weights) + 1) * weights.shape[1]
-        spread = sparse.csr_array((weights.ravel(), near.rows.ravel(), starts), (len(weights), self.gold.shape[0]))
-        return (spread @ self.gold).toarray()
+        n_texts, n_neighbours = weights.shape
+        starts = np.arange(n_texts + 1) * n_neighbours
+        by_report = sparse.csr_array((weights.ravel(), near.rows.ravel(), starts), (n_texts, self.gold.shape[0]))
+        return (by_report @ self.gold).toarray()
 
-    def _evidence(self, texts: Sequence[str], near: Neighbours, counts: np.ndarray) -> np.ndarray:
-        """Texts by labels by kinds of evidence."""
-        wide, close, words = self.votes(near, 1), self.votes(near, 4), self.words.matches(texts)
-        frequency = np.broadcast_to(np.log1p(counts), wide.shape)
-        kinds = [np.log(wide + 0.003), np.log(close + 0.003), close, frequency, *words.values()]
-        kinds += [words["term_share"] ** 3, np.sqrt(words["term_rarity"]), words["term_share"] * frequency]
-        return np.stack(kinds, axis=-1, dtype=np.float32)
+    def _features(self, texts: Sequence[str], near: Neighbours, counts: np.ndarray) -> np.ndarray:
+        """Texts by labels by features."""
+        broad_votes = self.votes(near, 1)
+        close_votes = self.votes(near, 4)
+        matches = self.words.matches(texts)
+        log_counts = np.broadcast_to(np.log1p(counts), broad_votes.shape)
+        features = [
+            np.log(broad_votes + 0.003),
+            np.log(close_votes + 0.003),
+            close_votes,
+            log_counts,
+            *matches.values(),
+            matches["term_share"] ** 3,
+            np.sqrt(matches["term_rarity"]),
+            matches["term_share"] * log_counts,
+        ]
+        return np.stack(features, axis=-1, dtype=np.float32)
 
     def rank(self, texts: Sequence[str], near: Neighbours) -> np.ndarray:
-        """For each text, the labels' positions, the likeliest first."""
+        """Returns, for each text with its neighbours in `near`, the labels' positions, the likeliest first."""
         ranked = np.empty((len(texts), len(self.counts)), dtype=np.int32)
         for start in range(0, len(texts), _BATCH):
             batch = slice(start, start + _BATCH)
-            own = Neighbours(near.rows[batch, :NEIGHBOURS], near.similarities[batch, :NEIGHBOURS])
-            ranked[batch] = np.argsort(-self._evidence(texts[batch], own, self.counts) @ self.weights, kind="stable")
+            neighbours = Neighbours(near.rows[batch, :NEIGHBOURS], near.similarities[batch, :NEIGHBOURS])
+            features = self._features(texts[batch], neighbours, self.counts)
+            ranked[batch] = np.argsort(-features @ self.weights, kind="stable")
         return ranked
