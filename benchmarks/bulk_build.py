@@ -71,8 +71,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path, help="a scratch folder; the parts are kept there for the next run")
     parser.add_argument("--reports", type=int, default=2_000_000)
+    parser.add_argument("--no-build", action="store_true", help="stop after `made inspect`")
     options = parser.parse_args()
-    large, small = parts(options.work, options.reports), parts(options.work, options.reports // 10)
+    large = parts(options.work, options.reports)
     build = (*MADE, "build", "--terminology", annexes(), "--out", options.work / "made", "--overwrite")
     apart = ("--no-downsample", "--no-near-duplicates")
 
@@ -80,7 +81,10 @@ def main() -> None:
     print(f"plain read of {options.reports:,}: {plain}", flush=True)
     inspected = measure(*MADE, "inspect", large, "--terminology", annexes())
     print(f"made inspect: {inspected}; {plain.seconds / inspected.seconds:.1f} x the plain read's rate", flush=True)
-    tenth, whole = measure(*build, small, *apart), measure(*build, large, *apart)
+    if options.no_build:
+        return
+    tenth = measure(*build, parts(options.work, options.reports // 10), *apart)
+    whole = measure(*build, large, *apart)
     print(f"build of a tenth: {tenth}")
     print(f"build: {whole}; {whole.seconds / plain.seconds:.2f} x the plain read's time", end="; ")
     print(f"{whole.seconds / tenth.seconds:.1f} x a tenth's", flush=True)

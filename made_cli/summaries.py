@@ -1,11 +1,13 @@
 """What the data commands print."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from made_dataset.layout import SPLITS
-from made_dataset.release import Release
-from made_runs.tables import text_table
+from made_dataset.text_tables import text_table
+
+# Importing it takes longer than inspecting a small file.
+if TYPE_CHECKING:
+    from made_dataset.release import Release
 
 _SHOWN_TERMS = 10
 
@@ -26,7 +28,9 @@ def inspection_summary(seen: Mapping[str, Any]) -> str:
     return "\n\n".join(parts)
 
 
-def release_summary(release: Release) -> str:
+def release_summary(release: "Release") -> str:
+    from made_dataset.layout import SPLITS
+
     manifest = release.manifest
     rows = [("Split", "First", "Last", "Reports")]
     for name in SPLITS:
@@ -51,7 +55,7 @@ def release_summary(release: Release) -> str:
     return "\n\n".join(parts)
 
 
-def changes_summary(release: Release) -> str:
+def changes_summary(release: "Release") -> str:
     changes, taxonomy = release.manifest["changes"], release.taxonomy
 
     def some(codes: Sequence[str]) -> str:

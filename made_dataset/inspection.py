@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from .files import StrPath, as_list
-from .parallel import run_all
+from .parallel import share_out
 from .progress import log, progress
-from .readers.formats import Unit, find_inputs
+from .readers.formats import ReportFile, Unit, find_inputs
 from .readers.spreadsheet import Columns
+from .report import Report
 from .taxonomy import Taxonomy
 from .terminology import find_terminology, merge, with_hierarchy
 
@@ -23,12 +24,18 @@ def most_common(counts: Counter[str]) -> dict[str, int]:
     return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
 
 
-def _survey(file: Unit, taxonomy: Taxonomy) -> tuple[np.ndarray, Counter[str]]:
-    keys, unmapped = array("q"), Counter[str]()
-    for report in file.reports():
+def _survey(unit: Unit, taxonomy: Taxonomy) -> tuple[np.ndarray, Counter[str]]:
+    """Returns the keys of a unit's reports, and how many of them have each term without a code."""
+    keys = array("q")
+    # Far fewer sets of problems occur than reports, so each set is looked up once.
+    problem_sets = Counter[tuple[Any, ...]]()
+    for report in unit.labelled_keys() if isinstance(unit, ReportFile) else unit.reports():
         keys.append(report.key)
-        for term in taxonomy.assign(report)[1]:
-            unmapped[term] += 1
+        problem_sets[tuple(report.device_problems), tuple(report.patient_problems), tuple(report.problems)] += 1
+    unmapped = Counter[str]()
+    for (device, patient, cells), count in problem_sets.items():
+        for term in taxonomy.assign(Report(0, device_problems=device, patient_problems=patient, problems=cells))[1]:
+            unmapped[term] += count
     return np.asarray(keys), unmapped
 
 
@@ -52,7 +59,7 @@ def inspect(
     records, keys, unmapped, workers = {}, [], Counter[str](), found.workers(workers)
     with TemporaryDirectory() as folder:
         units = found.units(Path(folder), workers)
-        surveys = run_all(_survey, [(unit, taxonomy) for unit in units], workers)
+        surveys = share_out(_survey, [(unit, taxonomy) for unit in units], workers)
         for unit, (own_keys, counts) in zip(progress(units, "Reading", unit="file"), surveys, strict=True):
             records[unit] = len(own_keys)
             keys.append(own_keys)

@@ -4,7 +4,9 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
@@ -54,19 +56,58 @@ def in_threads(function: Callable[[Any], Result], items: Sequence[Any]) -> Itera
             pool.shutdown(cancel_futures=True)
 
 
+@contextmanager
+def _processes(count: int) -> Iterator[Executor]:
+    # Unlike multiprocessing's, this pool does not run the caller's script again in each worker.
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    pool = ProcessPoolExecutor(count, initializer=_die_with, initargs=(os.getpid(),), env=one_thread)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
 def run_all(function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]], workers: int) -> Iterator[Result]:
     """`function(*task)` for each task, in order."""
     if min(workers, len(tasks)) <= 1:
         yield from (function(*task) for task in tasks)
         return
-    # Unlike multiprocessing's, this pool does not run the caller's script again in each worker.
-    from joblib.externals.loky import ProcessPoolExecutor
-
-    one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-    pool = ProcessPoolExecutor(min(workers, len(tasks)), initializer=_die_with, initargs=(os.getpid(),), env=one_thread)
-    try:
+    with _processes(min(workers, len(tasks))) as pool:
         futures = [pool.submit(function, *task) for task in tasks][::-1]
         while futures:
             yield futures.pop().result()
-    finally:
-        pool.shutdown(kill_workers=True)
+
+
+def share_out(function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]], workers: int) -> Iterator[Result]:
+    """Like `run_all`, but this process is one of the workers. That saves starting one, which counts in short work."""
+    helpers = min(workers, len(tasks)) - 1
+    if helpers < 1:
+        yield from run_all(function, tasks, 1)
+        return
+    results: list[Future[Result]] = [Future() for _ in tasks]
+    waiting: SimpleQueue[int] = SimpleQueue()
+    for index in range(len(tasks)):
+        waiting.put(index)
+
+    def do_next(run: Callable[..., Result]) -> None:
+        index = waiting.get_nowait()
+        try:
+            results[index].set_result(run(*tasks[index]))
+        except Exception as error:
+            results[index].set_exception(error)
+
+    def feed(pool: Executor) -> None:
+        with suppress(Empty):
+            while True:
+                do_next(lambda *task: pool.submit(function, *task).result())
+
+    with _processes(helpers) as pool:
+        for _ in range(helpers):
+            threading.Thread(target=feed, args=(pool,), daemon=True).start()
+        for result in results:
+            with suppress(Empty):
+                while not result.done():
+                    do_next(function)
+            yield result.result()

@@ -42,6 +42,13 @@ class ReportFile:
 
     def reports(self) -> Iterator[Report]:
         reports = spreadsheet.read(self.source, self.columns) if self.columns else READERS[self.format](self.source)
+        return self._at_least_one(reports)
+
+    def labelled_keys(self) -> Iterator[Report]:
+        """Like `reports`, but they may lack all except their key and their problems, where that is quicker."""
+        return self._at_least_one(openfda.read_labels(self.source)) if self.format == "openfda" else self.reports()
+
+    def _at_least_one(self, reports: Iterator[Report]) -> Iterator[Report]:
         if (first := next(reports, None)) is None:
             raise InputError(f"{self.source.name} holds no reports. Export it again, or leave it out.")
         yield first

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import TypeVar
 
 import msgspec
 
@@ -51,6 +52,23 @@ class _Record(msgspec.Struct, gc=False):
     mdr_text: list[_Text] | None = None
 
 
+class _Skipped(msgspec.Struct, gc=False):
+    """An object whose fields are not needed."""
+
+
+class _Labels(msgspec.Struct, gc=False):
+    """A record without its texts and devices, which take half of the time to decode."""
+
+    mdr_report_key: str | int | float
+    product_problems: list[str | None] | None = None
+    device: list[_Skipped] | None = None
+    patient: list[_Patient] | None = None
+    mdr_text: list[_Skipped] | None = None
+
+
+_Form = TypeVar("_Form", _Record, _Labels)
+
+
 def parse_key(value: object) -> int | None:
     """A key or sequence number, which FDA may pad with spaces or end with ".0"."""
     text = str(value)
@@ -59,13 +77,19 @@ def parse_key(value: object) -> int | None:
     return int(match[1]) if (match := _KEY.fullmatch(text)) else None
 
 
+def _problems(record: _Record | _Labels) -> tuple[list[str], list[str]]:
+    """Returns the device's problems and the patients'."""
+    device = [term or UNNAMED for term in record.product_problems or () if term != ""]
+    patients = record.patient or ()
+    return device, [term or UNNAMED for patient in patients for term in patient.patient_problems or () if term != ""]
+
+
 def _report(key: int, record: _Record) -> Report:
     devices = record.device or [_Device()]
     device = devices[0] if len(devices) == 1 else min(devices, key=lambda d: parse_key(d.device_sequence_number) or 0)
     texts = [text for text in record.mdr_text or () if text.text_type_code in _DESCRIPTION]
     if len(texts) > 1:
         texts.sort(key=lambda text: parse_key(text.mdr_text_key) or 0)
-    patients = [term for patient in record.patient or () for term in patient.patient_problems or ()]
     operator = str(device.device_operator or "")
     return Report(
         key,
@@ -78,14 +102,13 @@ def _report(key: int, record: _Record) -> Report:
         str(device.manufacturer_d_name or ""),
         OPERATORS.get(operator, operator),
         [text.text or "" for text in texts],
-        [term or UNNAMED for term in record.product_problems or () if term != ""],
-        [term or UNNAMED for term in patients if term != ""],
+        *_problems(record),
     )
 
 
-def read(source: Source) -> Iterator[Report]:
+def _keyed(source: Source, form: type[_Form]) -> Iterator[tuple[int, _Form]]:
     number = 0
-    for records in RecordStream(source, _Record, "an openFDA device report"):
+    for records in RecordStream(source, form, "an openFDA device report"):
         for record in records:
             number += 1
             if (key := parse_key(record.mdr_report_key)) is None:
@@ -93,4 +116,15 @@ def read(source: Source) -> Iterator[Report]:
                     f"{source.name}, record {number:,}: mdr_report_key is {record.mdr_report_key!r}, not a number. "
                     "Mend or remove the record."
                 )
-            yield _report(key, record)
+            yield key, record
+
+
+def read(source: Source) -> Iterator[Report]:
+    return (_report(key, record) for key, record in _keyed(source, _Record))
+
+
+def read_labels(source: Source) -> Iterator[Report]:
+    """Yields reports that have only their key and their problems."""
+    for key, record in _keyed(source, _Labels):
+        device, patient = _problems(record)
+        yield Report(key, device_problems=device, patient_problems=patient)
