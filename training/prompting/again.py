@@ -23,9 +23,9 @@ def _options_of(run: Run, base_url: str | None) -> PromptArguments:
     fields = PromptArguments.__dataclass_fields__
     values = {name: value for name, value in run.info["settings"].items() if name in fields}
     values |= {"model": run.info["model"], "seed": run.info["seed"], "base_url": base_url}
-    # Paths were typed relative to where the run was started. If that place is gone, they are tried as typed.
+    # Paths were typed relative to where the run was started. A published run keeps no absolute path.
     for name, path in run.info.get("local_paths", {}).items():
-        if name in PATH_OPTIONS and Path(path).exists():
+        if name in PATH_OPTIONS and Path(path).is_absolute() and Path(path).exists():
             values[name] = path
     return PromptArguments(**values)
 
