@@ -80,6 +80,6 @@ def demo(
 
     print(release_summary(release), end="\n\n", flush=True)
     print(run_summary(train_baseline(release, out / "runs" / "baseline"), release), end="\n\n")
-    if not (out / COMPLAINTS).exists():
+    if not os.path.lexists(out / COMPLAINTS):
         write_complaints(out / COMPLAINTS)
     print(_next_steps(out, real))

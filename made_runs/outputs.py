@@ -53,7 +53,7 @@ def _is_coded_workbook(path: Path) -> bool:
     except (zipfile.BadZipFile, KeyError, RuntimeError):
         return False
     times = re.findall(r"<dcterms:(?:created|modified)[^>]*>([^<]*)", core)
-    sheets = re.findall(r"<vt:lpstr>([^<]*)", app)[1:4]
+    sheets = re.findall(r"<vt:lpstr>([^<]*)", app.partition("<TitlesOfParts>")[2])[:3]
     is_first_save = len(times) == 2 and times[0] == times[1] and "<AppVersion>12.0000<" in app
     return is_first_save and sheets == ["Reports", "Review queue", "About"]
 

@@ -1,6 +1,5 @@
 """The next release: train, validation, vocabulary and buckets stay, and the test window moves on."""
 
-import shutil
 from collections.abc import Sequence
 from datetime import date, timedelta
 from itertools import pairwise
@@ -10,13 +9,12 @@ import msgspec
 import numpy as np
 
 from ..errors import InputError
-from ..files import StrPath, as_list, share_or_copy
+from ..files import StrPath, as_list
 from ..hub import is_on_hub
-from ..layout import CARD
 from ..progress import log
 from ..readers.formats import find_inputs
 from ..release import Release, load, releases
-from ..store import Draft, Split, commit, require_dataset_folder, workspace
+from ..store import Draft, Split, commit, copy_dataset, require_dataset_folder, workspace
 from ..taxonomy import Taxonomy, spelling
 from ..terminology import find_terminology, with_hierarchy
 from ..verification import damaged_files, identities
@@ -96,11 +94,8 @@ def _base(dataset: Path, name: str | None) -> Release:
 
 def _local_copy(address: str, folder: Path) -> Path:
     if not require_dataset_folder(folder):
-        source = load(address).dataset
-        # The card comes last, since it is what makes the folder a dataset.
-        for name in ("data", "releases"):
-            shutil.copytree(source / name, folder / name, copy_function=share_or_copy, dirs_exist_ok=True)
-        shutil.copyfile(source / CARD, folder / CARD)
+        with workspace(folder):
+            copy_dataset(load(address).dataset, folder)
     if load(address).digest not in {release.digest for release in releases(folder)}:
         raise InputError(f"{folder} holds another dataset than {address}. Choose another folder with --out.")
     return folder

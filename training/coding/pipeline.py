@@ -13,12 +13,13 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from made_dataset.errors import InputError
-from made_dataset.files import StrPath, as_list, digest_of, require_not_input, write_text
+from made_dataset.files import StrPath, as_list, digest_of, one_writer, require_not_input, write_text
 from made_dataset.progress import log, progress
 from made_dataset.readers.sources import find_files
 from made_dataset.readers.spreadsheet import Columns
 from made_dataset.records import read_records
 from made_dataset.report import Record
+from made_dataset.stored import as_typed, read_json
 from made_runs import familiarity
 from made_runs.coding import filing
 from made_runs.coding.about import about
@@ -67,7 +68,7 @@ def _answers(records: Sequence[Record], coder: Coder, work: Path) -> list[Answer
         for start in range(0, len(distinct), coder.batch_size):
             batch = distinct[start : start + coder.batch_size]
             if (path := work / f"{digest_of(batch)[:24]}.json").exists():
-                own = msgspec.json.decode(path.read_bytes(), type=list[Answer])
+                own = as_typed(read_json(path), list[Answer], path)
             else:
                 # Sampling is seeded by the text, so that a report gets the same answer in any file.
                 own = coder([xxh3_64_intdigest(text.encode()) >> 1 for text in batch], batch)
@@ -115,8 +116,8 @@ def _own_held_out(coded: Sequence[CodedReport], known: Familiarity | None, warni
 
 
 def _familiarity(run: Run, dataset: StrPath | None, warnings: list[str]) -> Familiarity | None:
-    if (run.model_folder / familiarity.NAME).exists():
-        return Familiarity.load(run.model_folder)
+    if run.has_model_file(familiarity.NAME):
+        return Familiarity.load(run.model_file(familiarity.NAME).parent)
     try:
         return Familiarity.of_release(run.release(dataset))
     except InputError:
@@ -167,7 +168,7 @@ def code_reports(
         require_not_input(out, [*find_files([*inputs, *threshold_from]), *run.folder.glob("*.jsonl")])
         require_writable(Path(out))
     records, examples = _read_both(inputs, threshold_from, columns, encoding)
-    task, warnings = Task.load(run.model_folder), list[str]()
+    task, warnings = run.task(), list[str]()
     if examples and not any(own.report.description() and task.taxonomy.assign(own.report)[0] for own in examples):
         raise InputError("--threshold-from needs rows that have a text and codes. Name the codes with --label-column.")
     if run.info["release"]["synthetic"]:
@@ -177,6 +178,9 @@ def code_reports(
     with hub_offline(not allow_remote), ExitStack() as stack:
         work = (
             Path(out).with_name(f".{Path(out).name}.work") if out else Path(stack.enter_context(TemporaryDirectory()))
+        )
+        stack.enter_context(
+            one_writer(work.with_suffix(".lock") if out else work / ".lock", Path(out or work), keep_lock_file=False)
         )
         known, coder = (
             _familiarity(run, dataset, warnings),
