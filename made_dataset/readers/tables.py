@@ -91,7 +91,7 @@ def _header_index(rows: Sequence[Row], is_header: IsHeader) -> int | None:
 def _groups_above(sheet: Sheet, index: int) -> dict[int, str]:
     """Returns, by column, the merged headings that row `index` divides, as Device and Patient divide Codes."""
     row = sheet.rows[index] if index < len(sheet.rows) else ()
-    groups = {}
+    groups: dict[int, str] = {}
     for merge in sheet.merges if row else ():
         if merge.rows.stop == index and len({cell_text(row[column]) for column in merge.columns} - {""}) > 1:
             groups |= dict.fromkeys(merge.columns, clean(cell_text(sheet.rows[merge.rows.start][merge.columns.start])))

@@ -12,6 +12,7 @@ from python_calamine import CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from ..errors import InputError
 from . import xlsx
+from .extents import require_compact
 from .sources import EXCEL_97, MAX_TABLE, ZIP, Source, require_expansion
 
 Row = Sequence[Any]
@@ -50,9 +51,11 @@ def _opening(name: str) -> Iterator[None]:
 
 def _read_within_limits(source: Source) -> bytes:
     data = source.read()
-    if data.startswith(ZIP):
-        with _opening(source.name), zipfile.ZipFile(io.BytesIO(data)) as archive:
-            require_expansion(source.name, len(data), sum(info.file_size for info in archive.infolist()), MAX_TABLE)
+    with _opening(source.name):
+        if data.startswith(ZIP):
+            with zipfile.ZipFile(io.BytesIO(data)) as archive:
+                require_expansion(source.name, len(data), sum(info.file_size for info in archive.infolist()), MAX_TABLE)
+        require_compact(data, source.name)
     return data
 
 

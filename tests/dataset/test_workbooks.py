@@ -1,6 +1,7 @@
 """Workbooks as people keep them: hidden sheets, merged cells, formats, totals, stray cells and damage."""
 
 import re
+import struct
 import sys
 import zipfile
 from pathlib import Path
@@ -130,6 +131,46 @@ def test_far_cells_leave_merges_row_numbers_and_terminology_right(tmp_path):
     rows = [["Term", "IMDRF Code", "CodeHierarchy"], ["Break", "A0401", "A04|A0401"]]
     taxonomy = read_terminology(workbook(tmp_path / "terms.xlsx", rows, cells={"XFD1048576": "x"}))
     assert taxonomy.lookup("Break", "A") == "A0401"
+
+
+def write_far_xls(path):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("Old")
+    sheet.write(0, 0, "Text")
+    sheet.write(65_535, 255, "x")
+    book.save(str(path))
+
+
+def write_far_xlsb(path):
+    """Only the record of a sheet's extent, since no library writes this format."""
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("xl/workbook.bin", b"")
+        archive.writestr("xl/worksheets/sheet1.bin", b"\x81\x01\0\x94\x01\x10" + struct.pack("<4I", 0, 65_535, 0, 255))
+
+
+def write_ods(path, last='<table:table-cell office:value-type="float" office:value="1"/>'):
+    rows = [
+        '<table:table-row><table:table-cell office:value-type="string" office:string-value="Text"/></table:table-row>',
+        '<table:table-row table:number-rows-repeated="65534"><table:table-cell/></table:table-row>',
+        f'<table:table-row><table:table-cell table:number-columns-repeated="255"/>{last}</table:table-row>',
+    ]
+    table = f'<table:table table:name="a">{"".join(rows)}</table:table>'
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr("content.xml", f'<document xmlns:office="o" xmlns:table="t">{table}</document>')
+
+
+@pytest.mark.parametrize("write", [write_far_xls, write_far_xlsb, write_ods])
+def test_a_far_cell_in_another_format_is_refused_with_the_limit(tmp_path, write):
+    write(tmp_path / "far")
+    with pytest.raises(InputError, match=r"row 65,536 and column 256\. The limit is 8,000,000"):
+        read(tmp_path / "far", Columns("Text"))
+
+
+def test_the_empty_area_that_libreoffice_writes_is_no_far_cell(tmp_path):
+    write_ods(tmp_path / "s.ods", last="<table:table-cell/>")
+    assert read(tmp_path / "s.ods", Columns("Text")) == []
 
 
 def test_cells_scattered_past_the_limit_are_refused(tmp_path):
