@@ -46,15 +46,14 @@ def _report_rows(table: Table) -> Iterator[tuple[int, dict[str, Any]]]:
     columns, notes = table.columns, []
     current: tuple[int, dict[str, Any]] | None = None
     in_disclaimer = False
-    continued = table.continued_rows(columns.index("webaddress"))
+    same_report = table.continued_rows(columns.index("webaddress"))
+    same_text = table.continued_rows(columns.index("eventtext"))
     for number, row in table.body():
-        if number in continued and current:
+        if number in same_report and current:
             # Of a report that is merged over several rows, keep only what this row adds to its narrative.
-            above = dict(zip(columns, table.rows[number - 2], strict=False))
-            row = [
-                cell if name == "eventtext" and cell != above.get(name) else ""
-                for name, cell in zip(columns, row, strict=True)
-            ]
+            if number in same_text:
+                continue
+            row = [cell if name == "eventtext" else "" for name, cell in zip(columns, row, strict=True)]
         cells = dict(zip(columns, row, strict=False))
         filled = [text for text in map(cell_text, row) if text.strip()]
         if _KEY.search(cell_text(cells.get("webaddress"))):

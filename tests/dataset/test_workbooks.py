@@ -92,10 +92,10 @@ def test_a_merged_cell_counts_for_every_row_that_it_covers(tmp_path):
     assert found[1].cells == {"Text": "broke", "Codes": "E2330"}
 
 
-def test_an_exported_report_that_is_merged_over_two_rows_is_one(tmp_path):
-    rows = [EXPORT_HEADER, export_row(1, text="Event Description: IT"), [None] * 14 + ["BROKE"]]
-    [row] = read(workbook(tmp_path / "s.xlsx", rows, ["B2:B3", "G2:G3"]), None)
-    assert row.report.description() == "it broke"
+def test_an_exported_report_that_is_merged_over_several_rows_is_one(tmp_path):
+    rows = [EXPORT_HEADER, export_row(1, text="Event Description: IT"), *[[None] * 14 + ["BROKE"]] * 3]
+    [row] = read(workbook(tmp_path / "s.xlsx", rows, ["B2:B5", "G2:G5", "O4:O5"]), None)
+    assert row.report.description() == "it broke broke"
 
 
 def test_merged_cells_in_excel_97(tmp_path):
