@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from made_runs import compare, load_paired
-from made_runs.calibrating import calibrate
+from made_runs.decisions.calibrating import calibrate
 from made_runs.task import Task
 
 

@@ -19,7 +19,7 @@ from made_dataset.files import write_json
 from made_dataset.readers.authors_layout import LABELS, PATHS, SPLIT_FILES, TERMS
 from made_dataset.report import Report, description_of
 from made_runs import Run
-from made_training.stack.model import StackModel
+from made_training.cpu.stack.model import StackModel
 
 TOKENS, INVENTED_TOKENS = 370, 90  # a report, and of those the ones that are not from real sentences
 INVENTED_WORDS, DEVICES = 200_000, 5_000

@@ -12,13 +12,13 @@ from made_dataset.building.vocabulary import multi_hot
 from made_dataset.embedding import SentenceEmbedder
 from made_runs import Gold, Prediction, Predictions, score_predictions
 from made_runs.classifier import calibrated_prediction, dense_scores
-from made_runs.tables import figure, flat
+from made_runs.reporting.console import figure, flat
 from made_runs.task import Task
-from made_training import ridge
-from made_training.stack import reading
-from made_training.stack.deciding import cross_fitted
-from made_training.stack.fitting import gather
-from made_training.stack.network import Network
+from made_training.cpu import ridge
+from made_training.cpu.stack import features as reading
+from made_training.cpu.stack.deciding import cross_fitted
+from made_training.cpu.stack.folds import gather
+from made_training.cpu.stack.network import Network
 
 # In the order in which they are added.
 PARTS = ("ridge", "neighbours", "terms", "definitions", "keywords", "hierarchy", "device")

@@ -16,7 +16,7 @@ import made_dataset
 from made_dataset.building.settings import make_settings
 from made_dataset.report import description_of
 from made_runs import score, score_table
-from made_training.baseline import train_baseline
+from made_training.cpu.baseline import train_baseline
 
 
 def write_records(path: Path, rows: list[dict]) -> Path:

@@ -11,9 +11,9 @@ from measuring import real_data
 from made_dataset import Columns, Release
 from made_dataset.report import description_of
 from made_runs import Gold, Prediction, Predictions, Run, score_predictions
+from made_runs.coding.review_threshold import threshold_for_jaccard
 from made_runs.coding.sheet import CodedReport, CodedSheet
-from made_runs.review import threshold_for_jaccard
-from made_runs.tables import flat
+from made_runs.reporting.console import flat
 from made_training.coding import code_reports
 
 TARGET = 0.8

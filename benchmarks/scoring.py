@@ -17,7 +17,7 @@ from sklearn import metrics
 
 from made_metric import accuracy_scores
 from made_runs import Gold, Paired, Prediction, load_paired
-from made_runs.intervals import intervals
+from made_runs.evaluation.intervals import intervals
 from made_uq_metric import LabelValues
 
 REPORTS = 10_288

@@ -44,8 +44,8 @@ def baseline(
     Example: made baseline --dataset made --out runs/baseline
     """
     chosen = made_dataset.load(dataset, release)
-    from made_runs.frequent import run_summary
-    from made_training.baseline import train_baseline
+    from made_runs.reporting.frequent import run_summary
+    from made_training.cpu.baseline import train_baseline
 
     run = train_baseline(
         chosen,

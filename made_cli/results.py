@@ -72,7 +72,7 @@ def score(
     if any(gold_files) and (dataset or release):
         raise BadParameter("the gold side is either a release (--dataset) or files (--data-dir, --test-file).")
     import made_runs
-    from made_runs.pairing import short_names
+    from made_runs.evaluation.pairing import short_names
 
     _require_outputs(output, per_label, [source, *gold_files])
     paired = made_runs.load_paired(
@@ -106,7 +106,7 @@ def compare(
     Example: made compare runs/baseline runs/mine
     """
     import made_runs
-    from made_runs.tables import comparison_table
+    from made_runs.reporting.console import comparison_table
 
     _require_outputs(output, None, [first, second])
     comparison = made_runs.compare(first, second, dataset, release, bootstrap=bootstrap, seed=seed)
@@ -123,7 +123,7 @@ def calibrate(
 
     Example: made calibrate runs/mine --out runs/mine-calibrated
     """
-    from made_runs import calibrating
+    from made_runs.decisions import calibrating
 
     calibrated = calibrating.calibrate(
         run, out or Path("runs", f"{Path(run).resolve().name}-calibrated"), overwrite=overwrite
@@ -143,6 +143,6 @@ def report(
 
     Example: made report runs/baseline runs/mine --out report.html
     """
-    from made_runs.page import write_report
+    from made_runs.reporting.page import write_report
 
     print(f"The page is in {write_report(runs, out, dataset, release, bootstrap=bootstrap, seed=seed)}.")

@@ -1,17 +1,20 @@
 """What a model leaves behind: runs and predictions files, and their scores. Nothing here needs PyTorch.
 
-`made_runs.page.write_report` and `made_runs.calibrating.calibrate` are not imported here, to keep scoring quick.
+`reporting.page.write_report` and `decisions.calibrating.calibrate` are not imported here, to keep scoring quick.
 """
 
-from .comparing import compare
+from types import ModuleType
+
+from .compat import finder as _finder
+from .evaluation.comparing import compare
+from .evaluation.gold import Gold
+from .evaluation.label_table import label_rows, write_label_table
+from .evaluation.pairing import Paired, load_paired
+from .evaluation.scoring import score, score_paired, score_predictions
 from .generations import Generation, read_generations
-from .gold import Gold
-from .label_table import label_rows, write_label_table
-from .pairing import Paired, load_paired
 from .predictions import Prediction, Predictions, read_predictions, write_predictions
+from .reporting.console import score_table
 from .run import Run
-from .scoring import score, score_paired, score_predictions
-from .tables import score_table
 
 __all__ = [
     "Generation",
@@ -32,3 +35,9 @@ __all__ = [
     "write_label_table",
     "write_predictions",
 ]
+
+_finder.install()
+
+
+def __getattr__(name: str) -> ModuleType:
+    return _finder.moved_attribute(__name__, name)

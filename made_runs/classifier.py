@@ -9,10 +9,10 @@ from made_dataset.building.vocabulary import multi_hot
 from made_dataset.files import write_array
 from made_dataset.release import Release
 
+from .decisions.thresholds import cross_fitted_decisions, fit_thresholds
 from .predictions import Prediction, classifier_prediction, write_predictions
 from .run import VALIDATION_SCORES, Run
 from .task import Task
-from .thresholds import cross_fitted_decisions, fit_thresholds
 
 # Enough for any metric, and half the size of a double's digits.
 _DECIMALS = 7

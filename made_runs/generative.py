@@ -7,12 +7,12 @@ import msgspec
 
 from made_dataset.release import Release
 
+from .evaluation.gold import Gold
+from .evaluation.pairing import pair
+from .evaluation.scoring import scores_by_signal
 from .generations import Generation, generations_file, write_generation_file
-from .gold import Gold
-from .pairing import pair
 from .predictions import Predictions, write_predictions
 from .run import Run
-from .scoring import scores_by_signal
 from .signals import NAMES, prediction_of, signals_of
 
 MIN_REPORTS_TO_CHOOSE = 50

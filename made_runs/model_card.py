@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from .tables import score_table
+from .reporting.console import score_table
 
 CARD = """\
 ---

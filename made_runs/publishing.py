@@ -14,12 +14,12 @@ from made_dataset.release import Release
 from made_dataset.stored import as_typed, read_json, read_versioned
 
 from . import run_files
-from .gold import Gold
+from .evaluation.gold import Gold
+from .evaluation.scoring import score
 from .metadata import RunMetadata
 from .model_card import model_card
 from .run import FORMAT_VERSION, Run
 from .run_files import CARD, EXCERPTS, INFO, SCORES
-from .scoring import score
 from .task import NAME as TASK
 
 # A model's answers can quote the report.

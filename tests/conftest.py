@@ -28,7 +28,7 @@ from hypothesis import settings  # noqa: E402
 import made_dataset  # noqa: E402
 from made_cli.main import main  # noqa: E402
 from made_dataset.sample import write_sample  # noqa: E402
-from made_training.baseline import train_baseline  # noqa: E402
+from made_training.cpu.baseline import train_baseline  # noqa: E402
 from tests.hub_stand_in import serve_hub  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

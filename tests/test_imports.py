@@ -43,7 +43,8 @@ def test_a_layer_imports_only_those_below_it(folder):
 
 
 @pytest.mark.parametrize(
-    "folder", ["made_dataset", "made_runs", "made_cli", "training/stack", "training/coding", "training/grid"]
+    "folder",
+    ["made_dataset", "made_runs", "made_cli", "training/cpu", "training/text", "training/coding", "training/grid"],
 )
 def test_only_the_neural_models_import_pytorch(folder):
     assert not packages_of(folder) & PYTORCH

@@ -9,13 +9,13 @@ import pytest
 
 from made_dataset import Columns, InputError, load, verify
 from made_runs import Run, read_generations, read_predictions, score
-from made_runs.calibrating import load_calibrator
-from made_runs.calibrator import Evidence
+from made_runs.decisions.calibrating import load_calibrator
+from made_runs.decisions.calibrator import Evidence
 from made_runs.task import Task
 from made_training import few_shot
 from made_training.coding import code_reports
 from made_training.coding.coders import Access, Coder
-from made_training.linear import LinearModel
+from made_training.cpu.linear import LinearModel
 from made_training.prompting.answer_store import AnswerStore
 from tests.helpers import DATA, read_lines, write_json
 

@@ -11,9 +11,9 @@ from made_uq_metric.signals import binary_entropy
 
 from ..familiarity import Familiarity
 from ..predictions import Prediction
-from ..review import HeldOut, Threshold
 from ..run import Run
 from .filing import Answer, most_specific
+from .review_threshold import HeldOut, Threshold
 
 ALWAYS_REVIEW = ("death", "injury")
 UNCERTAIN = "Uncertain"

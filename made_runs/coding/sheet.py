@@ -10,8 +10,8 @@ from made_dataset.readers.tables import distinct_titles
 from made_dataset.report import Record
 from made_dataset.taxonomy import DEVICE, NO_INFORMATION, PATIENT
 
-from ..review import Threshold
 from .filing import Answer, Code
+from .review_threshold import Threshold
 
 ANNEXES = {DEVICE: "annex_a", PATIENT: "annex_e"}
 

@@ -11,8 +11,8 @@ import yaml
 
 from made_dataset import InputError
 from made_runs import Run, score
-from made_runs.paper import paper_results, published_row
-from made_runs.summary import tables, writing
+from made_runs.reporting.paper import paper_results, published_row
+from made_runs.reporting.summary import tables, writing
 from made_training.grid import read_grid
 from tests.helpers import contents
 from tests.openai_stand_in import serve_openai

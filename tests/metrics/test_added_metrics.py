@@ -13,7 +13,7 @@ from sklearn import metrics
 from made_dataset import read_terminology
 from made_metric import accuracy_scores
 from made_runs import Gold, score
-from made_runs.tables import FURTHER
+from made_runs.reporting.console import FURTHER
 from made_uq_metric import aurc, uncertainty_scores
 from tests.helpers import DATA, ROOT, read_lines, write_lines
 

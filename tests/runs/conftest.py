@@ -1,6 +1,6 @@
 import pytest
 
-from made_training.baseline import train_baseline
+from made_training.cpu.baseline import train_baseline
 
 
 @pytest.fixture(scope="package")

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from made_runs import Generation, Run, compare, load_paired, score
-from made_runs.calibrating import calibrate
+from made_runs.decisions.calibrating import calibrate
 from made_runs.generative import write_generative_predictions
 from made_runs.run import describe, reports_asked
 from made_runs.task import Task

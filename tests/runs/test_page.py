@@ -11,7 +11,7 @@ import pytest
 from made_dataset import load, read_terminology
 from made_dataset.building import authors
 from made_dataset.files import sha256
-from made_runs.page.entries import label_tree
+from made_runs.reporting.page.entries import label_tree
 from tests.helpers import one_of_each_split, record, write_json, write_lines
 
 HOSTILE = "</p><script>document.title='taken'</script><img src=x onerror=alert(1)> {{ 7*7 }}"

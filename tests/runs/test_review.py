@@ -5,8 +5,15 @@ from made_dataset import InputError
 from made_dataset.taxonomy import Taxonomy, Term
 from made_runs.coding import filing
 from made_runs.coding.filing import Answer
+from made_runs.coding.review_threshold import (
+    Goal,
+    HeldOut,
+    Threshold,
+    mean_is_above,
+    threshold_for_jaccard,
+    threshold_for_rate,
+)
 from made_runs.coding.rules import Rules
-from made_runs.review import Goal, HeldOut, Threshold, mean_is_above, threshold_for_jaccard, threshold_for_rate
 
 
 @pytest.mark.parametrize(("top", "slope", "accepts"), [(1, 0.8, 0.25), (0.86, 0.3, 0), (0.799, 0, 0), (0.86, 0, 0.5)])

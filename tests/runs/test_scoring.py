@@ -5,10 +5,10 @@ import pytest
 
 from made_dataset import BuildSettings, build
 from made_runs import Run, score
-from made_runs.frequent import frequent_labels
+from made_runs.reporting.frequent import frequent_labels
 from made_runs.run import reports_asked
 from made_runs.task import Task
-from made_training.linear import LinearModel
+from made_training.cpu.linear import LinearModel
 from tests.helpers import one_of_each_split, read_lines, record, write_json, write_lines
 
 GOOD = '{"idx": 1, "predictions": ["A04"]}\n'

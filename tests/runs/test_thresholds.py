@@ -4,8 +4,8 @@ from scipy import sparse
 from sklearn.linear_model import Ridge
 from sklearn.metrics import f1_score, jaccard_score
 
-from made_runs.thresholds import cross_fitted_decisions, fit_thresholds
-from made_training.ridge import fit_ridge
+from made_runs.decisions.thresholds import cross_fitted_decisions, fit_thresholds
+from made_training.cpu.ridge import fit_ridge
 
 
 @pytest.fixture

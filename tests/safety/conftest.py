@@ -5,9 +5,9 @@ import pytest
 
 from made_dataset import build
 from made_dataset.sample import write_complaints, write_sample
-from made_runs.calibrating import calibrate
+from made_runs.decisions.calibrating import calibrate
 from made_training import few_shot
-from made_training.baseline import train_baseline
+from made_training.cpu.baseline import train_baseline
 from tests.helpers import DATA
 from tests.openai_stand_in import serve_openai
 

@@ -13,7 +13,7 @@ import pytest
 
 from made_dataset import InputError, load
 from made_runs import Run
-from made_training import baseline
+from made_training.cpu import baseline
 from tests.helpers import contents, python
 
 PREDICT = ("predict", "stack", "in.csv", "--text-column", "Description", "--out")

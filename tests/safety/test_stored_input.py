@@ -88,7 +88,7 @@ def test_deep_nesting_is_refused(made, old, depth):
     nested = "[" * depth + "]" * depth
     Path("deep").write_text(f'{{"a": {nested}}}')
     for read in (read_json, read_yaml):
-        with pytest.raises(InputError, match="more than 100 deep|nesting depth"):
+        with pytest.raises(InputError, match=r"more than 100 deep|nesting depth"):
             read(Path("deep"))
     Path("made/README.md").write_text(f"---\na: {nested}\n---\n")
     made("verify").refused("README.md", "nest")

@@ -12,10 +12,10 @@ from made_dataset.files import read_json
 from made_dataset.records import read_records
 from made_dataset.sample import write_complaints
 from made_runs import Run
-from made_runs.calibrating import calibrate
+from made_runs.decisions.calibrating import calibrate
 from made_training import few_shot
-from made_training.baseline import train_baseline
 from made_training.coding import code_reports, coders, pipeline
+from made_training.cpu.baseline import train_baseline
 from tests.helpers import EXPORT_HEADER, as_csv, contents, export_row, read_lines, write_json
 from tests.openai_stand_in import serve_openai
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from made_dataset.extras import require_extra
 from made_dataset.files import StrPath
-from made_runs.calibrating import load_calibrator
-from made_runs.calibrator import Evidence
 from made_runs.coding.filing import UNLIKELY, Answer, Neighbour
+from made_runs.decisions.calibrating import load_calibrator
+from made_runs.decisions.calibrator import Evidence
 from made_runs.generations import Generation
 from made_runs.predictions import Prediction, Predictions
 from made_runs.run import Run
@@ -18,10 +18,10 @@ from made_runs.signals import prediction_of
 from made_runs.task import Task
 from made_uq_metric.signals import binary_entropy
 
-from ..baseline import STACK
-from ..linear import LinearModel
-from ..stack.excerpts import Excerpts
-from ..stack.model import StackModel
+from ..cpu.baseline import STACK
+from ..cpu.linear import LinearModel
+from ..cpu.stack.excerpts import Excerpts
+from ..cpu.stack.model import StackModel
 
 _KEPT_AN_ANNEX = 24  # confidences: enough for the runners-up
 

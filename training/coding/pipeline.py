@@ -24,11 +24,11 @@ from made_runs import familiarity
 from made_runs.coding import filing
 from made_runs.coding.about import about
 from made_runs.coding.filing import Answer
+from made_runs.coding.review_threshold import Goal, HeldOut, Threshold
 from made_runs.coding.rules import ALWAYS_REVIEW, Rules, event_words, threshold_reasons, validation_held_out
 from made_runs.coding.sheet import ANNEXES, CodedReport, CodedSheet
 from made_runs.coding.writing import require_writable, write_sheet
 from made_runs.familiarity import Familiarity
-from made_runs.review import Goal, HeldOut, Threshold
 from made_runs.run import Run
 from made_runs.task import Task
 

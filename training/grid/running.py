@@ -16,7 +16,7 @@ from made_dataset.hub import is_on_hub
 from made_dataset.parallel import EXIT_WITH_STDIN
 from made_dataset.progress import log
 from made_dataset.release import Release, load, releases
-from made_runs.intervals import require_resamples
+from made_runs.evaluation.intervals import require_resamples
 from made_runs.outputs import PAGE
 from made_runs.run import INFO, Run, reports_asked
 
@@ -119,8 +119,8 @@ def _make(cell: Cell, command: list[str]) -> str | None:
 
 def run_grid(grid: Grid, *, bootstrap: int = 1000) -> Outcome:
     """A run that fails does not stop the rest, and is left out of the tables."""
-    from made_runs.page import write_report
-    from made_runs.summary.writing import writable_summary, write_summary
+    from made_runs.reporting.page import write_report
+    from made_runs.reporting.summary.writing import writable_summary, write_summary
 
     if bootstrap:
         require_resamples(bootstrap)

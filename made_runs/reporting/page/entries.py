@@ -8,8 +8,8 @@ import numpy as np
 
 from made_dataset.taxonomy import Taxonomy
 
-from ..label_table import label_rows
-from ..pairing import Paired
+from ...evaluation.label_table import label_rows
+from ...evaluation.pairing import Paired
 
 WRONG_BELOW = 0.5  # Jaccard
 MAX_TEXT = 6_000  # characters

@@ -8,11 +8,11 @@ from made_dataset.building.vocabulary import multi_hot
 from made_dataset.release import Release
 from made_dataset.sampling import seeded_sample
 
-from .gold import Gold
-from .predictions import Prediction, Predictions
-from .run import Run
-from .scoring import score, score_predictions
-from .tables import score_table
+from ..evaluation.gold import Gold
+from ..evaluation.scoring import score, score_predictions
+from ..predictions import Prediction, Predictions
+from ..run import Run
+from .console import score_table
 
 
 def frequent_labels(release: Release) -> list[str]:

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from made_dataset.features import keep_largest
 
-from .reading import Reader
+from .features import Reader
 
 # A search follows a report's weightiest features, each to the reports in which it weighs most.
 QUERY_FEATURES, REPORTS_A_FEATURE = 48, 1_000

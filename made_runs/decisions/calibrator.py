@@ -13,9 +13,9 @@ from made_dataset.building.vocabulary import multi_hot
 from made_dataset.taxonomy import level
 from made_uq_metric.signals import binary_entropy
 
+from ..predictions import Prediction
+from ..task import Task
 from .hierarchy import Hierarchy
-from .predictions import Prediction
-from .task import Task
 
 MAX_PAIRS = 1_500_000
 _BATCH = 500

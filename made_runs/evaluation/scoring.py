@@ -10,10 +10,10 @@ from made_metric import accuracy_scores
 from made_metric.accuracy import BUCKETS
 from made_uq_metric.uncertainty import calibration_scores, flattery, ranking_scores
 
+from ..predictions import Predictions
 from .gold import Gold
 from .intervals import intervals
 from .pairing import Paired, load_paired, pair
-from .predictions import Predictions
 
 Period = Literal["quarter", "month"]
 

@@ -10,7 +10,7 @@ from made_dataset.files import StrPath
 from made_metric.accuracy import f1_of
 from made_uq_metric.uncertainty import label_ece_plus
 
-from .outputs import LABEL_TABLE
+from ..outputs import LABEL_TABLE
 from .pairing import Paired
 
 

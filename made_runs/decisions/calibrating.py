@@ -12,12 +12,12 @@ from made_dataset.files import StrPath, share_or_copy, write_json
 from made_dataset.progress import progress
 from made_dataset.stored import as_typed, read_versioned
 
+from ..classifier import calibrated_prediction, dense_scores, write_validation_scores
+from ..generations import generations_file
+from ..predictions import Prediction, Predictions, write_predictions
+from ..run import PREDICTED_SPLITS, Run
+from ..task import Task
 from .calibrator import Calibrator, Evidence
-from .classifier import calibrated_prediction, dense_scores, write_validation_scores
-from .generations import generations_file
-from .predictions import Prediction, Predictions, write_predictions
-from .run import PREDICTED_SPLITS, Run
-from .task import Task
 from .thresholds import folds
 
 FORMAT_VERSION = 1

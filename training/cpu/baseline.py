@@ -17,11 +17,11 @@ from made_runs.familiarity import Familiarity
 from made_runs.run import PREDICTED_SPLITS, WORK, Run, describe, reports_asked
 from made_runs.task import Task
 
+from ..recipe_files import CPU_MODELS, require_baseline_settings
 from .linear import PENALTY, LinearModel
-from .recipe_files import CPU_MODELS, require_baseline_settings
 from .stack.deciding import Decider, cross_fitted
 from .stack.excerpts import write_excerpts
-from .stack.fitting import gather
+from .stack.folds import gather
 from .stack.model import Opinions, StackModel
 from .stack.network import Network
 

@@ -14,8 +14,8 @@ from made_dataset.progress import progress
 from made_dataset.report import description_of, device_of
 from made_runs.task import Task
 
-from ..label_words import LabelWords
-from ..words import Words, numbered
+from ...text.label_match import LabelWords
+from ...text.words import Words, numbered
 
 # A sample finds the frequent words as well as all reports would.
 MAX_FIT_REPORTS = 30_000

@@ -10,13 +10,13 @@ from scipy import sparse
 from made_dataset.parallel import in_threads
 from made_dataset.progress import progress
 from made_dataset.report import DESCRIPTION_PREFIX, description_of
+from made_runs.decisions.thresholds import folds
 from made_runs.task import Task
-from made_runs.thresholds import folds
 
 from ..ridge import Ridge
 from .evidence import Evidence, Witness
+from .features import Reader
 from .network import Examples
-from .reading import Reader
 
 PENALTY = 1.0
 MAX_HELD_OUT = 8_000  # reports, where there are too many to solve each fold

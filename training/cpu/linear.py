@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 
 from made_dataset.files import read_arrays, write_arrays
 from made_dataset.stored import naming_damage
-from made_runs.thresholds import folds
+from made_runs.decisions.thresholds import folds
 
 from .ridge import fit_ridge
 from .tfidf import Tfidf

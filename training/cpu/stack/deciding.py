@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logit
 
-from made_runs.calibrator import Logistic, expected_jaccard, jaccard_errors
-from made_runs.hierarchy import Hierarchy
+from made_runs.decisions.calibrator import Logistic, expected_jaccard, jaccard_errors
+from made_runs.decisions.hierarchy import Hierarchy
+from made_runs.decisions.thresholds import folds, for_the_tail
 from made_runs.task import Task
-from made_runs.thresholds import folds, for_the_tail
 from made_uq_metric.signals import binary_entropy
 
 MIN_REPORTS, MAX_REPORTS = 50, 10_000

@@ -11,10 +11,10 @@ from made_dataset.inventory import Inventory, Layout
 from made_dataset.progress import progress
 from made_dataset.release import Release
 
-from ..gold import Gold
-from ..run import Run
-from ..scoring import score
-from ..tables import SYNTHETIC, figure, flat
+from ...evaluation.gold import Gold
+from ...evaluation.scoring import score
+from ...run import Run
+from ..console import SYNTHETIC, figure, flat
 from . import tables
 from .tables import Figure, Model, Table
 

@@ -7,11 +7,11 @@ from made_dataset.errors import InputError
 from made_dataset.files import StrPath
 from made_dataset.progress import log
 
+from ..reporting.console import flat
 from .intervals import contrast
 from .label_table import label_rows
 from .pairing import Paired, load_paired, short_names
 from .scoring import score_paired
-from .tables import flat
 
 MOVED_LABELS = 15
 

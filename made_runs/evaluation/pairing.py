@@ -16,11 +16,11 @@ from made_metric import LabelSets, align, report_jaccard
 from made_uq_metric import LabelValues
 from made_uq_metric.confidence import resolve
 
-from .generations import read_generations
+from ..generations import read_generations
+from ..predictions import Prediction, Predictions, read_predictions
+from ..run import Run
+from ..signals import load_signal, with_signal
 from .gold import Gold
-from .predictions import Prediction, Predictions, read_predictions
-from .run import Run
-from .signals import load_signal, with_signal
 
 
 @dataclass

@@ -11,11 +11,11 @@ from scipy import linalg, sparse
 
 from made_dataset.report import description_of
 from made_dataset.taxonomy import NO_INFORMATION, level
-from made_runs.hierarchy import Hierarchy
+from made_runs.decisions.hierarchy import Hierarchy
 from made_runs.task import Task
 
-from ..words import Words, stems
-from .reading import Reader, Readings
+from ...text.words import Words, stems
+from .features import Reader, Readings
 from .search import Found, Search
 
 Numbers = dict[str, np.ndarray]  # each broadcasts to reports by labels

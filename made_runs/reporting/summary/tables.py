@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from statistics import fmean, median, stdev
 from typing import Any
 
+from ...signals import INFORMATION
+from ..console import reports_scored
 from ..paper import COLUMNS, PAPER_COLUMNS, published_row
-from ..signals import INFORMATION
-from ..tables import reports_scored
 
 BEST_PRR = "prr_best"
 _WITH_BEST = {BEST_PRR: "PRR, best signal"}

@@ -8,11 +8,11 @@ import jinja2
 
 from made_dataset.files import StrPath, require_not_input
 
-from ..comparing import load_together
-from ..outputs import PAGE
+from ...evaluation.comparing import load_together
+from ...evaluation.scoring import score_paired
+from ...outputs import PAGE
+from ..console import figure, flat, reports_scored
 from ..paper import COLUMNS, PAPER_COLUMNS, paper_results
-from ..scoring import score_paired
-from ..tables import figure, flat, reports_scored
 from .entries import Entry
 from .plots import PLOTS, colour, svg
 

@@ -15,12 +15,12 @@ from made_dataset.progress import progress
 from made_dataset.stored import as_typed, damaged_file, naming_damage
 from made_runs.task import Task
 
-from ..label_words import LabelWords
+from ...text.label_match import LabelWords
 from .deciding import Decider, Decisions
 from .evidence import Witness
-from .fitting import BATCH
+from .features import Reader, Readings
+from .folds import BATCH
 from .network import Network
-from .reading import Reader, Readings
 
 FORMAT_VERSION = 1
 INFO, ARRAYS, EMBEDDER = "stack.json", "stack.npz", "embedder"

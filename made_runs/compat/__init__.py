@@ -1,0 +1,1 @@
+"""Keeps programs that were written against a release working. MADE itself uses nothing from here."""

@@ -1,0 +1,1 @@
+"""From scores to label sets and probabilities: thresholds, the hierarchy, and calibration."""

@@ -1,0 +1,1 @@
+"""Predictions beside their gold labels: scores, intervals and comparisons."""

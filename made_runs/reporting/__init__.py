@@ -1,0 +1,1 @@
+"""Scores for people: on the console, as the paper's tables, and as a page."""
