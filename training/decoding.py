@@ -1,7 +1,8 @@
 """Batched decoding: one greedy answer with its top log-probabilities, and sampled answers, from one pass over a prompt.
 
-`generate` would read the prompt once for each answer, go on computing for answers that have ended, and keep a whole
-vocabulary of logits for each token. Here, answers that agree so far share one row of the batch.
+`generate` would read the prompt once for each answer, go on computing for answers that have ended, keep a whole
+vocabulary of logits for each token, and wait for the device after each. Here, tokens are chosen and recorded on the
+model's device, and the host looks only now and then at which answers have ended.
 """
 
 from collections.abc import Collection, Iterable, Sequence
@@ -10,9 +11,20 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from .batching import padded
+from .decoding_batches import AnswerRows, Grouping, PromptRows
 from .hardware import require_finite
+
+# Tokens between two looks from the host at a GPU. More would compute further past the end of a batch's last answer.
+CHECK_EVERY = 8
+# All but cuDNN's, which builds a new plan for each length of the cache, and so for each token.
+_ATTENTION_KERNELS = [
+    SDPBackend.FLASH_ATTENTION,
+    SDPBackend.EFFICIENT_ATTENTION,
+    SDPBackend.MATH,
+    SDPBackend.OVERRIDEABLE,
+]
 
 
 @dataclass
@@ -27,6 +39,37 @@ def end_tokens(model: Any, tokenizer: Any) -> set[int]:
     """A model can have several."""
     listed = (tokenizer.eos_token_id, model.generation_config.eos_token_id, model.config.get_text_config().eos_token_id)
     return {token for ids in listed if ids is not None for token in np.atleast_1d(ids).tolist()}
+
+
+class GrammarTable:
+    """A grammar's states as rows of a table, so that following it needs no look-up on the host. State 0 is the start.
+
+    The columns are `tokens`, those that the grammar ever allows, in ascending order.
+    """
+
+    def __init__(self, start: dict[int, Any], device: Any) -> None:
+        states = [start]
+        numbers = {id(start): 0}
+        for state in states:  # which grows as states are found
+            for following in state.values():
+                if following and id(following) not in numbers:
+                    numbers[id(following)] = len(states)
+                    states.append(following)
+        tokens = np.array(sorted(set().union(*states)))
+        transitions = np.full((len(states), len(tokens)), -1, dtype=np.int32)
+        for row, state in zip(transitions, states, strict=True):
+            # An end leads back to the start, since an answer may be continued until its end is noticed.
+            row[tokens.searchsorted(list(state))] = [numbers.get(id(following), 0) for following in state.values()]
+        self.tokens = torch.as_tensor(tokens, device=device)
+        self.transitions = torch.as_tensor(transitions, device=device)
+
+    def restrict(self, logprobs: Any, states: Any) -> Any:
+        """Returns the log-probabilities of the columns, renormalised over those that each row's state allows."""
+        return logprobs[:, self.tokens].masked_fill(self.transitions[states] < 0, -torch.inf).log_softmax(-1)
+
+    def follow(self, states: Any, columns: Any) -> Any:
+        """Returns the next states. Only a model that gives NaN chooses a forbidden column, which is reported later."""
+        return self.transitions[states, columns].clamp(min=0).long()
 
 
 class CodeGrammar:
@@ -45,22 +88,139 @@ class CodeGrammar:
         # A04 is complete, and may also go on to A0401.
         for state in complete:
             state.update(after_code | state)
+        self._tables: dict[Any, GrammarTable] = {}
+
+    def table(self, device: Any) -> GrammarTable:
+        """Returns the grammar as tensors, which are made once for each device."""
+        if device not in self._tables:
+            self._tables[device] = GrammarTable(self.start, device)
+        return self._tables[device]
 
     @staticmethod
     def restrict(logprobs: Any, states: Sequence[dict[int, Any]]) -> Any:
+        """Renormalises each row over the tokens that its state allows."""
         allowed = torch.zeros(logprobs.shape, dtype=torch.bool)
         for row, state in enumerate(states):
             allowed[row, list(state)] = True
         return logprobs.masked_fill(~allowed.to(logprobs.device), -torch.inf).log_softmax(-1)
 
 
-def _sample(logprobs: Any, rows: np.ndarray, draws: np.ndarray) -> np.ndarray:
-    """For each draw in [0, 1), the token at which its row's cumulative probability passes it."""
-    distinct, row_of = np.unique(rows, return_inverse=True)
-    cumulative = logprobs[distinct].exp().cumsum(-1).cpu().numpy()
-    # A float32 just under the total, so that rounding cannot reach past the last possible token.
-    points = np.minimum(draws, 1 - 1e-6).astype(np.float32) * cumulative[row_of, -1]
-    return np.array([cumulative[row].searchsorted(point, "right") for row, point in zip(row_of, points, strict=True)])
+class _Answers:
+    """Chooses and records the tokens of a batch's answers, on the device.
+
+    Answers are numbered prompt by prompt: the greedy one, and then its samples. `live` are those still in the batch.
+    """
+
+    def __init__(
+        self, draws: np.ndarray, ends: Collection[int], top_k: int, grammar: CodeGrammar | None, device: Any
+    ) -> None:
+        n_prompts, n_samples, max_new_tokens = draws.shape
+        self.device = device
+        self.per_prompt = n_samples + 1
+        self.ends = ends
+        self.end_ids = self._on_device(np.array(sorted(ends)))
+        self.grammar = grammar.table(device) if grammar else None
+        # Just under 1, so that rounding cannot reach past the last possible token.
+        self.draws = self._on_device(np.minimum(draws, 1 - 1e-6).astype(np.float32))
+        self.steps = 0
+
+        self.tokens = torch.zeros(n_prompts * self.per_prompt, max_new_tokens, dtype=torch.long, device=device)
+        self.logprobs = torch.zeros(n_prompts, max_new_tokens, dtype=torch.float32, device=device)
+        self.top_tokens = torch.zeros(n_prompts, max_new_tokens, top_k, dtype=torch.long, device=device)
+        self.top_logprobs = torch.zeros(n_prompts, max_new_tokens, top_k, dtype=torch.float32, device=device)
+
+        # For each live answer.
+        self.live = np.arange(len(self.tokens))
+        self.last_tokens = torch.zeros(len(self.live), dtype=torch.long, device=device)
+        self.has_ended = torch.zeros(len(self.live), dtype=torch.bool, device=device)
+        self.states = torch.zeros_like(self.last_tokens)
+        self._index(rows=self.live // self.per_prompt, feeders=self.live[:: self.per_prompt])
+
+    def _on_device(self, values: np.ndarray) -> Any:
+        return torch.as_tensor(values, device=self.device)
+
+    def _index(self, rows: np.ndarray, feeders: np.ndarray) -> None:
+        """Sends to the device all the indices that `choose` needs until the next regrouping."""
+        prompts, places = np.divmod(self.live, self.per_prompt)
+        greedy = np.flatnonzero(places == 0)
+        sampled = np.flatnonzero(places > 0)
+        sampled_rows, first, row_of_sample = np.unique(rows[sampled], return_index=True, return_inverse=True)
+        self.rows = rows
+        self.feeders = self._on_device(feeders)
+        self.live_index = self._on_device(self.live)
+        self.greedy = self._on_device(greedy)
+        self.greedy_rows = self._on_device(rows[greedy])
+        self.greedy_prompts = self._on_device(prompts[greedy])
+        self.sampled = self._on_device(sampled)
+        self.sampled_rows = self._on_device(sampled_rows)
+        self.prompt_of_sampled_row = self._on_device(prompts[sampled][first])
+        self.row_of_sample = self._on_device(row_of_sample)
+        self.sample_numbers = self._on_device(places[sampled] - 1)
+
+    def regroup(self, grouping: Grouping) -> None:
+        kept = self._on_device(grouping.kept)
+        self.live = self.live[grouping.kept]
+        self.last_tokens = self.last_tokens[kept]
+        self.has_ended = self.has_ended[kept]
+        self.states = self.states[kept]
+        self._index(grouping.rows, grouping.feeders)
+
+    def choose(self, logits: Any) -> None:
+        """Adds a token to each live answer. No shape here depends on a value, so nothing waits for the device."""
+        logprobs = logits.to(self.device).float().log_softmax(-1)
+        choices = self.grammar.restrict(logprobs, self.states[self.feeders]) if self.grammar else logprobs
+        columns = torch.empty_like(self.last_tokens)
+        if len(self.greedy):
+            columns[self.greedy] = self._choose_greedily(logprobs, choices)
+        if len(self.sampled):
+            columns[self.sampled] = self._sample(choices)
+        if self.grammar:
+            self.states = self.grammar.follow(self.states, columns)
+        self.last_tokens = self.grammar.tokens[columns] if self.grammar else columns
+        self.tokens[self.live_index, self.steps] = self.last_tokens
+        self.has_ended |= (self.last_tokens[:, None] == self.end_ids).any(1)
+        self.steps += 1
+
+    def _choose_greedily(self, logprobs: Any, choices: Any) -> Any:
+        """Returns the best column of `choices` for each greedy answer, and records the signals."""
+        logprobs = logprobs[self.greedy_rows]
+        top = logprobs.topk(self.top_tokens.shape[2])
+        columns = tokens = top.indices[:, 0]
+        if self.grammar:
+            columns = choices[self.greedy_rows].argmax(-1)
+            tokens = self.grammar.tokens[columns]
+        self.logprobs[self.greedy_prompts, self.steps] = logprobs.gather(1, tokens[:, None])[:, 0]
+        self.top_tokens[self.greedy_prompts, self.steps] = top.indices
+        self.top_logprobs[self.greedy_prompts, self.steps] = top.values
+        return columns
+
+    def _sample(self, choices: Any) -> Any:
+        """Returns, for each sampled answer, the column at which its row's cumulative probability passes its draw."""
+        cumulative = choices[self.sampled_rows].exp().cumsum(-1)
+        # Each row is searched for all the draws of its prompt, which is cheaper than a copy of it for each answer.
+        points = self.draws[self.prompt_of_sampled_row, :, self.steps] * cumulative[:, -1:]
+        columns = torch.searchsorted(cumulative, points.contiguous(), right=True)
+        return columns[self.row_of_sample, self.sample_numbers].clamp(max=choices.shape[1] - 1)
+
+    def _until_end(self, tokens: list[int]) -> list[int]:
+        length = next((place + 1 for place, token in enumerate(tokens) if token in self.ends), len(tokens))
+        return tokens[:length]
+
+    def results(self) -> list[Decoded]:
+        answers = [self._until_end(tokens) for tokens in self.tokens[:, : self.steps].tolist()]
+        logprobs = self.logprobs[:, : self.steps].cpu()
+        top_tokens = self.top_tokens[:, : self.steps].tolist()
+        top_logprobs = self.top_logprobs[:, : self.steps].tolist()
+        results = []
+        for prompt in range(len(logprobs)):
+            greedy, *samples = answers[prompt * self.per_prompt : (prompt + 1) * self.per_prompt]
+            alternatives = [
+                list(zip(top_tokens[prompt][step], top_logprobs[prompt][step], strict=True))
+                for step in range(len(greedy))
+            ]
+            chosen = require_finite(logprobs[prompt, : len(greedy)]).tolist()
+            results.append(Decoded(greedy, chosen, alternatives, samples))
+        return results
 
 
 @torch.inference_mode()
@@ -71,57 +231,36 @@ def decode(
     ends: Collection[int],
     top_k: int = 5,
     grammar: CodeGrammar | None = None,
+    check_every: int | None = None,
 ) -> list[Decoded]:
     """`draws` holds uniform numbers, prompts by samples by new tokens. Sampling is at temperature 1.
 
     The log-probabilities are the model's own, also where a grammar restricts the choice.
+
+    The host looks for ended answers after every `check_every` tokens, which changes the speed and not the result. On a
+    CPU a look is free and arithmetic is dear, so the default there is 1, and answers that agree are computed once.
     """
-    n_prompts, n_samples, max_new_tokens = draws.shape
-    results = [Decoded(samples=[[] for _ in range(n_samples)]) for _ in prompts]
-    batch = padded(prompts, min(ends), "left")
-    ids, mask, cache = batch["input_ids"].to(model.device), batch["attention_mask"].to(model.device), None
-    # The open answers: each one's prompt, its number among the samples (-1 for greedy) and its row in the batch.
-    prompt, sample = np.repeat(np.arange(n_prompts), n_samples + 1), np.tile(np.arange(-1, n_samples), n_prompts)
-    row, states = prompt.copy(), [grammar.start if grammar else {}] * n_prompts
+    _, n_samples, max_new_tokens = draws.shape
+    if check_every is None:
+        check_every = 1 if model.device.type == "cpu" else CHECK_EVERY
+    batch: AnswerRows | PromptRows
+    if check_every > 1 and PromptRows.supports(model):
+        batch = PromptRows(model, prompts, min(ends), answers=n_samples + 1)
+    else:
+        batch = AnswerRows(model, prompts, min(ends), merge=check_every == 1)
 
-    for step in range(max_new_tokens):
-        positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
-        output = model(
-            input_ids=ids,
-            attention_mask=mask,
-            position_ids=positions,
-            cache=cache,
-            use_cache=True,
-            logits_to_keep=1,
-        )
-        cache, logprobs = output.cache, output.logits[:, -1].float().log_softmax(-1)
-        choices = grammar.restrict(logprobs, states) if grammar else logprobs
-
-        greedy, token = sample < 0, np.empty(len(row), dtype=np.int64)
-        if greedy.any():
-            top = logprobs[row[greedy]].topk(min(top_k, logprobs.shape[1]))
-            chosen = choices[row[greedy]].argmax(-1) if grammar else top.indices[:, 0]
-            token[greedy] = chosen.cpu().numpy()
-            of_chosen = require_finite(logprobs[row[greedy], chosen]).tolist()
-            for i, own, rivals, values in zip(
-                prompt[greedy], of_chosen, top.indices.tolist(), top.values.tolist(), strict=True
-            ):
-                results[i].logprobs.append(own)
-                results[i].alternatives.append(list(zip(rivals, values, strict=True)))
-        if not greedy.all():
-            token[~greedy] = _sample(choices, row[~greedy], draws[prompt[~greedy], sample[~greedy], step])
-        for i, number, new in zip(prompt.tolist(), sample.tolist(), token.tolist(), strict=True):
-            (results[i].tokens if number < 0 else results[i].samples[number]).append(new)
-
-        is_open = ~np.isin(token, list(ends))
-        if not is_open.any():
-            break
-        prompt, sample = prompt[is_open], sample[is_open]
-        branches, row = np.unique(np.stack([row[is_open], token[is_open]], axis=1), axis=0, return_inverse=True)
-        if not np.array_equal(branches[:, 0], np.arange(len(mask))):
-            parents = torch.as_tensor(branches[:, 0], device=mask.device)
-            cache.reorder_cache(parents)
-            mask = mask[parents]
-        ids, mask = torch.as_tensor(branches[:, 1:], device=mask.device), torch.nn.functional.pad(mask, (0, 1), value=1)
-        states = [states[parent][new] for parent, new in branches.tolist()] if grammar else states
-    return results
+    with sdpa_kernel(_ATTENTION_KERNELS):
+        logits = batch.read_prompts()
+        answers = _Answers(draws, ends, min(top_k, logits.shape[1]), grammar, model.device)
+        for step in range(max_new_tokens):
+            answers.choose(logits)
+            if step == max_new_tokens - 1:
+                break
+            # Always after the first token, where the answers of a prompt part.
+            if step % check_every == 0:
+                is_open = ~answers.has_ended.cpu().numpy()
+                if not is_open.any():
+                    break
+                answers.regroup(batch.regroup(answers.rows, answers.last_tokens.cpu().numpy(), is_open))
+            logits = batch.advance(answers.last_tokens[answers.feeders])
+    return answers.results()

@@ -26,14 +26,15 @@ def next_logprobs(model, tokens):
         return model(input_ids=torch.tensor([tokens])).logits[0, -1].log_softmax(-1)
 
 
+@pytest.mark.parametrize("check_every", [1, 3])
 @pytest.mark.parametrize("architecture", ["llama", "modernbert-decoder"])
-def test_batched_answers_equal_those_of_one_plain_pass_a_token(models, architecture):
+def test_batched_answers_equal_those_of_one_plain_pass_a_token(models, architecture, check_every):
     model, draws, ends = (
         sharp_model(models[architecture]),
         np.random.default_rng(0).random((3, 3, 8)),
         set(range(0, 600, 7)),
     )
-    results = decode(model, PROMPTS, draws, ends)
+    results = decode(model, PROMPTS, draws, ends, check_every=check_every)
     assert len({len(answer) for result in results for answer in (result.tokens, *result.samples)}) > 2
     for prompt, result, own_draws in zip(PROMPTS, results, draws, strict=True):
         for step, token in enumerate(result.tokens):
