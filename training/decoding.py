@@ -158,6 +158,8 @@ class _Answers:
         self.sample_numbers = self._on_device(places[sampled] - 1)
 
     def regroup(self, grouping: Grouping) -> None:
+        if np.array_equal(grouping.rows, self.rows):
+            return  # no answer has left the batch, or parted from another
         kept = self._on_device(grouping.kept)
         self.live = self.live[grouping.kept]
         self.last_tokens = self.last_tokens[kept]

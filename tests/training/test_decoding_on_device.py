@@ -106,12 +106,12 @@ def test_no_token_between_two_checks_waits_for_the_device(architecture, constrai
 def test_the_counters_see_the_waits_of_checking_at_every_token_and_of_transformers_masks():
     model = random_model("llama")
     added = synchronisations(model, 9, None, 1) - synchronisations(model, 2, None, 1)
-    assert added["cpu"] >= 7 and added["as_tensor"] >= 7 and added["__bool__"] >= 7
+    assert added["cpu"] >= 7 and added["__bool__"] >= 7
     counts = Counter()
-    with Waits(counts):
-        values = torch.arange(3)
+    with Transfers(counts), Waits(counts):
+        values = torch.as_tensor([0, 1, 2])
         values[values > 0].unique()
-    assert counts.total() == 2
+    assert counts.total() == 3
 
 
 @pytest.mark.parametrize(

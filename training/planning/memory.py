@@ -48,16 +48,22 @@ class Footprint:
 
     @property
     def loaded_dtype(self) -> torch.dtype:
-        if self.launch.is_sharded and self.settings.has_autocast:
-            return torch.float16 if self.settings.fp16 else torch.bfloat16
+        """The dtype in which the checkpoint is read, and in which frozen weights stay."""
         dtype = self.settings.model.dtype or "auto"
+        if self.launch.is_sharded and self.settings.has_autocast:
+            if self.launch.strategy == "zero3" or self.settings.is_quantized:
+                return torch.float16 if self.settings.fp16 else torch.bfloat16
+            if dtype == "float32":
+                dtype = "auto"  # under FSDP, only the shards of what trains are made float32
         if dtype == "auto":
             dtype = self.model.stored_dtype
         return getattr(torch, dtype) if isinstance(dtype, str) else dtype
 
     @property
     def precision(self) -> Precision:
-        weights = self.loaded_dtype.itemsize if self.settings.model.use_peft or self.launch.is_sharded else FLOAT32
+        weights = self.loaded_dtype.itemsize if self.settings.model.use_peft else FLOAT32
+        if self.launch.is_sharded and self.settings.has_autocast:
+            weights = HALF  # as they are gathered
         if not self.settings.has_autocast:
             return Precision(compute=weights, stream=weights)
         # CUDA's autocast runs LayerNorm in float32, and the hidden states follow. RMSNorm is left as it is.

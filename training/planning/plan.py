@@ -196,7 +196,7 @@ def _ways_out(plan: Plan) -> Iterator[str]:
     )
 
     def replanned(**changes: Any) -> Plan:
-        footprint = replace(plan.footprint, **{"settings": settings} | changes)
+        footprint = replace(replace(plan.footprint, settings=settings), **changes)
         return _choose(footprint, plan.reports, plan.config, plan.labels)
 
     def batch_flags(other: Plan) -> str:
@@ -269,6 +269,8 @@ def plan_training(
     """
     settings = Settings.of(paradigm, values)
     launch = launch or Launch.of_environment(values.get("use_cpu", False))
+    if values.get("deepspeed") or values.get("fsdp"):  # the trainer's own ways to shard, in place of a launch file
+        launch = replace(launch, strategy="fsdp" if values.get("fsdp") else "zero3", is_modelled=False)
     model = measure_model(settings, config, labels)
     answer = settings.max_new_tokens if settings.is_generative else 0
     limits = [limit + answer for limit in (settings.max_length, longest) if limit]
