@@ -24,7 +24,10 @@ def start(case: Case, flags: dict[str, Any]) -> Job:
     """Settles the recipe's settings as its script does, the batch size and checkpointing among them."""
     classes = (GenArguments, SFTConfig) if case.paradigm == "generative" else (DiscArguments, TrainingArguments)
     flags = {"config": case.recipe, "overwrite": True} | QUIET | flags
-    return start_job(case.paradigm, classes, [f"--{key}={value}" for key, value in flags.items()])
+    job = start_job(case.paradigm, classes, [f"--{key}={value}" for key, value in flags.items()])
+    assert job is not None  # as it is after a dry run
+    job.reservation.close()  # the folder is the benchmark's alone, and its next job starts there too
+    return job
 
 
 def max_length_of(job: Job) -> int:
