@@ -226,6 +226,11 @@ def test_other_architectures_are_planned_within_their_context(architecture, para
     assert plan.footprint.model.parameters == pytest.approx(AutoModel.from_config(config).num_parameters(), rel=0.001)
 
 
+def test_a_prompt_without_a_limit_is_not_planned_at_the_models_whole_context():
+    plan = plan_of(LLAMA_1B, Launch.of_file("one_gpu", gpu_gib=40), max_length=None)
+    assert plan.footprint.length == 5100 and plan.has_headroom
+
+
 def test_the_launch_is_read_from_the_environment(monkeypatch):
     assert replace(Launch.of_environment(use_cpu=True), host_memory=None) == Launch()
     monkeypatch.setenv("WORLD_SIZE", "32")

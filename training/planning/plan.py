@@ -7,6 +7,7 @@ from typing import Any
 
 from made_dataset.errors import InputError
 
+from ..label_text import MAX_CHARACTERS
 from .launch import Launch
 from .memory import Footprint, GpuMemory
 from .model_size import measure_model
@@ -274,6 +275,8 @@ def plan_training(
     model = measure_model(settings, config, labels)
     answer = settings.max_new_tokens if settings.is_generative else 0
     limits = [limit + answer for limit in (settings.max_length, longest) if limit]
+    if settings.is_generative:
+        limits.append(MAX_CHARACTERS + answer)  # the prompt's own limit, at a token a character
     if model.positions:
         limits.append(model.positions)
     footprint = Footprint(model, settings, launch, min(limits, default=BUSY_TOKENS))
