@@ -1,4 +1,5 @@
-# Serve it first, for example with: vllm serve openai/gpt-oss-120b
+# Serve it first. Its weights are about 65 GB, so on 2 GPUs of 80 GB (an estimate, not tried):
+#   vllm serve openai/gpt-oss-120b --tensor-parallel-size 2
 # The shots and the embedder are the paper's; the limit on new tokens is ours.
 model: openai/gpt-oss-120b
 base_url: http://localhost:8000/v1
