@@ -7,15 +7,15 @@ import numpy as np
 import torch
 from datasets import Dataset
 from transformers import AutoModelForSequenceClassification, Trainer
-from transformers.integrations import is_deepspeed_zero3_enabled
 
-from made_dataset.errors import InputError
 from made_dataset.taxonomy import level
 from made_runs.task import Task
 
 from .batching import IGNORED, Reports, by_length, padded, training_rows
+from .distributed import gathered, without_weights
 from .fitting import MadeTrainer
 from .hardware import require_finite
+from .padding_free import is_faster_without_padding, remove_padding
 from .pretrained import load_for_training
 
 # The length of a label's weights where they start from its term.
@@ -42,7 +42,7 @@ def examples(reports: Reports, tokenizer: Any, labels: Sequence[str], max_length
 
 def head_modules(config: Any) -> list[str]:
     """Everything after the body. PEFT would save only a head called `classifier` or `score`, and lose the rest."""
-    with torch.device("meta"):
+    with without_weights():
         model = AutoModelForSequenceClassification.from_config(config)
     names = [name for name, part in model.named_children() if part is not model.base_model and list(part.parameters())]
     # By its whole name, since only that keeps the layers within it from being quantized.
@@ -82,8 +82,6 @@ def _point_at_terms(model: Any, tokenizer: Any, task: Task) -> None:
 
 
 def load_classifier(settings: Any, config: Any, tokenizer: Any, task: Task, head_init: str, device: Any) -> Any:
-    if head_init != "random" and is_deepspeed_zero3_enabled():
-        raise InputError("Under ZeRO-3 the head is sharded as it loads, and cannot be set. Give --head_init random.")
     config.id2label, config.label2id = dict(enumerate(task.labels)), {label: i for i, label in enumerate(task.labels)}
     config.problem_type = "multi_label_classification"
     model = load_for_training(AutoModelForSequenceClassification, settings, config, device, head_modules(config))
@@ -92,7 +90,8 @@ def load_classifier(settings: Any, config: Any, tokenizer: Any, task: Task, head
         _point_at_terms(model, tokenizer, task)
     if head_init != "random" and output.bias is not None:
         share = (torch.tensor(task.label_counts) + 0.5) / (task.n_train + 1)
-        output.bias.data.copy_(torch.logit(share))
+        with gathered([output.bias]):
+            output.bias.data.copy_(torch.logit(share))
     return model
 
 
@@ -150,6 +149,8 @@ class Classifier:
     def __init__(self, model: Any, tokenizer: Any, task: Task, *, max_length: int, batch_size: int, **_: Any) -> None:
         self.model, self.tokenizer, self.max_length, self.batch_size = model, tokenizer, max_length, batch_size
         model.config.use_cache = False
+        if is_faster_without_padding(model.config, model.device, model.dtype):
+            remove_padding(model)
 
     @torch.inference_mode()
     def __call__(self, keys: Sequence[int], texts: Sequence[str]) -> np.ndarray:

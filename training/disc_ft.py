@@ -19,7 +19,7 @@ from made_training.classification import ClassifierTrainer, examples, head_modul
 from made_training.finishing import finish
 from made_training.fitting import fit, is_trained
 from made_training.job import Job, start_job
-from made_training.pretrained import fit_context, load_config, load_tokenizer
+from made_training.pretrained import choose_attention, fit_context, load_config, load_tokenizer
 from made_training.program import as_program
 
 
@@ -32,10 +32,12 @@ def train(job: Job) -> None:
     max_length = fit_context(options.max_length, config, tokenizer)
 
     model = load_classifier(settings, config, tokenizer, job.task, options.head_init, job.training.device)
+    choose_attention(model, settings, job.training)
     if lora := get_peft_config(settings):
         lora.task_type, lora.revision = "SEQ_CLS", settings.model_revision
         lora.modules_to_save = [*(lora.modules_to_save or ()), *head_modules(config)]
-        model = get_peft_model(model, lora)
+        # The trainer makes the adapter float32, except under DeepSpeed, which needs one dtype throughout.
+        model = get_peft_model(model, lora, autocast_adapter_dtype=job.training.deepspeed_plugin is None)
 
     trainer = ClassifierTrainer(
         model=model,

@@ -12,13 +12,17 @@ from typing import Any
 import pyarrow.compute as pc
 import torch
 
+from made_dataset.errors import InputError
 from made_dataset.progress import log
 from made_runs.familiarity import Familiarity
 from made_runs.task import NAME as TASK
 
 from .batching import StepSampler
+from .divergence import DivergenceCheck, DivergenceError
 from .hardware import memory_advice
 from .job import Job, wait_for_all
+from .launch_checks import check_checkpoint
+from .trainer_setup import HardwareSetup
 
 _ADVICE = (
     "Lower --per_device_train_batch_size (--global_batch_size keeps the step as it is) or --max_length, or add "
@@ -26,7 +30,7 @@ _ADVICE = (
 )
 
 
-class MadeTrainer:
+class MadeTrainer(DivergenceCheck, HardwareSetup):
     """Mixed into a Transformers trainer. The training set ends with the blank row of `StepSampler`."""
 
     args: Any
@@ -107,12 +111,19 @@ def fit(job: Job, trainer: Any, prediction: dict[str, Any]) -> None:
     checkpoints = Path(job.training.output_dir)
     folder = job.run.model_draft
     if checkpoint := job.training.resume_from_checkpoint or last_checkpoint(checkpoints):
+        check_checkpoint(Path(checkpoint), trainer)
         log.info(f"Resuming from {checkpoint}.")
     started = time.perf_counter()
-    with memory_advice(_ADVICE):
-        trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
-    if trainer.is_fsdp_enabled:
-        trainer.accelerator.state.fsdp_plugin.set_state_dict_type("FULL_STATE_DICT")
+    try:
+        with memory_advice(_ADVICE):
+            trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+    except DivergenceError as error:
+        last = last_checkpoint(checkpoints)
+        kept = f"The last good checkpoint is {last}." if last else "No checkpoint had been written."
+        raise InputError(
+            f"{error}, so training stopped. {kept} Train again with a lower --learning_rate, into another "
+            "--output_dir or with --overwrite."
+        ) from None
     if trainer.is_world_process_zero():
         shutil.rmtree(folder, ignore_errors=True)  # what a killed save left
     wait_for_all()
@@ -133,3 +144,4 @@ def fit(job: Job, trainer: Any, prediction: dict[str, Any]) -> None:
         job.run.add_model()
         job.run.remove_work_in_progress()
     wait_for_all()
+    trainer.release_memory()

@@ -19,7 +19,14 @@ from made_training.fitting import fit, is_trained
 from made_training.generation import LabelTrainer
 from made_training.job import Job, start_job
 from made_training.label_text import LabelText, add_label_tokens
-from made_training.pretrained import context_of, fit_context, load_config, load_for_training, load_tokenizer
+from made_training.pretrained import (
+    choose_attention,
+    context_of,
+    fit_context,
+    load_config,
+    load_for_training,
+    load_tokenizer,
+)
 from made_training.program import as_program
 
 
@@ -33,6 +40,7 @@ def train(job: Job) -> None:
     model = load_for_training(AutoModelForCausalLM, settings, config, job.training.device)
     if options.label_tokens:
         add_label_tokens(model, tokenizer, job.task)
+    choose_attention(model, settings, job.training)
     if lora := get_peft_config(settings):
         lora.revision = settings.model_revision
 

@@ -22,7 +22,9 @@ from made_runs.run import Run, describe, reports_asked
 from made_runs.task import Task
 
 from . import tiny
+from .distributed import adapt_to_launch
 from .hardware import Ranks, trainer_defaults, tune_cpu
+from .launch_checks import check_launch
 from .pretrained import is_available, require_model
 from .recipe import RECIPES, Parser, find_recipe
 
@@ -141,8 +143,10 @@ def start_job(paradigm: str, classes: Sequence[type], argv: Sequence[str] | None
     release = load(values.get("dataset", "made"), values.get("release"))
     if is_trial:
         values = _trial_settings(paradigm, parser, flags, release)
+    check_launch(values)
     upload, folder = _take_upload(values), Path(values["output_dir"])
     options, model, training = parser.instances(values | {"output_dir": str(folder / "checkpoints")})
+    adapt_to_launch(model, training)
     if training.use_cpu:
         tune_cpu(options.cpu_threads)
 

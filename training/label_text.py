@@ -10,6 +10,7 @@ from made_dataset.errors import InputError
 from made_runs.task import Task
 
 from .batching import IGNORED, Reports, training_rows
+from .distributed import gathered
 
 OPENING, CLOSING, SEPARATOR = "INPUT\n", "\n\nOUTPUT\n", "; "
 MAX_CHARACTERS = 5_000
@@ -77,7 +78,8 @@ def add_label_tokens(model: Any, tokenizer: Any, task: Task) -> None:
     if len(tokenizer) > model.get_input_embeddings().num_embeddings:
         model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
     for table in (model.get_input_embeddings(), model.get_output_embeddings()):
-        for parameter in table.parameters():
-            for label, ids in zip(task.labels, words, strict=True):
-                new = [i for i in tokenizer.convert_tokens_to_ids([label, SEPARATOR + label]) if i >= known]
-                parameter[new] = parameter[ids].mean(0)
+        with gathered(table.parameters()):
+            for parameter in table.parameters():
+                for label, ids in zip(task.labels, words, strict=True):
+                    new = [i for i in tokenizer.convert_tokens_to_ids([label, SEPARATOR + label]) if i >= known]
+                    parameter[new] = parameter[ids].mean(0)

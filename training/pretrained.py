@@ -1,7 +1,12 @@
-"""Loads models and tokenizers: a pretrained one to train, or a run's own to predict. Never from pickle."""
+"""Loads models and tokenizers: a pretrained one to train, or a run's own to predict.
+
+A run's weights are read from safetensors only. A pretrained model may instead have `pytorch_model.bin`, as Ettin does,
+which Transformers reads with PyTorch's `weights_only`: that builds tensors, and runs no code from the file.
+"""
 
 import json
 import os
+import pickle
 import re
 import threading
 from pathlib import Path
@@ -11,19 +16,24 @@ import torch
 from huggingface_hub import constants, errors, get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
 from peft import PeftModel
 from transformers import AutoConfig, AutoTokenizer, BitsAndBytesConfig, logging
+from transformers.integrations import is_deepspeed_zero3_enabled
 
 from made_dataset.errors import InputError
 from made_dataset.extras import require_extra
 from made_dataset.progress import log
 
+from .distributed import without_weights
+from .padding_free import VARLEN, is_faster_without_padding, remove_padding, require_varlen_support
+
 HUB_PATIENCE = 5  # seconds
+_WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 
 
 def _is_cached(name: str, revision: str | None = None) -> bool:
     def has(*files: str) -> bool:
         return any(isinstance(try_to_load_from_cache(name, file, revision=revision), str) for file in files)
 
-    return has("config.json") and has("model.safetensors", "model.safetensors.index.json")
+    return has("config.json") and any(has(file, f"{file}.index.json") for file in _WEIGHT_FILES)
 
 
 def _hub_error(name: str, revision: str | None = None) -> Exception | None:
@@ -137,28 +147,50 @@ def _keep_4bit_layout(model: Any) -> Any:
 
 
 def load_weights(auto_class: Any, name: str | Path, **options: Any) -> Any:
+    """Loads a model from safetensors or, with `use_safetensors=None`, from `pytorch_model.bin` where it has none."""
+    # Otherwise Transformers asks a service on the Hub to convert such a model, and to open a pull request on it.
+    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "true")
+    options = {"use_safetensors": True, "weights_only": True} | options
     try:
-        return _keep_4bit_layout(auto_class.from_pretrained(name, use_safetensors=True, **options))
+        return _keep_4bit_layout(auto_class.from_pretrained(name, **options))
+    except (pickle.UnpicklingError, EOFError):
+        raise InputError(
+            f"{name} has a pytorch_model.bin that is damaged, or holds more than tensors and could run code. "
+            "Download it again, or choose a model with weights in safetensors."
+        ) from None
     except (OSError, ValueError) as error:
         raise InputError(
             f"{name} cannot be loaded by {auto_class.__name__}: {str(error).splitlines()[0]} "
-            "Choose a model of that kind, with weights in safetensors."
+            "Choose a model of that kind, with its weights."
         ) from None
 
 
 def load_for_training(auto_class: Any, settings: Any, config: Any, device: Any, keep: list[str] | None = None) -> Any:
     quantized = quantization(settings, settings.dtype, keep)
-    options = {"quantization_config": quantized, "device_map": {"": device}} if quantized else {}
-    if settings.attn_implementation:
+    options = {"quantization_config": quantized} if quantized else {}
+    if quantized and not is_deepspeed_zero3_enabled():  # which takes no map, and uses the rank's own GPU
+        options["device_map"] = {"": device}
+    if settings.attn_implementation == VARLEN:
+        require_varlen_support(config)  # `choose_attention` turns it on
+    elif settings.attn_implementation:
         options["attn_implementation"] = settings.attn_implementation
     # A checkpoint may already have a head, for other labels.
     options |= {"revision": settings.model_revision, "dtype": settings.dtype, "ignore_mismatched_sizes": True}
-    return load_weights(auto_class, settings.model_name_or_path, config=config, **options)
+    return load_weights(auto_class, settings.model_name_or_path, config=config, use_safetensors=None, **options)
+
+
+def choose_attention(model: Any, settings: Any, training: Any) -> None:
+    """Trains without padding where that is asked for, or where no attention is named and the GPU has the kernel."""
+    dtype = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(training.mixed_precision, model.dtype)
+    is_faster = is_faster_without_padding(model.config, training.device, dtype)
+    if settings.attn_implementation == VARLEN or (is_faster and not settings.attn_implementation):
+        log.info("Batches carry no padding.")
+        remove_padding(model)
 
 
 def weight_bytes(auto_class: Any, folder: Path, dtype: Any) -> int:
     config = AutoConfig.from_pretrained(folder)
-    with torch.device("meta"):
+    with without_weights():
         count = auto_class.from_config(config).num_parameters()
     return count * 6 // 10 if getattr(config, "quantization_config", None) else count * dtype.itemsize
 
@@ -187,7 +219,7 @@ def load_trained(auto_class: Any, folder: Path, device_map: str, dtype: Any) -> 
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()
     try:
-        base = load_weights(auto_class, adapter["base_model_name_or_path"], **options)
+        base = load_weights(auto_class, adapter["base_model_name_or_path"], use_safetensors=None, **options)
     finally:
         logging.set_verbosity(verbosity)
     model = PeftModel.from_pretrained(base, folder)

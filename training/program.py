@@ -2,6 +2,7 @@
 
 import logging
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,9 +10,12 @@ import datasets
 import transformers
 from huggingface_hub import constants
 
-from made_dataset.errors import reported
+from made_dataset.errors import InputError, reported
 from made_dataset.parallel import exit_with_starter
 from made_dataset.progress import log, show_notes
+
+# Seconds for which the other ranks hold back a message, which their node's first rank is likely to give too.
+MESSAGE_DELAY = 15
 
 
 @contextmanager
@@ -25,4 +29,9 @@ def as_program() -> Iterator[None]:
     transformers.logging.disable_progress_bar()
     constants.HF_HUB_DISABLE_TELEMETRY = True
     with reported():
-        yield
+        try:
+            yield
+        except InputError:
+            if int(os.environ.get("LOCAL_RANK", 0)):
+                time.sleep(MESSAGE_DELAY)  # the launcher ends this process as soon as another one fails
+            raise

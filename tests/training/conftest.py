@@ -1,4 +1,8 @@
+import shutil
+
 import pytest
+import torch
+from safetensors.torch import load_file
 
 from made_runs import Run
 from made_training import disc_ft, gen_ft, tiny
@@ -11,6 +15,15 @@ def models(release, tmp_path_factory):
     """A tiny random model of each architecture."""
     texts = release.table("train")["text"].to_pylist()
     return {name: tiny.write_model(name, texts, tmp_path_factory.mktemp(name)) for name in tiny.ARCHITECTURES}
+
+
+@pytest.fixture(scope="session")
+def pickled_model(models, tmp_path_factory):
+    """The tiny ModernBERT with its weights in `pytorch_model.bin` only, as Ettin has them."""
+    folder = shutil.copytree(models["modernbert"], tmp_path_factory.mktemp("pickled") / "model")
+    torch.save(load_file(folder / "model.safetensors"), folder / "pytorch_model.bin")
+    (folder / "model.safetensors").unlink()
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -22,8 +22,10 @@ def weights(run):
     return load_file(run.model_folder / "model.safetensors")
 
 
-@pytest.mark.parametrize(("script", "architecture"), CASES)
-def test_two_ranks_match_one_and_predict_each_report_once(train, flags, tmp_path, script, architecture):
+@pytest.mark.slow
+def test_two_cpu_ranks_match_one_and_predict_each_report_once(train, flags, tmp_path):
+    """With nothing patched, unlike in `test_two_ranks.py`."""
+    script, architecture = "gen", "llama"
     # Neither the 21 reports nor the batch of 5 divide among two ranks.
     settings = {"global_batch_size": 5, "per_device_train_batch_size": 2, "num_train_epochs": 2, "logging_steps": 1}
     one = train(script, architecture, **settings)
@@ -42,6 +44,7 @@ def test_two_ranks_match_one_and_predict_each_report_once(train, flags, tmp_path
         assert len(keys) == 11 and keys == two.info["reports"][split]["idx"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("script", "architecture"), CASES)
 def test_a_killed_run_resumes_to_the_result_of_an_unbroken_one(train, flags, tmp_path, caplog, script, architecture):
     settings = {
@@ -78,6 +81,7 @@ def test_without_the_hub_the_trial_trains_a_tiny_model_from_scratch(release, tmp
     assert score(tmp_path)["jaccard"] > score_frequent_labels(Run(tmp_path), release)["jaccard"]
 
 
+@pytest.mark.slow
 def test_push_to_hub_uploads_the_model_privately_and_saves_no_token(flags, tmp_path, hub):
     settings = {"push_to_hub": True, "hub_model_id": "me/coder", "hub_token": hub.token}
     done = python("-m", "made_training.gen_ft", *flags("gen", "llama", tmp_path, **settings), HF_ENDPOINT=hub.url)

@@ -1,0 +1,229 @@
+"""Real launches of two ranks with the shipped launch files, on CPUs that Accelerate takes for GPUs.
+
+A selection runs by default, and `make test-launches` runs them all.
+"""
+
+import sys
+from itertools import product
+
+import pytest
+import torch
+import transformers
+from safetensors.torch import load_file
+
+from made_runs import Run
+from made_training.pretrained import load_tokenizer
+from tests.helpers import read_lines
+from tests.training.ranks.launcher import FAULTY_STEP, launcher
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="needs fork and DeepSpeed")]
+
+MODELS = [
+    ("disc", "modernbert"),
+    ("disc", "modernbert-decoder"),
+    ("disc", "llama"),
+    ("gen", "modernbert-decoder"),
+    ("gen", "llama"),
+]
+HARDWARE = ["ddp", "fsdp", "zero3"]
+LORA = {"use_peft": True, "dtype": "bfloat16", "lora_dropout": 0}
+METHODS = {"full": {}, "lora": LORA, "qlora": LORA | {"load_in_4bit": True, "use_bnb_nested_quant": True}}
+# Neither the 21 reports nor a step's 5 divide among two ranks, and in the last step one rank has no report at all.
+STEPS = {"global_batch_size": 5, "per_device_train_batch_size": 2, "logging_steps": 1, "max_length": 48, "dropout": 0}
+STEPS |= {"max_eval_samples": 4, "warmup_steps": 0}
+CHECKPOINTS = {"save_strategy": "steps", "save_steps": 3}
+
+
+def cases(*axes, default):
+    """Every combination. Those that are not in `default` are left to `make test-launches`."""
+    combinations = [tuple(word for part in parts for word in part.split()) for parts in product(*axes)]
+    assert {tuple(case.split()) for case in default} <= set(combinations)
+    return [pytest.param(*case, marks=() if " ".join(case) in default else pytest.mark.matrix) for case in combinations]
+
+
+@pytest.fixture(scope="module")
+def launch(tmp_path_factory):
+    with launcher(lambda: tmp_path_factory.mktemp("launch")) as function:
+        yield function
+
+
+@pytest.fixture(scope="module")
+def alone(train):
+    """The run of one process with these settings."""
+    runs = {}
+
+    def run(script, architecture, **settings):
+        key = repr((script, architecture, sorted(settings.items())))
+        if key not in runs:
+            runs[key] = train(script, architecture, **settings, predict=False)
+        return runs[key]
+
+    return run
+
+
+def logged(run, key):
+    return [entry[key] for entry in run.info["losses"] if key in entry]
+
+
+def saved_weights(run):
+    [path] = run.model_folder.glob("*.safetensors")
+    return load_file(path)
+
+
+def assert_trained_alike(together, alone, tolerance):
+    assert len(logged(alone, "loss")) == 5
+    assert logged(together, "loss") == pytest.approx(logged(alone, "loss"), rel=tolerance)
+    assert logged(together, "grad_norm") == pytest.approx(logged(alone, "grad_norm"), rel=10 * tolerance)
+    found, expected = saved_weights(together), saved_weights(alone)
+    assert {name: found[name].shape for name in expected} == {name: expected[name].shape for name in expected}
+    # AdamW moves a weight whose gradient is all rounding as far as any other, so single weights may differ.
+    found, expected = (torch.cat([some[name].flatten().float() for name in expected]) for some in (found, expected))
+    assert (found - expected).norm() < 10 * tolerance * expected.norm()
+
+
+def assert_predicted_each_report_once(run):
+    assert run.info["finished"]
+    for split in ("validation", "test"):
+        assert [row["idx"] for row in read_lines(run.predictions_file(split))] == run.info["reports"][split]["idx"]
+
+
+@pytest.mark.parametrize(
+    ("script", "architecture", "hardware", "method"),
+    cases(
+        map(" ".join, MODELS),
+        HARDWARE,
+        METHODS,
+        default=[
+            "disc modernbert ddp lora",
+            "disc modernbert fsdp full",
+            "disc llama fsdp qlora",
+            "disc modernbert zero3 lora",
+            "gen modernbert-decoder fsdp lora",
+            "gen llama zero3 qlora",
+        ],
+    ),
+)
+def test_two_ranks_train_as_one_does(launch, alone, flags, tmp_path, script, architecture, hardware, method):
+    settings = STEPS | METHODS[method] | {"bf16": True}
+    done = launch(hardware, script, flags(script, architecture, tmp_path, **settings, **CHECKPOINTS)).succeeded()
+    run = Run(tmp_path)
+    assert run.info["processes"] == 2 and done.output.count("frequent labels") == 1
+    assert_trained_alike(run, alone(script, architecture, **settings), tolerance=0.01)
+    assert_predicted_each_report_once(run)
+    for rank in done.ranks:
+        assert rank["trained_dtypes"] == ["torch.float32"] and rank["fused"]
+        assert rank["bytes_left_at_prediction"] == 0
+
+
+@pytest.fixture(scope="module")
+def llama_3(models, tmp_path_factory):
+    """Like Llama 3.2: stored in bfloat16, with tied embeddings, and with fewer heads for keys than for queries."""
+    folder = tmp_path_factory.mktemp("llama-3")
+    config = transformers.AutoConfig.from_pretrained(models["llama"], tie_word_embeddings=True, num_key_value_heads=2)
+    transformers.set_seed(0)
+    transformers.AutoModelForCausalLM.from_config(config).bfloat16().save_pretrained(folder)
+    load_tokenizer(models["llama"]).save_pretrained(folder)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("script", "hardware", "method"), cases(["disc", "gen"], HARDWARE, METHODS, default=["gen fsdp full"])
+)
+def test_so_they_do_as_on_a_gpu_without_padding_and_with_checkpointing(
+    launch, alone, flags, llama_3, tmp_path, script, hardware, method
+):
+    settings = STEPS | METHODS[method] | {"bf16": True, "model_name_or_path": llama_3, "eval_strategy": "epoch"}
+    fast = {"attn_implementation": "varlen", "activation_checkpointing": True}
+    done = launch(hardware, script, flags(script, "llama", tmp_path, **settings, **fast)).succeeded()
+    assert_trained_alike(Run(tmp_path), alone(script, "llama", **settings), tolerance=0.01)
+    assert_predicted_each_report_once(Run(tmp_path))
+    if hardware == "fsdp":  # in float32, each rank would hold a copy of its own
+        assert [rank["loaded_dtype"] for rank in done.ranks] == ["torch.bfloat16"] * 2
+
+
+@pytest.mark.parametrize(("script", "hardware"), cases(["disc", "gen"], HARDWARE, default=["gen ddp"]))
+def test_in_float32_they_agree_to_four_digits(launch, alone, flags, tmp_path, script, hardware):
+    architecture = "modernbert" if script == "disc" else "llama"
+    settings = STEPS | {"head_learning_rate": 0.02}
+    settings |= (
+        {"label_tokens": True} if script == "gen" else {"head_init": "frequency" if hardware == "zero3" else "terms"}
+    )
+    launch(hardware, script, flags(script, architecture, tmp_path, **settings), precision="no").succeeded()
+    assert_trained_alike(Run(tmp_path), alone(script, architecture, **settings), tolerance=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("script", "hardware", "method"), cases(["disc", "gen"], HARDWARE, METHODS, default=["disc fsdp full"])
+)
+def test_a_run_whose_rank_is_killed_resumes_to_the_weights_of_an_unbroken_one(
+    launch, flags, tmp_path, script, hardware, method
+):
+    architecture = "modernbert" if script == "disc" else "llama"
+    settings = STEPS | METHODS[method] | CHECKPOINTS | {"bf16": True, "dropout": 0.1, "predict": False}
+    arguments = flags(script, architecture, tmp_path / "killed", **settings)
+    assert launch(hardware, script, arguments, fault="kill").statuses == [1]
+    assert not (tmp_path / "killed" / "model").exists()
+    other = "ddp" if hardware == "fsdp" else "fsdp"
+    launch(other, script, arguments).refused("checkpoint-3 can only be resumed", f"{hardware}.yaml")
+
+    resumed = launch(hardware, script, arguments).succeeded()
+    assert [rank["first_step"] for rank in resumed.ranks] == [4, 4]
+    launch(hardware, script, flags(script, architecture, tmp_path / "unbroken", **settings)).succeeded()
+    found, expected = (saved_weights(Run(tmp_path / name)) for name in ("killed", "unbroken"))
+    torch.testing.assert_close(found, expected, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("hardware", "fault"), cases(HARDWARE, ["loss", "gradient"], default=["fsdp loss", "zero3 gradient"])
+)
+def test_what_is_not_finite_on_one_rank_stops_both_and_spares_the_last_checkpoint(
+    launch, flags, tmp_path, hardware, fault
+):
+    settings = STEPS | {"bf16": True, "save_strategy": "steps", "save_steps": 1, "save_total_limit": 1}
+    done = launch(hardware, "disc", flags("disc", "llama", tmp_path, **settings), fault=fault)
+    last_good = f"checkpoint-{FAULTY_STEP - 1}"
+    done.refused(f"The {fault} of step {FAULTY_STEP} is not finite", last_good, "--learning_rate")
+    assert [rank["last_step"] for rank in done.ranks] == [FAULTY_STEP] * 2
+    assert [path.name for path in tmp_path.glob("checkpoints/checkpoint-*")] == [last_good]
+    assert not (tmp_path / "model").exists()
+
+
+@pytest.mark.parametrize(("hardware",), cases(HARDWARE, default=["fsdp"]))
+def test_two_nodes_train_a_model_that_has_only_a_pickle_and_wait_for_a_slow_disk(
+    launch, alone, flags, pickled_model, tmp_path, hardware
+):
+    """The disk takes longer over the model than the ranks would wait for each other in a step."""
+    settings = STEPS | {"bf16": True}
+    arguments = flags("disc", "modernbert", tmp_path, **settings, model_name_or_path=pickled_model)
+    assert launch(hardware, "disc", arguments, nodes=2, fault="slow disk").succeeded().statuses == [0, 0]
+    assert Run(tmp_path).info["processes"] == 2
+    assert_trained_alike(Run(tmp_path), alone("disc", "modernbert", **settings), tolerance=0.01)
+    assert_predicted_each_report_once(Run(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("script", "hardware"), cases(["disc"], ["ddp"], default=[]) + cases(["gen"], ["fsdp"], default=[])
+)
+def test_compiled_layers_train_as_plain_ones_do(launch, alone, flags, tmp_path, script, hardware):
+    settings = STEPS | {"bf16": True, "predict": False}
+    compiled = {"torch_compile": True, "activation_checkpointing": True}
+    architecture = "modernbert" if script == "disc" else "llama"
+    done = launch(hardware, script, flags(script, architecture, tmp_path, **settings, **compiled)).succeeded()
+    assert all(rank["compiled_graphs"] for rank in done.ranks)
+    assert_trained_alike(Run(tmp_path), alone(script, architecture, **STEPS, bf16=True), tolerance=0.01)
+
+
+@pytest.mark.parametrize(
+    ("hardware", "flag", "words"),
+    [
+        ("fsdp", "--load_in_8bit", ["cannot be sharded", "--load_in_4bit"]),
+        ("fsdp", "--save_only_model", ["Leave out --save_only_model"]),
+        ("zero3", "--head_init=terms", ["--head_init frequency", "fsdp.yaml"]),
+        ("zero3", "--torch_compile", ["Leave out --torch_compile", "fsdp.yaml"]),
+    ],
+)
+def test_what_the_libraries_cannot_do_is_refused_before_anything_is_written(
+    launch, flags, tmp_path, hardware, flag, words
+):
+    launch(hardware, "disc", [*flags("disc", "llama", tmp_path / "run"), flag]).refused(*words)
+    assert not (tmp_path / "run").exists()

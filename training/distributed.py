@@ -1,0 +1,109 @@
+"""What DDP, FSDP and DeepSpeed each need in order to load, train, save and let go of a model."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from datetime import timedelta
+from typing import Any, Literal
+
+import torch
+from transformers.integrations import is_deepspeed_zero3_enabled
+from transformers.modeling_layers import GradientCheckpointingLayer
+from transformers.modeling_utils import set_zero3_state
+
+from .hardware import Ranks
+
+# "deepspeed" is any setup of DeepSpeed other than that of zero3.yaml.
+Strategy = Literal["single", "ddp", "fsdp", "zero3", "deepspeed"]
+
+# How long the other ranks wait while the first one writes a model. 70B parameters in float32 are 283 GB.
+WRITING_TIMEOUT = timedelta(hours=12)
+_HALF_DTYPES = {"bf16": "bfloat16", "fp16": "float16"}
+
+
+def _is_set(variable: str) -> bool:
+    return os.environ.get(variable, "").lower() == "true"
+
+
+def requested_strategy(settings: Mapping[str, Any]) -> Strategy:
+    """Returns how the launch file, or the trainer's own `settings`, ask for the model to be spread over processes."""
+    if settings.get("deepspeed"):
+        return "deepspeed"
+    if _is_set("ACCELERATE_USE_DEEPSPEED"):
+        return "zero3" if os.environ.get("ACCELERATE_DEEPSPEED_ZERO_STAGE") == "3" else "deepspeed"
+    if settings.get("fsdp") or _is_set("ACCELERATE_USE_FSDP"):
+        return "fsdp"
+    return "ddp" if Ranks.of_environment().world > 1 else "single"
+
+
+def adapt_to_launch(model_settings: Any, training: Any) -> None:
+    """Changes how the weights are loaded and the gradients are kept, to suit the launch. The result stays the same."""
+    if training.n_gpu > 1:
+        # One process that sees several GPUs would use `nn.DataParallel`, which TRL refuses. Hiding the others with
+        # `gpu_ids` in the launch file would override the GPU that a scheduler has assigned.
+        training._n_gpu = 1
+    training.logging_nan_inf_filter = False  # it hides such a loss, and waits for the GPU after every batch
+
+    is_fsdp = requested_strategy(vars(training)) == "fsdp" and not training.use_cpu
+    if is_fsdp:
+        # Otherwise each rank keeps the whole model's gradients until the step's last batch.
+        accumulation = training.accelerator_config.gradient_accumulation_kwargs or {}
+        training.accelerator_config.gradient_accumulation_kwargs = {"sync_each_batch": True} | accumulation
+
+    half_dtype = _HALF_DTYPES.get(training.mixed_precision)
+    if model_settings.load_in_4bit and (is_fsdp or is_deepspeed_zero3_enabled()):
+        # Packed weights are sharded only if they pass for floats, and a cast to another float would destroy them.
+        model_settings.dtype = half_dtype or "float32"
+        model_settings.bnb_4bit_quant_storage = model_settings.dtype
+        # Accelerate does not broadcast a quantized model, so every rank must set its new head itself.
+        os.environ["FSDP_CPU_RAM_EFFICIENT_LOADING"] = "false"
+    elif is_fsdp and half_dtype and model_settings.dtype == "float32":
+        # Every rank loads the whole checkpoint. In its own dtype that is a map of the files, which a node's ranks
+        # share. Accelerate then makes the weights that train float32.
+        model_settings.dtype = "auto"
+
+
+def transformer_layers(model: Any) -> list[Any]:
+    """Returns the model's repeated blocks, which are the units of sharding and of compilation."""
+    return [module for module in model.modules() if isinstance(module, GradientCheckpointingLayer)]
+
+
+def shard_by_layer(fsdp_plugin: Any, model: Any) -> None:
+    """Has FSDP wrap only the layers. By default it wraps an encoder's embedding twice, and fails."""
+    names = sorted({type(layer).__name__ for layer in transformer_layers(model)})
+    if names and not fsdp_plugin.transformer_cls_names_to_wrap:
+        fsdp_plugin.transformer_cls_names_to_wrap = names
+
+
+@contextmanager
+def without_weights() -> Iterator[None]:
+    """A model that is built here has shapes and no values, also under ZeRO-3, which would try to shard it."""
+    with torch.device("meta"), set_zero3_state():
+        yield
+
+
+def gathered(parameters: Iterable[Any]) -> AbstractContextManager[Any]:
+    """Makes parameters whole under ZeRO-3, and shards the first rank's values again afterwards."""
+    if not is_deepspeed_zero3_enabled():
+        return nullcontext()
+    import deepspeed
+
+    return deepspeed.zero.GatheredParameters(list(parameters), modifier_rank=0)
+
+
+def is_distributed() -> bool:
+    return bool(torch.distributed.is_available() and torch.distributed.is_initialized())
+
+
+@contextmanager
+def waiting_for_writer() -> Iterator[None]:
+    """All ranks leave this block together, even if one of them takes longer than `ddp_timeout` in it."""
+    if not is_distributed():
+        yield
+        return
+    group = torch.distributed.new_group(timeout=WRITING_TIMEOUT)
+    # NCCL connects at a group's first use, under the usual timeout.
+    torch.distributed.barrier(group)
+    yield
+    torch.distributed.barrier(group)
+    torch.distributed.destroy_process_group(group)
