@@ -1,6 +1,6 @@
 """The scripts' own arguments. The rest are those of TRL's `ModelConfig` and of the trainer."""
 
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from made_dataset.errors import InputError
@@ -43,6 +43,11 @@ class FineTuneArguments(RunArguments):
     dropout: float | None = option(None, "Replaces every dropout rate of the model.")
     head_learning_rate: float | None = option(None, "For the output layer. Default: learning_rate.")
     predict: bool = option(True, "With false, stop once the model is saved, and leave the rest to predict.py.")
+    _: KW_ONLY  # so that the subclasses' arguments keep their places
+    dry_run: bool = option(False, "Print the plan of memory, disk and steps from the model's config, and stop.")
+    plan_launch: str | None = option(None, "For --dry_run: another launch file, or one_gpu, ddp, fsdp or zero3.")
+    plan_gpus: int | None = option(None, "For --dry_run: the number of GPUs, over all nodes.")
+    plan_gpu_gib: float | None = option(None, "For --dry_run: the memory of each GPU, in GiB.")
 
 
 @dataclass

@@ -61,7 +61,10 @@ def train(job: Job) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    with start_job("generative", (GenArguments, SFTConfig), argv) as job:
+    job = start_job("generative", (GenArguments, SFTConfig), argv)
+    if job is None:  # a dry run
+        return
+    with job:
         if not is_trained(job):
             train(job)
         finish(job)

@@ -1,7 +1,6 @@
 """Everything that is settled, and can be refused, before a model loads."""
 
 import enum
-import math
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -22,17 +21,22 @@ from made_runs.run import Run, describe, reports_asked
 from made_runs.task import Task
 
 from . import tiny
+from .batch_sizes import batch_settings, planned_settings, print_plan
 from .distributed import adapt_to_launch
 from .hardware import Ranks, trainer_defaults, tune_cpu
-from .launch_checks import check_launch
-from .pretrained import is_available, require_model
+from .launch_checks import check_launch, check_nodes
+from .planning import batch_plan
+from .pretrained import is_available
 from .recipe import RECIPES, Parser, find_recipe
+
+__all__ = ["Job", "batch_plan", "read_settings", "start_job", "wait_for_all"]
 
 # These change how a run is carried out and not what comes of it, so a run resumes under other values.
 _INCIDENTAL = (
     *("output_dir", "overwrite", "dataset", "release", "predict", "cpu_threads", "use_cpu", "model_name_or_path"),
     *("per_device_", "gradient_accumulation_steps", "activation_", "gradient_checkpointing", "dataloader_", "ddp_"),
     *("save_", "log", "report_to", "run_name", "disable_tqdm", "push_to_hub", "hub_", "resume_from_checkpoint"),
+    *("dry_run", "plan_"),
 )
 _TRIAL = (
     "This is a small trial: {model} on at most {reports:,} training reports. For real work give a recipe, such as "
@@ -69,28 +73,13 @@ class Job:
         return datasets
 
 
-def batch_plan(global_size: int, largest: int, world: int) -> tuple[int, int]:
-    """The batch of each device and the accumulation steps. Slots beyond `global_size` are filled with blanks."""
-    steps = math.ceil(global_size / (largest * world))
-    return math.ceil(global_size / (steps * world)), steps
-
-
-def _hold_global_batch(values: dict[str, Any], flags: dict[str, Any]) -> None:
-    world, largest = Ranks.of_environment().world, values["per_device_train_batch_size"]
-    steps = values.get("gradient_accumulation_steps", 1)
-    if min(largest, steps, values["per_device_eval_batch_size"]) < 1:
-        raise InputError("Batch sizes and gradient_accumulation_steps must be 1 or more.")
-    implied = largest * steps * world
-    if "gradient_accumulation_steps" in flags and flags.get("global_batch_size", implied) != implied:
-        raise InputError("--global_batch_size sets --gradient_accumulation_steps. Give only one of them.")
-    if "gradient_accumulation_steps" in flags or values.get("global_batch_size") is None:
-        values["global_batch_size"] = implied
-    elif values["global_batch_size"] > 0:
-        plan = batch_plan(values["global_batch_size"], largest, world)
-        values["per_device_train_batch_size"], values["gradient_accumulation_steps"] = plan
-
-
 def read_settings(paradigm: str, parser: Parser, flags: dict[str, Any], recipe: str | None) -> dict[str, Any]:
+    """The settings, with batch sizes that take no account of the memory plan."""
+    values = _given_settings(paradigm, parser, flags, recipe)
+    return values | batch_settings(paradigm, values, flags, Ranks.of_environment().world)
+
+
+def _given_settings(paradigm: str, parser: Parser, flags: dict[str, Any], recipe: str | None) -> dict[str, Any]:
     values = parser.file(RECIPES / paradigm / "defaults.yaml")
     name = Path(flags.get("model_name_or_path", "run")).name
     if recipe:
@@ -99,25 +88,26 @@ def read_settings(paradigm: str, parser: Parser, flags: dict[str, Any], recipe: 
     values = {"output_dir": f"runs/{paradigm}-{name}"} | values | flags
     if not values.get("model_name_or_path"):
         raise InputError(f"{recipe} names no model. Add model_name_or_path to it, or give --model_name_or_path.")
-    for key in ("packing", "padding_free", "auto_find_batch_size"):
+    if values.get("padding_free"):
+        raise InputError("Leave out padding_free: where the GPU allows it, batches have no padding by default.")
+    for key in ("packing", "auto_find_batch_size"):
         if values.get(key):
             raise InputError(f"{key} is not supported: batches are grouped by length, at a fixed size. Leave it out.")
     if values.get("load_in_4bit") or values.get("load_in_8bit"):
         values["use_peft"] = True  # quantized weights cannot be trained themselves
     if values.get("label_tokens") and values.get("use_peft"):
         raise InputError("label_tokens trains new embeddings, which LoRA leaves frozen. Give --label_tokens false.")
-    _hold_global_batch(values, flags)
     return trainer_defaults(values.get("use_cpu", False), values.get("fp16", False)) | values
 
 
 def _trial_settings(paradigm: str, parser: Parser, flags: dict[str, Any], release: Release) -> dict[str, Any]:
-    values = read_settings(paradigm, parser, flags, "trial")
+    values = _given_settings(paradigm, parser, flags, "trial")
     if not is_available(values["model_name_or_path"]):
         log.warning(
             f"The Hub cannot be reached for {values['model_name_or_path']}: training a tiny model from scratch."
         )
         model = {"model_name_or_path": str(tiny.cached_model(paradigm, release))}
-        values = read_settings(paradigm, parser, model | flags, "scratch")
+        values = _given_settings(paradigm, parser, model | flags, "scratch")
     log.info(_TRIAL.format(model=Path(values["model_name_or_path"]).name, reports=values["max_train_samples"]))
     return values
 
@@ -133,17 +123,22 @@ def _take_upload(values: dict[str, Any]) -> Destination | None:
     return destination
 
 
-def start_job(paradigm: str, classes: Sequence[type], argv: Sequence[str] | None = None) -> Job:
-    """`classes` are the script's own arguments and its trainer's."""
+def start_job(paradigm: str, classes: Sequence[type], argv: Sequence[str] | None = None) -> Job | None:
+    """`classes` are the script's own arguments and its trainer's. With --dry_run there is only a plan, and no job."""
     parser = Parser([classes[0], ModelConfig, classes[1]], description=sys.modules["__main__"].__doc__)
     flags = parser.flags(sys.argv[1:] if argv is None else argv)
     recipe = flags.pop("config", None)
     is_trial = not recipe and "model_name_or_path" not in flags
-    values = read_settings(paradigm, parser, flags, "trial" if is_trial else recipe)
+    values = _given_settings(paradigm, parser, flags, "trial" if is_trial else recipe)
     release = load(values.get("dataset", "made"), values.get("release"))
     if is_trial:
         values = _trial_settings(paradigm, parser, flags, release)
+    if values.get("dry_run"):
+        parser.instances(values | batch_settings(paradigm, values, flags, 1) | {"push_to_hub": False})
+        print_plan(paradigm, values, flags, release)
+        return None
     check_launch(values)
+    values |= planned_settings(paradigm, values, flags, release)
     upload, folder = _take_upload(values), Path(values["output_dir"])
     options, model, training = parser.instances(values | {"output_dir": str(folder / "checkpoints")})
     adapt_to_launch(model, training)
@@ -157,19 +152,21 @@ def start_job(paradigm: str, classes: Sequence[type], argv: Sequence[str] | None
     }
     asked = reports_asked(release, options.max_eval_samples, options.max_validation_samples)
     info = describe(release, paradigm, model.model_name_or_path, settings, training.seed, asked)
-    if not Run.is_resumable(folder, info, overwrite=options.overwrite):
-        require_model(model.model_name_or_path, model.model_revision)
+    Run.is_resumable(folder, info, overwrite=options.overwrite)  # so that every rank refuses another run's folder
     wait_for_all()
     reservation = ExitStack()
     if training.process_index == 0:
         reservation.enter_context(Run.reserve(folder, info, overwrite=options.overwrite))
         Run.start(folder, info, overwrite=options.overwrite)
     wait_for_all()
+    check_nodes(training, folder)
 
     if training.use_cpu and os.environ.get("ACCELERATE_USE_FSDP", "").lower() == "true":
         log.warning("FSDP needs GPUs. On a CPU, each process holds the whole model.")
     log.info(
-        f"{training.world_size} process(es) on {training.device.type}, {options.global_batch_size} reports a step, "
+        f"{training.world_size} process(es) on {training.device.type}, {options.global_batch_size} reports a step "
+        f"in batches of {training.per_device_train_batch_size}"
+        f"{' with activation checkpointing' if training.activation_checkpointing else ''}, "
         f"release {release.name}{' (synthetic)' if release.synthetic else ''}, into {folder}."
     )
     return Job(options, model, training, release, Task.of_release(release), Run(folder), upload, reservation)

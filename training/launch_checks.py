@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from accelerate.utils import gather
 
 from made_dataset.errors import InputError
+from made_runs.run import INFO
 
-from .distributed import Strategy, requested_strategy
+from .distributed import is_distributed, requested_strategy
 from .hardware import Ranks, device_type, has_bf16
 
 _DEEPSPEED = ("zero3", "deepspeed")
@@ -30,7 +32,8 @@ def _check_gpus(settings: Mapping[str, Any]) -> None:
         raise InputError("This launch computes in bf16, which these GPUs lack. Give --fp16 and --bf16 false.")
 
 
-def _check_sharding(settings: Mapping[str, Any], strategy: Strategy) -> None:
+def check_sharding(settings: Mapping[str, Any], strategy: str) -> None:
+    """Raises `InputError` for what the libraries cannot do under this strategy."""
     if strategy in _DEEPSPEED and settings["use_cpu"]:
         raise InputError("DeepSpeed needs GPUs, and this run is on a CPU. Launch it without zero3.yaml.")
     if settings["use_cpu"]:
@@ -57,7 +60,27 @@ def check_launch(settings: Mapping[str, Any]) -> None:
     """Raises `InputError` if the settings, the launch file and the machine do not go together."""
     if device_type(settings["use_cpu"]) == "cuda":
         _check_gpus(settings)
-    _check_sharding(settings, requested_strategy(settings))
+    check_sharding(settings, requested_strategy(settings))
+
+
+def check_nodes(training: Any, folder: Path) -> None:
+    """Raises `InputError` on all ranks if they do not see the same run, or would not keep in step."""
+    if not is_distributed():
+        return
+    state = [
+        (folder / INFO).is_file(),
+        training.per_device_train_batch_size,
+        training.gradient_accumulation_steps,
+        training.activation_checkpointing,
+    ]
+    states = gather(torch.tensor([state], device=training.device))
+    if not states[:, 0].all():
+        raise InputError(f"Not every node sees {folder}. Give an --output_dir on a file system that they share.")
+    if (states != states[0]).any():
+        raise InputError(
+            "The nodes' memory differs, and so do their plans. Give the --per_device_train_batch_size and "
+            "--activation_checkpointing that suit the smallest."
+        )
 
 
 def check_checkpoint(checkpoint: Path, trainer: Any) -> None:

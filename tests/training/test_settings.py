@@ -14,6 +14,7 @@ from transformers import TrainingArguments
 from trl import ModelConfig, SFTConfig
 
 from made_dataset import InputError
+from made_dataset.files import read_yaml
 from made_training import disc_ft, gen_ft, hardware
 from made_training.arguments import DiscArguments, GenArguments
 from made_training.batching import StepSampler
@@ -44,7 +45,7 @@ def test_every_recipe_is_parsed_by_the_real_argument_classes(paradigm):
         assert isinstance(training.learning_rate, float) and model.use_peft == name.endswith("lora")
         assert training.prediction_loss_only  # or evaluation would keep every logit
         if name.startswith(("llama", "ettin")):
-            assert "Memory: " in path.read_text() and "Disk: " in path.read_text()
+            assert not {"per_device_train_batch_size", "activation_checkpointing"} & set(read_yaml(path))
             if paradigm == "discriminative":
                 assert (options.thresholds, options.global_batch_size, training.num_train_epochs) == (
                     "per_label",

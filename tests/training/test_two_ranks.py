@@ -112,6 +112,7 @@ def test_two_ranks_train_as_one_does(launch, alone, flags, tmp_path, script, arc
     assert_predicted_each_report_once(run)
     for rank in done.ranks:
         assert rank["trained_dtypes"] == ["torch.float32"] and rank["fused"]
+        assert rank["planned_bytes"] == pytest.approx(rank["bytes"], rel=0.1)
         assert rank["bytes_left_at_prediction"] == 0
 
 
@@ -137,6 +138,7 @@ def test_so_they_do_as_on_a_gpu_without_padding_and_with_checkpointing(
     done = launch(hardware, script, flags(script, "llama", tmp_path, **settings, **fast)).succeeded()
     assert_trained_alike(Run(tmp_path), alone(script, "llama", **settings), tolerance=0.01)
     assert_predicted_each_report_once(Run(tmp_path))
+    assert all(rank["planned_bytes"] == pytest.approx(rank["bytes"], rel=0.1) for rank in done.ranks)
     if hardware == "fsdp":  # in float32, each rank would hold a copy of its own
         assert [rank["loaded_dtype"] for rank in done.ranks] == ["torch.bfloat16"] * 2
 

@@ -11,7 +11,7 @@ from datetime import timedelta
 import torch
 from transformers import Trainer
 
-from made_training import finishing
+from made_training import batch_sizes, finishing
 from tests.training.ranks.launcher import FAULTY_STEP
 
 
@@ -33,11 +33,12 @@ def held_tensors(trainer):
     """The weights, gradients and optimizer state that this rank holds between two batches."""
     if trainer.is_deepspeed_enabled:
         zero = trainer.deepspeed.optimizer
+        shards = [parameter.ds_tensor for parameter in trainer.model.parameters()]
         moments = [value for state in zero.optimizer.state.values() for value in state.values()]
         return {
-            "weights": [parameter.ds_tensor for parameter in trainer.model.parameters()],
+            "weights": [*shards, *zero.fp32_partitioned_groups_flat],
             "gradients": [zero.grad_partitions_flat_buffer],
-            "optimizer": [*zero.fp32_partitioned_groups_flat, *filter(torch.is_tensor, moments)],
+            "optimizer": list(filter(torch.is_tensor, moments)),
         }
     parameters = [parameter for group in trainer.optimizer.param_groups for parameter in group["params"]]
     gradients = [parameter.grad for parameter in parameters]
@@ -60,10 +61,19 @@ def install(folder, fault):
         fault = None
     report = {"bytes": {}}
     held = []
-    train, training_step, save, predict_run = Trainer.train, Trainer.training_step, Trainer._save, finishing.predict_run
+    plan_training = batch_sizes.plan_training
+    train = Trainer.train
+    training_step = Trainer.training_step
+    save = Trainer._save
+    predict_run = finishing.predict_run
 
     def write():
         (folder / f"rank-{rank}.json").write_text(json.dumps(report))
+
+    def probed_plan(*arguments, **options):
+        plan = plan_training(*arguments, **options)
+        report["planned_bytes"] = {kind: getattr(plan.gpu, kind) for kind in ("weights", "gradients", "optimizer")}
+        return plan
 
     def probed_train(trainer, **options):
         frozen = [parameter for parameter in trainer.model.parameters() if not parameter.requires_grad]
@@ -102,6 +112,7 @@ def install(folder, fault):
         write()
         return predict_run(*arguments, **options)
 
+    batch_sizes.plan_training = probed_plan
     Trainer.train = probed_train
     Trainer.training_step = probed_step
     finishing.predict_run = probed_predict

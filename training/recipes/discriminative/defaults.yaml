@@ -1,7 +1,6 @@
 # Every discriminative recipe starts from these. A share below 1 is of all steps.
 num_train_epochs: 3
 learning_rate: 5.0e-5
-per_device_train_batch_size: 16
 per_device_eval_batch_size: 16
 train_sampling_strategy: group_by_length
 lr_scheduler_type: cosine

@@ -1,6 +1,5 @@
 # The batch size, epochs and thresholds are the paper's, as reported; the rest is ours.
-# Memory: 6 GB for weights and the adapter's AdamW, plus activations: one 24 GB GPU.
-# Disk: 17 GB for the base model, and 2 GB for the run. Both are estimates from the parameter count.
+# docs/hardware.md has its launch file, memory and disk, and --dry_run gives them for your machine.
 model_name_or_path: meta-llama/Llama-3.1-8B
 use_peft: true
 lora_r: 16
@@ -10,10 +9,8 @@ load_in_4bit: true
 use_bnb_nested_quant: true
 num_train_epochs: 20
 global_batch_size: 512
-per_device_train_batch_size: 4
 per_device_eval_batch_size: 16
 learning_rate: 2.0e-4
-activation_checkpointing: true
 save_steps: 0.025
 max_length: 1024
 thresholds: per_label

@@ -1,11 +1,9 @@
 # Every generative recipe starts from these. A share below 1 is of all steps.
 num_train_epochs: 3
 learning_rate: 5.0e-5
-per_device_train_batch_size: 8
 per_device_eval_batch_size: 16
 max_length: 1536  # of the prompt, and about the paper's 5,000 characters; the labels come on top
 max_validation_samples: 2000
-activation_checkpointing: false
 train_sampling_strategy: group_by_length
 lr_scheduler_type: cosine
 warmup_steps: 0.05

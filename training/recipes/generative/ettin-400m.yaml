@@ -1,11 +1,8 @@
 # The epochs are the paper's, as reported; the rest is ours.
-# Memory: 7 GB for weights, gradients and AdamW, plus activations: one 24 GB GPU.
-# Disk: 16 GB while training, 2 GB after. Both are estimates from the parameter count.
+# docs/hardware.md has its launch file, memory and disk, and --dry_run gives them for your machine.
 model_name_or_path: jhu-clsp/ettin-decoder-400m
 num_train_epochs: 4
 global_batch_size: 64
-per_device_train_batch_size: 32
 per_device_eval_batch_size: 32
 learning_rate: 5.0e-5
-activation_checkpointing: true
 save_steps: 0.025

@@ -1,11 +1,8 @@
 # The epochs are the paper's, as reported; the rest is ours.
-# Memory: 129 GB for weights, gradients and AdamW, plus activations: 4 GPUs of 80 GB, with fsdp.yaml or zero3.yaml.
-# Disk: 306 GB while training, 33 GB after. Both are estimates from the parameter count.
+# docs/hardware.md has its launch file, memory and disk, and --dry_run gives them for your machine.
 model_name_or_path: meta-llama/Llama-3.1-8B
 num_train_epochs: 4
 global_batch_size: 64
-per_device_train_batch_size: 4
 per_device_eval_batch_size: 16
 learning_rate: 1.0e-5
-activation_checkpointing: true
 save_steps: 0.025

@@ -1,6 +1,5 @@
 # The epochs are the paper's, as reported; the rest is ours.
-# Memory: 3 GB for weights and the adapter's AdamW, plus activations: one 24 GB GPU.
-# Disk: 3 GB for the base model, and 1 GB for the run. Both are estimates from the parameter count.
+# docs/hardware.md has its launch file, memory and disk, and --dry_run gives them for your machine.
 model_name_or_path: meta-llama/Llama-3.2-1B
 use_peft: true
 lora_r: 16
@@ -8,8 +7,6 @@ lora_alpha: 32
 dtype: bfloat16
 num_train_epochs: 4
 global_batch_size: 64
-per_device_train_batch_size: 16
 per_device_eval_batch_size: 32
 learning_rate: 2.0e-4
-activation_checkpointing: true
 save_steps: 0.025
