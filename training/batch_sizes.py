@@ -122,7 +122,8 @@ def planned_settings(
     launch = Launch.of_environment(values["use_cpu"])
     sizes = batch_settings(paradigm, values, flags, launch.processes)
     if (folder / "model" / TASK).exists() and not values.get("overwrite"):
-        return sizes  # only prediction is left, which may run on a smaller machine and without the pretrained model
+        # Only prediction is left, which may run on a smaller machine and without the pretrained model.
+        return sizes | {"activation_checkpointing": False}
     if values.get("deepspeed"):
         launch = replace(launch, strategy="zero3", is_modelled=False)
     elif values.get("fsdp") and not values["use_cpu"]:

@@ -17,13 +17,14 @@ from .shares import predict_run
 def finish(job: Job) -> None:
     """Predicts with the saved model, prints the scores, and uploads."""
     was_finished = job.run.info["finished"]
+    # Before the ranks part, since one of them may spread a large model over the others' GPUs.
+    gc.collect()
+    if torch.cuda.is_available():
+        torch.cuda.empty_cache()
     wait_for_all()
     # From here on the ranks never wait for each other: theirs are unequal amounts of work.
     if torch.distributed.is_available() and torch.distributed.is_initialized():
         torch.distributed.destroy_process_group()
-    gc.collect()
-    if torch.cuda.is_available():
-        torch.cuda.empty_cache()
     if was_finished:
         log.info(f"{job.run.folder} is finished already. To train again, add --overwrite.")
         is_last = Ranks.of_environment().rank == 0

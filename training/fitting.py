@@ -18,6 +18,7 @@ from made_runs.familiarity import Familiarity
 from made_runs.task import NAME as TASK
 
 from .batching import StepSampler
+from .distributed import waiting_for_writer
 from .divergence import DivergenceCheck, DivergenceError
 from .hardware import memory_advice
 from .job import Job, wait_for_all
@@ -109,7 +110,6 @@ def is_trained(job: Job) -> bool:
 def fit(job: Job, trainer: Any, prediction: dict[str, Any]) -> None:
     """Trains from the last checkpoint on, and saves the model with the settings that `prediction` needs."""
     checkpoints = Path(job.training.output_dir)
-    folder = job.run.model_draft
     if checkpoint := job.training.resume_from_checkpoint or last_checkpoint(checkpoints):
         check_checkpoint(Path(checkpoint), trainer)
         log.info(f"Resuming from {checkpoint}.")
@@ -124,24 +124,29 @@ def fit(job: Job, trainer: Any, prediction: dict[str, Any]) -> None:
             f"{error}, so training stopped. {kept} Train again with a lower --learning_rate, into another "
             "--output_dir or with --overwrite."
         ) from None
-    if trainer.is_world_process_zero():
-        shutil.rmtree(folder, ignore_errors=True)  # what a killed save left
-    wait_for_all()
-    trainer.save_model(str(folder))
-    wait_for_all()
-    if trainer.is_world_process_zero():
-        (folder / "training_args.bin").unlink(missing_ok=True)  # a pickle; run.json has the settings
-        if job.model.use_peft:
-            trainer.accelerator.unwrap_model(trainer.model).get_base_model().config.save_pretrained(folder)
-        history = [entry for entry in trainer.state.log_history if {"loss", "eval_loss"} & set(entry)]
-        kept = ("step", "loss", "eval_loss", "grad_norm")
-        # JSON has no NaN, and a run that diverged should still be saved.
-        losses = [{key: entry[key] for key in kept if math.isfinite(entry.get(key, math.nan))} for entry in history]
-        job.run.update(prediction=prediction, losses=losses, processes=job.training.world_size)
-        job.run.add_time("train", time.perf_counter() - started)
-        Familiarity.of_release(job.release).save(folder)
-        job.task.save(folder)
-        job.run.add_model()
-        job.run.remove_work_in_progress()
-    wait_for_all()
+    with waiting_for_writer():
+        if trainer.is_world_process_zero():
+            shutil.rmtree(job.run.model_draft, ignore_errors=True)  # what a killed save left
+    trainer.save_model(str(job.run.model_draft))
+    with waiting_for_writer():
+        if trainer.is_world_process_zero():
+            _complete_model(job, trainer, prediction, time.perf_counter() - started)
     trainer.release_memory()
+
+
+def _complete_model(job: Job, trainer: Any, prediction: dict[str, Any], seconds: float) -> None:
+    """Adds to the saved weights what prediction needs, moves them into the run, and deletes the checkpoints."""
+    folder = job.run.model_draft
+    (folder / "training_args.bin").unlink(missing_ok=True)  # a pickle; run.json has the settings
+    if job.model.use_peft:
+        trainer.accelerator.unwrap_model(trainer.model).get_base_model().config.save_pretrained(folder)
+    history = [entry for entry in trainer.state.log_history if {"loss", "eval_loss"} & set(entry)]
+    kept = ("step", "loss", "eval_loss", "grad_norm")
+    # JSON has no infinity, which is the gradient's norm in a step that fp16 skipped.
+    losses = [{key: entry[key] for key in kept if math.isfinite(entry.get(key, math.nan))} for entry in history]
+    job.run.update(prediction=prediction, losses=losses, processes=job.training.world_size)
+    job.run.add_time("train", seconds)
+    Familiarity.of_release(job.release).save(folder)
+    job.task.save(folder)
+    job.run.add_model()
+    job.run.remove_work_in_progress()

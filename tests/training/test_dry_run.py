@@ -110,3 +110,24 @@ def test_a_cpu_short_of_memory_checkpoints_and_is_refused_nothing(release, model
         settings = batch_sizes.planned_settings("discriminative", values | {"use_cpu": True}, {}, release)
         assert settings["activation_checkpointing"] == has_checkpointing
         assert settings["global_batch_size"] == settings["per_device_train_batch_size"] == 16
+
+
+@pytest.mark.parametrize(
+    ("script", "name", "flags"),
+    [
+        ("disc", "discriminative", "--model_name_or_path encoder --num_train_epochs 10"),
+        (
+            "gen",
+            "generative-lora",
+            "--model_name_or_path base --num_train_epochs 20 --use_peft --lora_r 2 --constrained --max_new_tokens 10 "
+            "--num_samples 2 --top_logprobs 2",
+        ),
+    ],
+)
+def test_a_run_of_the_first_release_is_still_the_same_run(monkeypatch, caplog, script, name, flags):
+    monkeypatch.chdir(shutil.copytree(DATA / "stored" / "v1", Path("v1")))
+    before = contents(f"{name}/model")
+    with caplog.at_level("INFO", "made"):
+        shared = ["--learning_rate=0.01", "--max_validation_samples=20", "--use_cpu", f"--output_dir={name}"]
+        SCRIPTS[script].main([*flags.split(), *shared])
+    assert "is finished already" in caplog.text and contents(f"{name}/model") == before

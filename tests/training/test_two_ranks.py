@@ -3,6 +3,7 @@
 A selection runs by default, and `make test-launches` runs them all.
 """
 
+import re
 import sys
 from itertools import product
 
@@ -11,9 +12,11 @@ import torch
 import transformers
 from safetensors.torch import load_file
 
+from made_dataset.files import read_yaml
 from made_runs import Run
 from made_training.pretrained import load_tokenizer
-from tests.helpers import read_lines
+from made_training.recipe import find_recipe
+from tests.helpers import ROOT, read_lines
 from tests.training.ranks.launcher import FAULTY_STEP, launcher
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="needs fork and DeepSpeed")]
@@ -229,3 +232,30 @@ def test_what_the_libraries_cannot_do_is_refused_before_anything_is_written(
 ):
     launch(hardware, "disc", [*flags("disc", "llama", tmp_path / "run"), flag]).refused(*words)
     assert not (tmp_path / "run").exists()
+
+
+def documented_recipes():
+    """Each of the paper's recipes, with the launch file that the docs give it."""
+    page = (ROOT / "docs" / "hardware.md").read_text(encoding="utf-8")
+    return re.findall(r"^\| (discriminative|generative) \| `([\w.-]+)` \| `(\w+)\.yaml`", page, re.MULTILINE)
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize(("paradigm", "recipe", "hardware"), documented_recipes())
+def test_each_recipe_trains_a_tiny_model_of_its_kind(
+    launch, train, flags, models, llama_3, tmp_path, paradigm, recipe, hardware
+):
+    script = "disc" if paradigm == "discriminative" else "gen"
+    model = models["modernbert" if script == "disc" else "modernbert-decoder"] if "ettin" in recipe else llama_3
+    settings = {"config": recipe, "model_name_or_path": model, "bf16": True, "max_length": 32, "max_eval_samples": 4}
+    settings |= {"learning_rate": None, "num_train_epochs": 2, "save_strategy": None}
+    # Most of a step of 512 is blank here, and this passes it in few batches.
+    settings |= {"per_device_train_batch_size": 512}
+    if hardware == "one_gpu":
+        train(script, "llama", tmp_path, **settings)
+    else:
+        launch(hardware, script, flags(script, "llama", tmp_path, **settings)).succeeded()
+    run = Run(tmp_path)
+    assert run.info["settings"]["global_batch_size"] == read_yaml(find_recipe(paradigm, recipe))["global_batch_size"]
+    assert len(logged(run, "loss")) == 2 and min(logged(run, "grad_norm")) > 0
+    assert_predicted_each_report_once(run)
