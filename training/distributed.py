@@ -1,9 +1,11 @@
 """What DDP, FSDP and DeepSpeed each need in order to load, train, save and let go of a model."""
 
 import os
+import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import timedelta
+from pathlib import Path
 from typing import Any, Literal
 
 import torch
@@ -18,6 +20,8 @@ Strategy = Literal["single", "ddp", "fsdp", "zero3", "deepspeed"]
 
 # How long the other ranks wait while the first one writes a model. 70B parameters in float32 are 283 GB.
 WRITING_TIMEOUT = timedelta(hours=12)
+# Seconds for which a node looks for a file that another one wrote. NFS remembers for a minute that it was absent.
+FILE_PATIENCE = 90
 _HALF_DTYPES = {"bf16": "bfloat16", "fp16": "float16"}
 
 
@@ -101,9 +105,23 @@ def waiting_for_writer() -> Iterator[None]:
     if not is_distributed():
         yield
         return
+    torch.cuda.empty_cache()  # a new group takes its buffers from outside PyTorch's allocator
     group = torch.distributed.new_group(timeout=WRITING_TIMEOUT)
     # NCCL connects at a group's first use, under the usual timeout.
     torch.distributed.barrier(group)
     yield
     torch.distributed.barrier(group)
     torch.distributed.destroy_process_group(group)
+
+
+def becomes_visible(path: Path) -> bool:
+    """Waits for a file that another node has written, and returns whether this one sees it."""
+    deadline = time.monotonic() + FILE_PATIENCE
+    while True:
+        # Opening a folder makes a network file system check what it remembers of it.
+        for folder in (path.parent.parent, path.parent):
+            with suppress(OSError):
+                os.scandir(folder).close()
+        if path.is_file() or time.monotonic() > deadline:
+            return path.is_file()
+        time.sleep(0.5)

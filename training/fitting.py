@@ -18,7 +18,7 @@ from made_runs.familiarity import Familiarity
 from made_runs.task import NAME as TASK
 
 from .batching import StepSampler
-from .distributed import waiting_for_writer
+from .distributed import becomes_visible, waiting_for_writer
 from .divergence import DivergenceCheck, DivergenceError
 from .hardware import memory_advice
 from .job import Job, wait_for_all
@@ -132,6 +132,7 @@ def fit(job: Job, trainer: Any, prediction: dict[str, Any]) -> None:
         if trainer.is_world_process_zero():
             _complete_model(job, trainer, prediction, time.perf_counter() - started)
     trainer.release_memory()
+    becomes_visible(job.run.model_folder / TASK)  # every node is about to predict with it
 
 
 def _complete_model(job: Job, trainer: Any, prediction: dict[str, Any], seconds: float) -> None:

@@ -11,7 +11,7 @@ from accelerate.utils import gather
 from made_dataset.errors import InputError
 from made_runs.run import INFO
 
-from .distributed import is_distributed, requested_strategy
+from .distributed import becomes_visible, is_distributed, requested_strategy
 from .hardware import Ranks, device_type, has_bf16
 
 _DEEPSPEED = ("zero3", "deepspeed")
@@ -68,7 +68,7 @@ def check_nodes(training: Any, folder: Path) -> None:
     if not is_distributed():
         return
     state = [
-        (folder / INFO).is_file(),
+        becomes_visible(folder / INFO),
         training.per_device_train_batch_size,
         training.gradient_accumulation_steps,
         training.activation_checkpointing,

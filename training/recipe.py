@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from transformers import HfArgumentParser
+from transformers.hf_argparser import string_to_bool
 
 from made_dataset.errors import InputError
 from made_dataset.files import read_yaml
@@ -29,6 +30,11 @@ class Parser(HfArgumentParser):
         super().__init__(classes, allow_abbrev=False, usage="%(prog)s [--config RECIPE] [--KEY VALUE ...]", **options)
         self.add_argument("--config", metavar="RECIPE", help="A YAML file or a shipped recipe. Flags override it.")
         self.fields = {field.name: field for cls in classes for field in dataclasses.fields(cls) if field.init}
+        # A switch whose default is None, such as TRL's --bf16, would otherwise need `true` after it.
+        for action in self._actions:
+            if action.type is string_to_bool and action.nargs is None:
+                action.nargs = "?"
+                action.const = True
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. --help lists the settings.")

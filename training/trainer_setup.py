@@ -74,13 +74,16 @@ class HardwareSetup:
 
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
         """`_internal_call` is true for a checkpoint."""
-        if _internal_call and self.is_deepspeed_enabled and not self.args.save_only_model:
-            return  # DeepSpeed resumes from its shards, so a gathered copy would only keep all ranks waiting
+        if _internal_call:
+            # DeepSpeed resumes from its shards, so a gathered copy would only keep all ranks waiting.
+            if not self.is_deepspeed_enabled or self.args.save_only_model:
+                super().save_model(output_dir, _internal_call)  # type: ignore[misc]
+            return
         with waiting_for_writer():
-            if self.is_fsdp_enabled and not _internal_call:
+            if self.is_fsdp_enabled:
                 self._save_gathered(output_dir)
             else:
-                super().save_model(output_dir, _internal_call)  # type: ignore[misc]
+                super().save_model(output_dir)  # type: ignore[misc]
 
     def _save_gathered(self, output_dir: str | None) -> None:
         if not (self.accelerator.is_fsdp2 and isinstance(self.model, PeftModel)):

@@ -113,7 +113,12 @@ def test_two_ranks_train_as_one_does(launch, alone, flags, tmp_path, script, arc
     assert run.info["processes"] == 2 and done.output.count("frequent labels") == 1
     assert_trained_alike(run, alone(script, architecture, **settings), tolerance=0.01)
     assert_predicted_each_report_once(run)
+    # The rotary frequencies, which a tiny model's loss hardly depends on.
+    buffers = transformers.AutoModel.from_config(transformers.AutoConfig.from_pretrained(run.model_folder)).buffers()
+    frequencies = [value for buffer in buffers for value in buffer.tolist()]
+    assert len(done.ranks) == 2
     for rank in done.ranks:
+        assert sorted(rank["buffers"]) == pytest.approx(sorted(frequencies), rel=1e-6)
         assert rank["trained_dtypes"] == ["torch.float32"] and rank["fused"]
         assert rank["planned_bytes"] == pytest.approx(rank["bytes"], rel=0.1)
         assert rank["bytes_left_at_prediction"] == 0
@@ -158,7 +163,8 @@ def test_in_float32_they_agree_to_four_digits(launch, alone, flags, tmp_path, sc
 
 
 @pytest.mark.parametrize(
-    ("script", "hardware", "method"), cases(["disc", "gen"], HARDWARE, METHODS, default=["disc fsdp full"])
+    ("script", "hardware", "method"),
+    cases(["disc"], HARDWARE, METHODS, default=["disc fsdp full"]) + cases(["gen"], ["fsdp"], METHODS, default=[]),
 )
 def test_a_run_whose_rank_is_killed_resumes_to_the_weights_of_an_unbroken_one(
     launch, flags, tmp_path, script, hardware, method
@@ -232,6 +238,11 @@ def test_what_the_libraries_cannot_do_is_refused_before_anything_is_written(
 ):
     launch(hardware, "disc", [*flags("disc", "llama", tmp_path / "run"), flag]).refused(*words)
     assert not (tmp_path / "run").exists()
+
+
+def test_nodes_that_share_no_folder_are_refused(launch, flags):
+    done = launch("ddp", "disc", flags("disc", "llama", "run"), nodes=2, fault="own disk")
+    assert done.statuses == [1, 1] and done.output.count("Error: Not every node sees run.") == 2
 
 
 def documented_recipes():

@@ -11,7 +11,8 @@ from datetime import timedelta
 import torch
 from transformers import Trainer
 
-from made_training import batch_sizes, finishing
+from made_training import batch_sizes, distributed, finishing
+from made_training.trainer_setup import HardwareSetup
 from tests.training.ranks.launcher import FAULTY_STEP
 
 
@@ -65,6 +66,7 @@ def install(folder, fault):
     train = Trainer.train
     training_step = Trainer.training_step
     save = Trainer._save
+    release_memory = HardwareSetup.release_memory
     predict_run = finishing.predict_run
 
     def write():
@@ -96,6 +98,7 @@ def install(folder, fault):
         report["trained_dtypes"] = sorted({str(parameter.dtype) for parameter in trained})
         report["fused"] = all(group["fused"] for group in trainer.optimizer.param_groups)
         report["compiled_graphs"] = torch._dynamo.utils.counters["stats"]["unique_graphs"]
+        report["buffers"] = [value for buffer in trainer.model.buffers() for value in buffer.tolist()]
         report["last_step"] = step
         write()
         return loss
@@ -105,6 +108,10 @@ def install(folder, fault):
         if rank == 0:
             time.sleep(2)
         save(trainer, *arguments, **options)
+
+    def release_after_slow_save(trainer):
+        torch.distributed.distributed_c10d._set_pg_timeout(timedelta(minutes=30))
+        release_memory(trainer)
 
     def probed_predict(*arguments, **options):
         gc.collect()
@@ -118,6 +125,11 @@ def install(folder, fault):
     finishing.predict_run = probed_predict
     if fault == "slow disk":
         Trainer._save = slow_save
+        HardwareSetup.release_memory = release_after_slow_save
+    if fault == "own disk":
+        distributed.FILE_PATIENCE = 0
+        (folder / "elsewhere").mkdir()
+        os.chdir(folder / "elsewhere")
 
 
 def strike(trainer, fault):
