@@ -32,8 +32,8 @@ HARDWARE = ["ddp", "fsdp", "zero3"]
 LORA = {"use_peft": True, "dtype": "bfloat16", "lora_dropout": 0}
 METHODS = {"full": {}, "lora": LORA, "qlora": LORA | {"load_in_4bit": True, "use_bnb_nested_quant": True}}
 # Neither the 21 reports nor a step's 5 divide among two ranks, and in the last step one rank has no report at all.
-STEPS = {"global_batch_size": 5, "per_device_train_batch_size": 2, "logging_steps": 1, "max_length": 48, "dropout": 0}
-STEPS |= {"max_eval_samples": 4, "warmup_steps": 0}
+STEPS = {"global_batch_size": 5, "per_device_train_batch_size": 2, "logging_steps": 1, "max_length": 32, "dropout": 0}
+STEPS |= {"max_eval_samples": 4, "warmup_steps": 0, "learning_rate": 1e-3}
 CHECKPOINTS = {"save_strategy": "steps", "save_steps": 3}
 
 
