@@ -21,6 +21,7 @@ from transformers.integrations import is_deepspeed_zero3_enabled
 from made_dataset.errors import InputError
 from made_dataset.extras import require_extra
 from made_dataset.progress import log
+from made_runs.task import NAME as TASK
 
 from .distributed import without_weights
 from .padding_free import VARLEN, is_faster_without_padding, remove_padding, require_varlen_support
@@ -208,6 +209,8 @@ def load_trained(auto_class: Any, folder: Path, device_map: str, dtype: Any) -> 
     """A run's model. LoRA's adapter goes onto its base model, which is quantized if it was in training."""
     options = {"device_map": device_map, "dtype": dtype}
     if not (folder / "adapter_config.json").exists():
+        # Prompting loads pretrained models this way too. They have no task, and may have no safetensors.
+        options["use_safetensors"] = True if (folder / TASK).exists() else None
         return load_weights(auto_class, folder.as_posix(), **options).eval()
     adapter = json.loads((folder / "adapter_config.json").read_text(encoding="utf-8"))
     config = AutoConfig.from_pretrained(folder)

@@ -86,6 +86,7 @@ def tiny_runs(folder):
     ]
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_everything_and_works_outside_the_checkout(tmp_path):
     junk = shutil.ignore_patterns(
         ".*", "__pycache__", "*.egg-info", "made", "runs", "tests", "build", "dumps", "*.lock"

@@ -27,6 +27,7 @@ def table(name):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.slow
 def test_a_killed_grid_finishes_without_repeating_and_a_failure_stops_nothing(made, release):
     with serve_openai(delay=0.5) as server:
         served = {"paradigm": "prompting", "models": "m", "seeds": [0]}
@@ -69,6 +70,7 @@ def test_a_killed_grid_finishes_without_repeating_and_a_failure_stops_nothing(ma
     assert "failed: baseline-linear-seed0" in Path("runs/g/results.md").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_the_dry_runs_commands_make_runs_that_the_grid_accepts_until_their_settings_change(made, release):
     write_grid(release, {"paradigm": "baseline", "models": ["linear"]}, max_eval_samples=9)
     [line] = made("grid", "g.yaml", "--dry-run").out.splitlines()
