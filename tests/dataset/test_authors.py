@@ -68,6 +68,7 @@ def test_the_papers_files_are_recognised_by_their_hashes(made, layout, monkeypat
 def test_their_longest_report_and_labels_that_the_test_set_lacks(made, layout):
     longest = ("the pump leaked and the patient felt a pain. " * 110_000)[:4_583_994]
     write_lines(layout / "test.jsonl", [{"idx": 4, "text": longest, "labels": ["E01"]}])
+    write_lines(layout / "train.jsonl", [*TRAIN, {"idx": 5, "text": longest, "labels": ["A04"]}])
     assert made("build", layout).status == 0
     assert load().table("test")["text"].to_pylist() == [longest]
     assert made("baseline").status == 0
@@ -75,7 +76,9 @@ def test_their_longest_report_and_labels_that_the_test_set_lacks(made, layout):
     assert made("score", "perfect.jsonl", "--output", "scores.json").status == 0
     # One of the three labels occurs, and the average is over all three.
     assert json.loads(Path("scores.json").read_text())["macro_f1"]["overall"] == pytest.approx(1 / 3)
-    assert made("report", "runs/baseline", "--out", "page.html").status == 0
+    # The page shows the text of mistakes.
+    write_lines("wrong.jsonl", [{"idx": 4, "predictions": ["A04"], "scores": {"A04": 0.9}}])
+    assert made("report", "runs/baseline", "wrong.jsonl", "--out", "page.html").status == 0
     page = Path("page.html").read_text(encoding="utf-8")
     assert "the pump leaked" in page and len(page) < 1_000_000
 
