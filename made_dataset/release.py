@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -131,6 +132,29 @@ class Release:
         return datasets.Dataset(
             table, info, datasets.NamedSplit(split), fingerprint=digest_of([self.digest, split])[:16]
         )
+
+    def for_training(self, split: str) -> "datasets.Dataset":
+        """Returns a split as a multi-label `Trainer` takes it.
+
+        Args:
+            split: "train", "validation", "test" or "test_full".
+
+        Returns:
+            A `Dataset` of `text` and `labels`, and nothing else. `labels` has a float for each of `self.labels`: 1 if
+            the report has it, else 0.
+
+        Example:
+            >>> train = release.for_training("train").map(lambda rows: tokenizer(rows["text"]), batched=True)
+        """
+        import datasets
+
+        table = self.table(split, ["text", "label_ids"])
+        label_ids = table["label_ids"].combine_chunks()
+        targets = np.zeros((len(table), len(self.labels)), dtype=np.float32)
+        targets[label_ids.value_parent_indices().to_numpy(), label_ids.flatten().to_numpy()] = 1
+        labels = pa.FixedSizeListArray.from_arrays(targets.ravel(), len(self.labels))
+        fingerprint = digest_of([self.digest, split, "for training"])[:16]
+        return datasets.Dataset(pa.table({"text": table["text"], "labels": labels}), fingerprint=fingerprint)
 
     def _split(self, split: str) -> StoredSplit:
         if split not in SPLITS:

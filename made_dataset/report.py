@@ -87,6 +87,13 @@ class Record(msgspec.Struct):
         return self.report.name or ("" if self.report.key >= OWN_KEYS else str(self.report.key))
 
 
+def as_model_input(text: str) -> str:
+    """Returns a text that is in the template as it is, and any other as the description of a report."""
+    if text.startswith((DEVICE_PREFIX, "Event Type: ", DESCRIPTION_PREFIX)):
+        return text
+    return Report(0, description_blocks=[text]).text()
+
+
 def description_of(text: str) -> str:
     """The description within a filled template; the whole text where it follows no template."""
     return text.partition(DESCRIPTION_PREFIX)[2] or text

@@ -11,19 +11,27 @@ from .evaluation.gold import Gold
 from .evaluation.label_table import label_rows, write_label_table
 from .evaluation.pairing import Paired, load_paired
 from .evaluation.scoring import score, score_paired, score_predictions
+from .evaluation.trainer_metrics import compute_metrics
 from .generations import Generation, read_generations
+from .model import BatchModel, Model, Outputs, ScoreModel
 from .predictions import Prediction, Predictions, read_predictions, write_predictions
 from .reporting.console import score_table
 from .run import Run
+from .writer import write_run
 
 __all__ = [
+    "BatchModel",
     "Generation",
     "Gold",
+    "Model",
+    "Outputs",
     "Paired",
     "Prediction",
     "Predictions",
     "Run",
+    "ScoreModel",
     "compare",
+    "compute_metrics",
     "label_rows",
     "load_paired",
     "read_generations",
@@ -34,6 +42,7 @@ __all__ = [
     "score_table",
     "write_label_table",
     "write_predictions",
+    "write_run",
 ]
 
 _finder.install()

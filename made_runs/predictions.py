@@ -91,6 +91,15 @@ def classifier_prediction(idx: int, predictions: list[str], scores: dict[str, fl
     return Prediction(idx, predictions, scores, of_predicted, sum(entropies.values()) if scores else None)
 
 
+def report_uncertainty(row: Prediction) -> float | None:
+    """Returns the report's uncertainty as the scorer takes it: as stated, else the mean over the predicted labels."""
+    if row.uncertainty is not None:
+        return row.uncertainty
+    stated = row.uncertainties or {code: 1 - score for code, score in (row.scores or {}).items()}
+    values = [stated[code] for code in row.predictions if code in stated]
+    return sum(values) / len(values) if values else None
+
+
 def _from_raw_logprobs(idx: int, predictions: list[str], line: _Line) -> Prediction:
     by_label = {code: list((tokens or {}).values()) for code, tokens in (line.logprobs or {}).items()}
     if not all(tokens and all(tokens) for tokens in by_label.values()):
@@ -184,7 +193,7 @@ def read_predictions(path: StrPath, labels: Sequence[str]) -> Predictions:
     return Predictions.of(iter_predictions(path, labels), labels)
 
 
-def _plain(value: Any) -> Any:
+def plain_value(value: Any) -> Any:
     """Models give their numbers as NumPy's or PyTorch's."""
     if not hasattr(value, "tolist"):
         raise InputError(
@@ -194,7 +203,7 @@ def _plain(value: Any) -> Any:
 
 
 def write_predictions(path: StrPath, rows: Iterable[Prediction]) -> None:
-    encoder = msgspec.json.Encoder(enc_hook=_plain)
+    encoder = msgspec.json.Encoder(enc_hook=plain_value)
     with replacing(Path(path)) as temporary, temporary.open("wb") as file:
         for row in rows:
             file.write(encoder.encode(row) + b"\n")

@@ -21,6 +21,9 @@ from tests.helpers import ROOT
 from tests.openfda_stand_in import serve_openfda
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("made_*/README.md"))]
+# These have tests of their own.
+RUN_ELSEWHERE = ("models.md", "development.md")
+RUN_HERE = [page for page in PAGES if page.name not in RUN_ELSEWHERE]
 # These install, or run this very test. The wheel's test does what they do.
 SETTING_UP = ("make ", ".venv/bin/", "source ", "pip ")
 
@@ -53,7 +56,7 @@ def test_the_commands_and_the_code_that_the_docs_show(made, sample, tmp_path):
     write_complaints(Path("sample-complaints.csv"))
     shutil.copy(sample[1], "annexes.xlsx")
     Path("my-grid.yaml").write_text(*blocks("yaml"))
-    model, shown = str(tiny.write_model("llama", ["the tip broke off"], tmp_path / "tiny")), blocks("sh")
+    model, shown = str(tiny.write_model("llama", ["the tip broke off"], tmp_path / "tiny")), blocks("sh", RUN_HERE)
     assert made("link").status == 0 and len(shown) > 10 and len(blocks("python")) > 3
     for words in (words for block in shown for words in commands(block)):
         if words[0] == "made":
@@ -61,7 +64,7 @@ def test_the_commands_and_the_code_that_the_docs_show(made, sample, tmp_path):
             assert outcome.status == 0, (words, outcome.err)
         else:
             run_script(words, model)
-    for block in blocks("python"):
+    for block in blocks("python", RUN_HERE):
         exec(block, {})
 
 

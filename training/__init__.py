@@ -4,6 +4,11 @@ from types import ModuleType
 
 from made_runs.compat.finder import moved_attribute as _moved_attribute
 
+from .coding import code_reports
+from .models import load_model
+
+__all__ = ["code_reports", "load_model"]
+
 
 def __getattr__(name: str) -> ModuleType:
     return _moved_attribute(__name__, name)

@@ -17,20 +17,16 @@ from pathlib import Path
 from typing import Any
 
 from made_dataset.progress import log
-from made_runs.familiarity import Familiarity
-from made_runs.frequent import run_summary
-from made_runs.generative import write_generative_predictions
+from made_runs.reporting.frequent import run_summary
 from made_runs.run import Run
 from made_runs.task import Task
+from made_runs.writer import finish_run, generative_outputs, store_model
 from made_training.program import as_program
-from made_training.prompting.answer_store import AnswerStore
+from made_training.prompting.answer_store import ANSWERS, AnswerStore
 from made_training.prompting.asking import Request, answer_questions, answer_reader
 from made_training.prompting.prompt_job import PromptJob, plan_job
 from made_training.prompting.server import without_secrets
 from made_training.prompting.tokens import as_text, count_tokens
-
-# It is hidden so that --overwrite, which clears a run's folder, spares it.
-ANSWERS = ".answers.sqlite"
 
 
 def dry_run(job: PromptJob) -> None:
@@ -75,16 +71,15 @@ def write_run(job: PromptJob, run: Run, store: AnswerStore, requests: list[Reque
             test_kinds.update(kinds)
         for answer in (reply, *samples):
             left_out.update(answer.left_out)
-    Familiarity.of_release(job.release).save(run.model_folder)
-    task.save(run.model_folder)
+    run.update(finished=False)
+    store_model(run, job.release, task)
     run.update(server=without_secrets(options.base_url) if options.base_url else None)
     if local_paths := job.local_paths():
         run.update(local_paths=local_paths)
     run.update(
         answers=dict(test_kinds), left_out=sorted(left_out), shortened=dict(job.questions.shortened), failed=failed
     )
-    write_generative_predictions(run, job.release, task.labels, generations, options.signal)
-    run.update(finished=bool(generations["test"]))
+    finish_run(run, generative_outputs(run, job.release, task.labels, generations, options.signal))
 
 
 def _failure_summary(failed: list[dict[str, Any]]) -> str:

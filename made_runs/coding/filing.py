@@ -6,15 +6,10 @@ import msgspec
 
 from made_dataset.taxonomy import Taxonomy
 
+from ..model import Neighbour as Neighbour
+
 RUNNERS_UP = 3
 SURE, UNLIKELY = 0.8, 0.02  # confidences at which a difference from the input's codes is pointed out
-
-
-class Neighbour(msgspec.Struct):
-    id: str
-    similarity: float
-    codes: list[str]
-    text: str  # its beginning
 
 
 class Answer(msgspec.Struct):

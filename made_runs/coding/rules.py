@@ -10,7 +10,7 @@ from made_dataset.taxonomy import Taxonomy
 from made_uq_metric.signals import binary_entropy
 
 from ..familiarity import Familiarity
-from ..predictions import Prediction
+from ..predictions import Prediction, report_uncertainty
 from ..run import Run
 from .filing import Answer, most_specific
 from .review_threshold import HeldOut, Threshold
@@ -65,7 +65,7 @@ def _uncertainties(run: Run, rows: Sequence[Prediction]) -> list[float | None]:
         return [own.report if (own := (row.signals or {}).get(signal)) else None for row in rows]
     if rows and rows[0].uncertainty is None and (scores := run.validation_scores()) is not None:
         return [float(binary_entropy(own.astype(float)).sum()) for own in scores]
-    return [row.uncertainty for row in rows]
+    return [report_uncertainty(row) for row in rows]
 
 
 def validation_held_out(run: Run, rules: Rules, familiarity: Familiarity | None) -> HeldOut:

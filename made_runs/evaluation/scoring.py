@@ -1,6 +1,7 @@
 """Scores a run or a predictions file. The result has the keys of the authors' scorer, and ours."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from made_dataset.building.settings import quarter_of
@@ -57,6 +58,12 @@ def score_paired(paired: Paired, *, bootstrap: int = 0, seed: int = 0, by: str |
     if by:
         scores["periods"] = _by_period(paired, by)
     return scores
+
+
+def numbers_of(scores: Mapping[str, Any]) -> dict[str, float]:
+    """Returns the defined figures of a result of `score`, by flat names such as `macro_f1_tail`, without the counts."""
+    by_bucket = {f"macro_f1_{name}".removesuffix("_overall"): value for name, value in scores["macro_f1"].items()}
+    return {name: value for name, value in {**scores, **by_bucket}.items() if isinstance(value, float)}
 
 
 def score_predictions(

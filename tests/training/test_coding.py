@@ -12,9 +12,10 @@ from made_dataset.files import read_json
 from made_dataset.records import read_records
 from made_dataset.sample import write_complaints
 from made_runs import Run
+from made_runs.coding import answers, pipeline
 from made_runs.decisions.calibrating import calibrate
 from made_training import few_shot
-from made_training.coding import code_reports, coders, pipeline
+from made_training.coding import code_reports
 from made_training.cpu.baseline import train_baseline
 from tests.helpers import EXPORT_HEADER, as_csv, contents, export_row, read_lines, write_json
 from tests.openai_stand_in import serve_openai
@@ -170,7 +171,7 @@ def test_a_killed_prediction_goes_on_from_its_batches(predict, monkeypatch):
     with monkeypatch.context() as killed, pytest.raises(ZeroDivisionError):
         killed.setattr(pipeline, "write_sheet", lambda *_: 1 / 0)
         predict("in.csv", *FLAGS, "--out", "o.jsonl")
-    monkeypatch.setattr(coders.Coder, "__call__", None)
+    monkeypatch.setattr(answers, "answers_of", None)
     assert predict("in.csv", *FLAGS, "--out", "o.jsonl").status == 0
     assert read_lines("o.jsonl")[0]["annex_a_codes"] == ["A0401"]
 

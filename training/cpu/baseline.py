@@ -1,6 +1,5 @@
 """Trains a CPU model on a release and writes its run."""
 
-import shutil
 import time
 from pathlib import Path
 from typing import Any
@@ -12,10 +11,17 @@ from made_dataset.embedding import SentenceEmbedder
 from made_dataset.files import StrPath, digest_of
 from made_dataset.progress import log
 from made_dataset.release import Release
-from made_runs.classifier import write_calibrated_predictions, write_classifier_predictions
-from made_runs.familiarity import Familiarity
 from made_runs.run import PREDICTED_SPLITS, WORK, Run, describe, reports_asked
 from made_runs.task import Task
+from made_runs.writer import (
+    RunOutputs,
+    asked_keys,
+    classifier_outputs,
+    finish_run,
+    gold_matrix,
+    store_model,
+    validation_gold,
+)
 
 from ..recipe_files import CPU_MODELS, require_baseline_settings
 from .linear import PENALTY, LinearModel
@@ -41,7 +47,7 @@ def _settings(release: Release, model: str, embedder: str | None, seed: int) -> 
 
 
 def _validation_gold(run: Run, release: Release) -> np.ndarray:
-    return multi_hot(run.asked(release, "validation")["labels"].to_pylist(), release.labels).astype(bool).toarray()
+    return gold_matrix(validation_gold(run, release), release.labels)
 
 
 def _texts(run: Run, release: Release, split: str) -> list[str]:
@@ -85,12 +91,12 @@ def _train_stack(release: Release, out: Path, info: dict[str, Any]) -> Run:
     run = Run.start(out, info, overwrite=True)
     validation, gold = model.opinions(_texts(run, release, "validation")), _validation_gold(run, release)
     model.decider = Decider.fit(validation.probabilities, validation.similarities[:, 0], gold, task)
-    shutil.rmtree(run.model_draft, ignore_errors=True)
-    model.save(run.model_draft)
-    write_excerpts(release, run.model_draft)
-    Familiarity.of_release(release).save(run.model_draft)
-    task.save(run.model_draft)
-    run.add_model()
+
+    def save(folder: Path) -> None:
+        model.save(folder)
+        write_excerpts(release, folder)
+
+    store_model(run, release, task, save)
     run.add_time("train", time.perf_counter() - started)
     _predict_stack(run, release, model, validation)
     return run
@@ -102,10 +108,11 @@ def _predict_stack(run: Run, release: Release, model: StackModel, validation: Op
     held = cross_fitted(
         validation.probabilities, validation.similarities[:, 0], _validation_gold(run, release), model.task
     )
-    for split, decisions in (("validation", held), ("test", model.predict(_texts(run, release, "test")))):
-        write_calibrated_predictions(run, release, split, model.task.labels, **vars(decisions))
+    labels = model.task.labels
+    gold = validation_gold(run, release)
+    test = model.predict(_texts(run, release, "test")).outputs(labels, asked_keys(run, release, "test"))
     run.add_time("predict", time.perf_counter() - started)
-    run.update(finished=True)
+    finish_run(run, RunOutputs(held.outputs(labels, list(gold)), gold, test))
 
 
 def _train_linear(release: Release, out: Path, info: dict[str, Any]) -> Run:
@@ -113,19 +120,18 @@ def _train_linear(release: Release, out: Path, info: dict[str, Any]) -> Run:
     model = LinearModel.fit(*_training_reports(release))
     run = Run.start(out, info, overwrite=True)
     validation = model.calibrate(_texts(run, release, "validation"), _validation_gold(run, release))
-    model.save(run.model_folder)
-    Familiarity.of_release(release).save(run.model_folder)
+    task = Task.of_release(release)
+    store_model(run, release, task, model.save)
     run.add_time("train", time.perf_counter() - started)
-    _predict_linear(run, release, Task.of_release(release), model, {"validation": validation})
+    _predict_linear(run, release, task, model, {"validation": validation})
     return run
 
 
 def _predict_linear(run: Run, release: Release, task: Task, model: LinearModel, known: dict[str, np.ndarray]) -> None:
     started, missing = time.perf_counter(), set(PREDICTED_SPLITS) - set(known)
     scores = known | {split: model.scores(_texts(run, release, split)) for split in missing}
-    write_classifier_predictions(run, release, task, scores, THRESHOLDS)
     run.add_time("predict", time.perf_counter() - started)
-    run.update(finished=True)
+    finish_run(run, classifier_outputs(run, release, task, scores, THRESHOLDS))
 
 
 def predict_baseline(run: Run, release: Release) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +13,8 @@ from sklearn.linear_model import LogisticRegression
 from made_dataset.files import read_arrays, write_arrays
 from made_dataset.stored import naming_damage
 from made_runs.decisions.thresholds import folds
+from made_runs.model import ScoreModel
+from made_runs.run import Run
 
 from .ridge import fit_ridge
 from .tfidf import Tfidf
@@ -84,3 +87,7 @@ class LinearModel:
             model = cls(tfidf, **read_arrays(folder / "linear.npz"))
             model.scores([""])  # fails where the shapes do not fit together
         return model
+
+
+def load(run: Run, options: Any) -> ScoreModel:
+    return ScoreModel(run.task(), LinearModel.load(run.model_folder).scores, "linear model")

@@ -13,6 +13,7 @@ from made_dataset.files import require_version
 
 from .answers import Reply
 
+ANSWERS = ".answers.sqlite"  # in a run's folder. The run does not list it, so that --overwrite spares it
 FORMAT_VERSION = 1
 
 _SCHEMA = """

@@ -1,5 +1,6 @@
 """From the network's probabilities to scores, label sets and expected errors. All of this is fitted on validation."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.special import logit
 from made_runs.decisions.calibrator import Logistic, expected_jaccard, jaccard_errors
 from made_runs.decisions.hierarchy import Hierarchy
 from made_runs.decisions.thresholds import folds, for_the_tail
+from made_runs.model import Outputs
 from made_runs.task import Task
 from made_uq_metric.signals import binary_entropy
 
@@ -25,6 +27,9 @@ class Decisions:
     @classmethod
     def empty(cls, shape: tuple[int, ...]) -> "Decisions":
         return cls(np.zeros(shape, np.float32), np.zeros(shape, bool), np.zeros(shape[0]))
+
+    def outputs(self, labels: Sequence[str], keys: Sequence[int]) -> Outputs:
+        return Outputs.of_scores(labels, keys, self.scores, self.chosen, self.errors)
 
     def fill(self, rows: np.ndarray | slice, part: "Decisions") -> None:
         self.scores[rows], self.chosen[rows], self.errors[rows] = part.scores, part.chosen, part.errors

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -13,11 +14,14 @@ from made_dataset.files import read_arrays, read_versioned, write_arrays, write_
 from made_dataset.parallel import in_threads
 from made_dataset.progress import progress
 from made_dataset.stored import as_typed, damaged_file, naming_damage
+from made_runs.model import BatchModel, Outputs
+from made_runs.run import Run
 from made_runs.task import Task
 
 from ...text.label_match import LabelWords
 from .deciding import Decider, Decisions
 from .evidence import Witness
+from .excerpts import Excerpts
 from .features import Reader, Readings
 from .folds import BATCH
 from .network import Network
@@ -113,3 +117,23 @@ class StackModel:
             weights = flat.pop("dense.weights").astype(np.float32)
             witness = Witness(task, reader, known, _unpacked(group("gold")), weights)
         return cls(task, witness, Network(group("network")), info.decider)
+
+
+class _LoadedStack(BatchModel):
+    description = "CPU model"
+    gives_probabilities = True
+
+    def __init__(self, folder: Path) -> None:
+        self.model = StackModel.load(folder)
+        self.excerpts = Excerpts(folder)
+        super().__init__(self.model.task)
+
+    def outputs(self, keys: Sequence[int], texts: Sequence[str]) -> Outputs:
+        raw = self.model.opinions(texts)
+        outputs = self.model.decide(raw).outputs(self.task.labels, keys)
+        outputs.nearest = self.excerpts.neighbours(raw.nearest_rows, raw.similarities)
+        return outputs
+
+
+def load(run: Run, options: Any) -> BatchModel:
+    return _LoadedStack(run.model_folder)

@@ -1,19 +1,27 @@
-"""Asks a prompted run's model about new reports, with the run's own prompt and settings."""
+"""A prompted run as a `Model`: it asks about new reports with the run's own prompt and settings."""
 
+import shutil
+import threading
 from collections.abc import Sequence
 from contextlib import closing
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NoReturn
 
 from made_dataset.errors import InputError
+from made_dataset.extras import require_extra
 from made_dataset.files import StrPath, digest_of
 from made_dataset.progress import log
 from made_runs.generations import Generation
+from made_runs.model import BatchModel, Outputs
 from made_runs.run import Run
 from made_runs.task import Task
 
 from ..arguments import PromptArguments
-from .answer_store import AnswerStore
+from ..coding.privacy import server_of
+from ..models import LoadOptions
+from .answer_store import ANSWERS, AnswerStore
 from .asking import answer_questions, answer_reader, load_model
 from .prompt_job import PATH_OPTIONS, questions_for, tokenizer_and_context
 from .prompts import Templates
@@ -64,6 +72,7 @@ def ask_again(
     dataset: StrPath | None,
     base_url: str | None,
     answers: Path,
+    model: Any = None,
 ) -> tuple[list[Generation], dict[int, str]]:
     """Codes new reports as `run` coded its test set.
 
@@ -75,6 +84,7 @@ def ask_again(
         dataset: Where the examples come from, if not from the dataset that the run names.
         base_url: The server's address, or None for a local model.
         answers: The file in which replies are stored.
+        model: What is asked, in place of the run's own server or local model.
 
     Returns:
         A generation for each report, and by key why some are empty.
@@ -88,7 +98,8 @@ def ask_again(
     generations = []
     causes = {}
     with closing(AnswerStore(answers)) as store:
-        requests, failures = answer_questions(questions.items, options, load_model(options, tokenizer), store)
+        model = model or load_model(options, tokenizer)
+        requests, failures = answer_questions(questions.items, options, model, store)
         for request in requests:
             idx = request.question.idx
             if request.greedy in failures:
@@ -100,3 +111,54 @@ def ask_again(
                 generation, _ = reader.read(idx, *request.replies(store, options.num_samples))
             generations.append(generation)
     return generations, causes
+
+
+class _ForbiddenServer:
+    """Stands for a server that the user has not allowed, so that stored answers can still be given."""
+
+    def __init__(self, refusal: InputError) -> None:
+        self.refusal = refusal
+        self.stopping = threading.Event()
+
+    def ask(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise self.refusal
+
+
+class PromptedModel(BatchModel):
+    """Without a file for its answers, it starts from a copy of the run's, so that none is paid for twice."""
+
+    batch_size = 20_000  # it stores each reply itself
+
+    def __init__(self, run: Run, options: LoadOptions) -> None:
+        super().__init__(run.task())
+        settings = run.metadata.settings
+        require_extra("prompt" if settings["served"] else "train", f"The prompted model of {run.folder}")
+        self.run = run
+        self.dataset = options.dataset
+        self.description = "fine-tuned generative model" if settings.get("trained_run") else "prompted model"
+        if settings["served"]:
+            self.description += ", behind a server,"
+        self.forbidden = None
+        try:
+            self.base_url = server_of(run, options.base_url, options.allow_remote)[0]
+        except InputError as refusal:
+            if not settings["served"]:
+                raise
+            self.base_url = "not allowed"
+            self.forbidden = _ForbiddenServer(refusal)
+        self.answers = options.answers or self._copy_of_answers()
+
+    def _copy_of_answers(self) -> Path:
+        self._scratch = TemporaryDirectory()  # lasts as long as the model
+        copy = Path(self._scratch.name, ANSWERS)
+        if (self.run.folder / ANSWERS).is_file():
+            shutil.copyfile(self.run.folder / ANSWERS, copy)
+        return copy
+
+    def outputs(self, keys: Sequence[int], texts: Sequence[str]) -> Outputs:
+        generations, failures = ask_again(
+            self.run, self.task, keys, texts, self.dataset, self.base_url, self.answers, self.forbidden
+        )
+        outputs = Outputs.of_generations(self.task.labels, generations, self.run.metadata.signal or "entropy")
+        outputs.failures = failures
+        return outputs

@@ -1,0 +1,42 @@
+"""Released classes that `load_model` has replaced, as calls of it. MADE itself uses nothing from here."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from made_dataset.files import StrPath
+from made_runs.coding.answers import answers_of
+from made_runs.coding.filing import Answer
+from made_runs.decisions.calibrator import Evidence
+from made_runs.model import Neighbour
+from made_runs.run import Run
+from made_runs.task import Task
+
+from .models import LoadOptions, load_with
+
+
+@dataclass
+class Output:
+    evidence: Evidence
+    nearest: Sequence[list[Neighbour]] = ()
+    failures: Mapping[int, str] = field(default_factory=dict)
+
+
+Model = Callable[[Sequence[int], Sequence[str]], Output]
+
+
+@dataclass
+class Access:
+    dataset: StrPath | None
+    base_url: str | None
+    answers: Path
+
+
+class Coder:
+    def __init__(self, run: Run, task: Task, access: Access) -> None:
+        self.task = task
+        self.model = load_with(run, LoadOptions(access.dataset, access.base_url, True, access.answers))
+        self.batch_size = self.model.batch_size
+
+    def __call__(self, keys: Sequence[int], texts: Sequence[str]) -> list[Answer]:
+        return answers_of(self.model.outputs(keys, texts))

@@ -1,0 +1,91 @@
+"""The kinds of model, a row each, and `load_model`. What needs PyTorch is imported only when such a run is loaded."""
+
+import pkgutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from made_dataset.errors import InputError
+from made_dataset.extras import require_extra
+from made_dataset.files import StrPath
+from made_runs.decisions.calibrating import CalibratedModel, load_calibrator
+from made_runs.model import BatchModel, Model, as_batch_model
+from made_runs.run import Run
+from made_runs.writer import EXTERNAL
+
+
+@dataclass(frozen=True)
+class LoadOptions:
+    """What a model may need from outside its run's folder."""
+
+    dataset: StrPath | None = None  # for a prompted run's examples
+    base_url: str | None = None
+    allow_remote: bool = False
+    answers: Path | None = None  # where a prompted model's replies are stored
+
+
+@dataclass(frozen=True)
+class Kind:
+    """Functions are named as `module:function`."""
+
+    load: str  # takes a `Run` and `LoadOptions`, and returns a `Model`
+    extra: str | None = None  # the libraries that it needs
+    # Takes a `Run` that has its model, and its `Release`, and finishes the run. `predict.py` calls it.
+    finish: str | None = None
+
+
+KINDS = {
+    "stack": Kind("made_training.cpu.stack.model:load", finish="made_training.cpu.baseline:predict_baseline"),
+    "linear": Kind("made_training.cpu.linear:load", finish="made_training.cpu.baseline:predict_baseline"),
+    "discriminative": Kind("made_training.fine_tuned:load_classifier", "train", "made_training.shares:predict_run"),
+    "generative": Kind("made_training.fine_tuned:load_generator", "train", "made_training.shares:predict_run"),
+    "prompted": Kind("made_training.prompting.model:PromptedModel"),
+}
+
+
+def kind_of(run: Run) -> Kind:
+    name = run.metadata.kind
+    if name == EXTERNAL:
+        raise InputError(
+            f"{run.folder} holds predictions, and no model that MADE can load. To code new reports, give the model "
+            "itself from Python: code_reports(run, ..., model=my_model)."
+        )
+    if name not in KINDS:
+        raise InputError(f"{run.folder} holds a model of the kind {name!r}. This MADE loads: {', '.join(KINDS)}.")
+    return KINDS[name]
+
+
+def as_model_of(run: Run, model: Model) -> BatchModel:
+    """Returns `model` with the run's calibration, if the run has one and the model lacks it."""
+    model = as_batch_model(model, run.task())
+    if run.metadata.calibrated and not isinstance(model, CalibratedModel):
+        return CalibratedModel(model, load_calibrator(run))
+    return model
+
+
+def load_with(run: Run, options: LoadOptions) -> BatchModel:
+    run.require_finished()
+    kind = kind_of(run)
+    if kind.extra:
+        require_extra(kind.extra, f"The model of {run.folder}")
+    run.model_files()  # checks them
+    return as_model_of(run, pkgutil.resolve_name(kind.load)(run, options))
+
+
+def load_model(
+    run: StrPath | Run, *, dataset: StrPath | None = None, base_url: str | None = None, allow_remote: bool = False
+) -> BatchModel:
+    """Loads the model of a finished run of any kind.
+
+    Args:
+        run: Its folder, or its repository on the Hub.
+        dataset: Where a prompted run's examples are, if they moved.
+        base_url: A served run's server, if it moved.
+        allow_remote: Allow sending texts to that server. Without it, only stored answers are given.
+
+    Returns:
+        A model whose `predict(texts)` gives rows as the run wrote them.
+
+    Example:
+        >>> [row] = load_model("runs/baseline").predict(["the pump stopped, and the patient felt dizzy"])
+    """
+    return load_with(run if isinstance(run, Run) else Run(run), LoadOptions(dataset, base_url, allow_remote))
