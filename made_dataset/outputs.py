@@ -1,15 +1,18 @@
-"""Single output files. One is replaced only if MADE wrote it for the same purpose, and nobody has edited it since."""
+"""Single output files. One is replaced only if MADE wrote it for the same purpose, and nobody has edited it since.
+
+A receipt with the file's hash tells. Receipts lie in the cache, so that they do not litter people's folders.
+"""
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
 from .errors import InputError
-from .files import content_hash, one_writer, replacing, temporary_for, write_json
+from .files import cache_folder, content_hash, digest_of, one_writer, replacing, temporary_for, write_json
 from .stored import as_typed, read_versioned
 
 FORMAT_VERSION = 1
@@ -22,7 +25,7 @@ class _Receipt(msgspec.Struct):
 
 
 def _receipt_file(path: Path) -> Path:
-    return path.with_name(f".{path.name}.made")
+    return cache_folder() / "receipts" / f"{digest_of(str(path.resolve()))[:32]}.json"
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ class OutputKind:
         if path.is_symlink() or not path.is_file():
             raise self._refusal(path, "is a link or a device")
         receipt_file = _receipt_file(path)
-        if not receipt_file.exists():
+        if not os.access(receipt_file, os.R_OK):
             if not self.is_untouched(path):
                 raise self._refusal(path, f"exists, and is not known as an unedited {self.purpose} of MADE's")
             return
@@ -60,13 +63,14 @@ class OutputKind:
         self.require_replaceable(path)
         with one_writer(path.with_name(f".{path.name}.lock"), path, keep_lock_file=False):
             for neighbour in path.parent.glob(".*.tmp"):
-                if temporary_for(neighbour.name) in (path.name, _receipt_file(path).name):
+                if temporary_for(neighbour.name) == path.name:
                     neighbour.unlink()
             with replacing(path) as temporary:
                 yield temporary
                 self.require_replaceable(path)
                 hashes = [content_hash(file) for file in (temporary, path) if file.exists()]
-                write_json(_receipt_file(path), msgspec.to_builtins(_Receipt(FORMAT_VERSION, self.purpose, hashes)))
+                with suppress(OSError):  # a cache that cannot be written must not cost the output
+                    write_json(_receipt_file(path), msgspec.to_builtins(_Receipt(FORMAT_VERSION, self.purpose, hashes)))
 
     def write_text(self, path: Path, text: str) -> None:
         with self.replacing(path) as temporary:

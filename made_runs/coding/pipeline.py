@@ -208,7 +208,7 @@ class CodingJob:
 
         if failed := sum(bool(answer.failure) for answer in answers):
             self.warnings.append(
-                f"{failed:,} report(s) got no answer from the model. Run this again to retry those that it did not refuse."
+                f"{failed:,} report(s) got no answer from the model. Run this again to retry all but refused ones."
             )
         for warning in self.warnings:
             log.warning(warning)

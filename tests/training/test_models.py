@@ -25,19 +25,24 @@ def leaves(value, path=()):
     return {path: value}
 
 
-def assert_gives_the_stored_rows(run, release):
+def assert_gives_the_stored_rows(run, release, **options):
     stored = read_lines(run.predictions_file("test"))
-    rows = load_model(run.folder).predict(run.asked(release, "test")["text"].to_pylist())
+    rows = load_model(run.folder, **options).predict(run.asked(release, "test")["text"].to_pylist())
     found = [msgspec.to_builtins(row) | {"idx": expected["idx"]} for row, expected in zip(rows, stored, strict=True)]
     assert leaves(found) == pytest.approx(leaves(stored), abs=1e-4)
 
 
 @pytest.fixture
-def run_of(release, cpu_run, train, tmp_path):
+def server():
+    with serve_openai() as stand_in:
+        yield stand_in
+
+
+@pytest.fixture
+def run_of(release, cpu_run, train, server, tmp_path):
     def prompted():
-        with serve_openai() as server:
-            flags = ["--model=m", f"--base_url={server.url}/v1", "--num_samples=2", "--max_eval_samples=21"]
-            few_shot.main([*flags, f"--dataset={release.dataset}", f"--output_dir={tmp_path / 'run'}"])
+        flags = ["--model=m", f"--base_url={server.url}/v1", "--num_samples=2", "--max_eval_samples=21"]
+        few_shot.main([*flags, f"--dataset={release.dataset}", f"--output_dir={tmp_path / 'run'}"])
         return Run(tmp_path / "run")
 
     return {
@@ -54,7 +59,7 @@ def test_a_loaded_model_gives_the_test_rows_that_its_run_stored(run_of, release,
     run = run_of[kind]()
     assert run.info["kind"] == kind
     assert_gives_the_stored_rows(run, release)
-    assert_gives_the_stored_rows(calibrate(run.folder, tmp_path / "calibrated"), release)
+    assert_gives_the_stored_rows(calibrate(run.folder, tmp_path / "calibrated"), release, allow_remote=True)
     if kind == "prompted":
         with pytest.raises(InputError, match="--allow-remote"):
             load_model(run).predict(["a new report"])
