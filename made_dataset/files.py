@@ -44,7 +44,7 @@ def content_hash(path: Path) -> str:
     from xxhash import xxh3_128
 
     with path.open("rb") as file:
-        return hashlib.file_digest(file, xxh3_128).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxh3_128).hexdigest()
 
 
 def digest_of(value: Any) -> str:

@@ -46,7 +46,16 @@ class Task:
         path = model_folder / NAME
         stored = as_typed(read_versioned(path, FORMAT_VERSION), _StoredTask, path)
         with naming_damage(path):
-            task = cls(**msgspec.structs.asdict(stored) | {"taxonomy": Taxonomy.from_json(stored.taxonomy)})
+            taxonomy = Taxonomy.from_json(stored.taxonomy)
+        task = cls(
+            stored.labels,
+            stored.buckets,
+            taxonomy,
+            stored.label_counts,
+            stored.n_train,
+            stored.template,
+            stored.thresholds,
+        )
         lengths = {len(task.labels), len(task.label_counts), len(task.thresholds or task.labels)}
         bucketed = {label for labels in task.buckets.values() for label in labels}
         if len(lengths) > 1 or not bucketed <= set(task.labels) <= set(task.taxonomy):

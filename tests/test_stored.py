@@ -109,3 +109,10 @@ def test_a_newer_format_is_refused(stored):
     for read in (load, lambda: Run("baseline"), lambda: AnswerStore(stored / "answers")):
         with pytest.raises(InputError, match="Upgrade MADE"):
             read()
+
+
+def test_a_dataset_with_checksums_and_a_run_with_an_inventory():
+    folder = DATA / "stored" / "v1-listed"
+    assert verify(folder / "made") == {"2025q2": []}
+    assert not Run(folder / "run").inventory.is_open
+    assert score(folder / "run", folder / "made")["jaccard"] == 1
