@@ -29,10 +29,10 @@ from gpu_workload import CASES, PAD_ID, Case, report_lengths, write_model, write
 
 from made_dataset.errors import InputError
 from made_dataset.progress import log
-from made_training.hardware import device_type, has_bf16
-from made_training.job import Job
-from made_training.planning.units import readable
-from made_training.program import as_program
+from made_training.neural.hardware import device_type, has_bf16
+from made_training.neural.job import Job
+from made_training.neural.planning.units import readable
+from made_training.options.startup import as_program
 
 
 @dataclass(frozen=True)

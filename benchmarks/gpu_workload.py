@@ -17,8 +17,8 @@ import made_dataset
 from made_dataset.errors import InputError
 from made_dataset.files import write_json
 from made_dataset.readers.authors_layout import LABELS, PATHS, SPLIT_FILES, TERMS
-from made_training.planning import paper_config
-from made_training.planning.units import readable
+from made_training.neural.planning import paper_config
+from made_training.neural.planning.units import readable
 
 PAD_ID = 0
 END_ID = 1

@@ -14,7 +14,7 @@ import requests
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from made_training import few_shot
-from made_training.program import as_program
+from made_training.options.startup import as_program
 from made_training.prompting.answer_store import AnswerStore
 from made_training.prompting.asking import Request
 from made_training.prompting.prompt_job import plan_job

@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_leaves
 from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification
 from trl import get_peft_config
 
-from made_training.planning import GIB, Launch, Plan, paper_config, plan_training
+from made_training.neural.planning import GIB, Launch, Plan, paper_config, plan_training
 
 LABELS = 1154
 LORA = {"use_peft": True, "dtype": "bfloat16", "lora_target_modules": "all-linear"}

@@ -13,9 +13,9 @@ import typer
 
 PACKAGES = ("made_cli", "made_dataset", "made_metric", "made_runs", "made_training", "made_uq_metric")
 SCRIPT_ARGUMENTS = {
-    "disc_ft.py": "made_training.arguments.DiscArguments",
-    "gen_ft.py": "made_training.arguments.GenArguments",
-    "few_shot.py": "made_training.arguments.PromptArguments",
+    "disc_ft.py": "made_training.options.arguments.DiscArguments",
+    "gen_ft.py": "made_training.options.arguments.GenArguments",
+    "few_shot.py": "made_training.options.arguments.PromptArguments",
     "predict.py": "made_training.predict.PredictArguments",
 }
 

@@ -15,8 +15,8 @@ from made_dataset import build
 from made_dataset.fetching import client
 from made_dataset.files import read_json
 from made_dataset.sample import write_complaints
-from made_training import tiny
 from made_training.cpu.baseline import train_baseline
+from made_training.neural import tiny
 from tests.helpers import ROOT
 from tests.openfda_stand_in import serve_openfda
 

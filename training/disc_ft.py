@@ -14,13 +14,13 @@ from peft import get_peft_model
 from transformers import TrainingArguments, set_seed
 from trl import get_peft_config
 
-from made_training.arguments import DiscArguments
-from made_training.classification import ClassifierTrainer, examples, head_modules, load_classifier
-from made_training.finishing import finish
-from made_training.fitting import fit, is_trained
-from made_training.job import Job, start_job
-from made_training.pretrained import choose_attention, fit_context, load_config, load_tokenizer
-from made_training.program import as_program
+from made_training.neural.discriminative import ClassifierTrainer, examples, head_modules, load_classifier
+from made_training.neural.finishing import finish
+from made_training.neural.job import Job, start_job
+from made_training.neural.pretrained import choose_attention, fit_context, load_config, load_tokenizer
+from made_training.neural.trainer import fit, is_trained
+from made_training.options.arguments import DiscArguments
+from made_training.options.startup import as_program
 
 
 def train(job: Job) -> None:

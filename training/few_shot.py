@@ -21,7 +21,7 @@ from made_runs.reporting.frequent import run_summary
 from made_runs.run import Run
 from made_runs.task import Task
 from made_runs.writer import finish_run, generative_outputs, store_model
-from made_training.program import as_program
+from made_training.options.startup import as_program
 from made_training.prompting.answer_store import ANSWERS, AnswerStore
 from made_training.prompting.asking import Request, answer_questions, answer_reader
 from made_training.prompting.prompt_job import PromptJob, plan_job

@@ -13,13 +13,11 @@ from collections.abc import Sequence
 from transformers import AutoModelForCausalLM, set_seed
 from trl import SFTConfig, get_peft_config
 
-from made_training.arguments import DecodingArguments, GenArguments
-from made_training.finishing import finish
-from made_training.fitting import fit, is_trained
-from made_training.generation import LabelTrainer
-from made_training.job import Job, start_job
-from made_training.label_text import LabelText, add_label_tokens
-from made_training.pretrained import (
+from made_training.neural.finishing import finish
+from made_training.neural.generative import LabelTrainer
+from made_training.neural.job import Job, start_job
+from made_training.neural.label_format import LabelText, add_label_tokens
+from made_training.neural.pretrained import (
     choose_attention,
     context_of,
     fit_context,
@@ -27,7 +25,9 @@ from made_training.pretrained import (
     load_for_training,
     load_tokenizer,
 )
-from made_training.program import as_program
+from made_training.neural.trainer import fit, is_trained
+from made_training.options.arguments import DecodingArguments, GenArguments
+from made_training.options.startup import as_program
 
 
 def train(job: Job) -> None:

@@ -36,8 +36,12 @@ class Kind:
 KINDS = {
     "stack": Kind("made_training.cpu.stack.model:load", finish="made_training.cpu.baseline:predict_baseline"),
     "linear": Kind("made_training.cpu.linear:load", finish="made_training.cpu.baseline:predict_baseline"),
-    "discriminative": Kind("made_training.fine_tuned:load_classifier", "train", "made_training.shares:predict_run"),
-    "generative": Kind("made_training.fine_tuned:load_generator", "train", "made_training.shares:predict_run"),
+    "discriminative": Kind(
+        "made_training.neural.model:load_classifier", "train", "made_training.neural.prediction:predict_run"
+    ),
+    "generative": Kind(
+        "made_training.neural.model:load_generator", "train", "made_training.neural.prediction:predict_run"
+    ),
     "prompted": Kind("made_training.prompting.model:PromptedModel"),
 }
 

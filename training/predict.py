@@ -20,15 +20,15 @@ from filelock import FileLock
 from made_dataset.errors import InputError
 from made_dataset.files import one_writer
 from made_dataset.release import Release, load
-from made_runs.frequent import run_summary
+from made_runs.reporting.frequent import run_summary
 from made_runs.run import LOCK, Run, describe, reports_asked
 from made_runs.task import NAME as TASK
-from made_training.arguments import DecodingArguments, RunArguments, option
-from made_training.baseline import predict_baseline
-from made_training.hardware import Ranks, device_type, tune_cpu
-from made_training.program import as_program
-from made_training.recipe import Parser
-from made_training.shares import RANKS_LOCK, predict_run
+from made_training.cpu.baseline import predict_baseline
+from made_training.neural.hardware import Ranks, device_type, tune_cpu
+from made_training.neural.prediction import RANKS_LOCK, predict_run
+from made_training.options.arguments import DecodingArguments, RunArguments, option
+from made_training.options.parser import Parser
+from made_training.options.startup import as_program
 
 CAPS = ("max_eval_samples", "max_validation_samples")
 

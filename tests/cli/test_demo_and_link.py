@@ -8,7 +8,7 @@ import pytest
 
 from made_dataset import load
 from made_dataset.release import releases
-from made_training import tiny
+from made_training.neural import tiny
 from tests.helpers import ROOT, contents, one_of_each_split, python, write_json
 
 THREE_CALLS = """

@@ -12,7 +12,7 @@ from made_dataset import BuildSettings, InputError, build, features, load
 from made_dataset.building import downsampling, shards
 from made_dataset.building.clustering import crowding
 from made_dataset.embedding import SentenceEmbedder
-from made_training.tiny import write_model
+from made_training.neural.tiny import write_model
 from tests.helpers import SLICE, one_of_each_split, record, write_json
 
 WORDS = [a + b + c for a in "bdfgklmnprst" for b in "aeiou" for c in "bdfgklmnprst"]

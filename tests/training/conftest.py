@@ -5,7 +5,8 @@ import torch
 from safetensors.torch import load_file
 
 from made_runs import Run
-from made_training import disc_ft, gen_ft, tiny
+from made_training import disc_ft, gen_ft
+from made_training.neural import tiny
 
 SCRIPTS = {"disc": disc_ft, "gen": gen_ft}
 

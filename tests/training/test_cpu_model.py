@@ -15,12 +15,12 @@ from made_dataset.features import keep_largest
 from made_dataset.taxonomy import Taxonomy, Term
 from made_runs import score
 from made_runs.decisions.hierarchy import Hierarchy
-from made_training import tiny
 from made_training.cpu import ridge
 from made_training.cpu.baseline import train_baseline
 from made_training.cpu.stack import folds as fitting
 from made_training.cpu.stack.model import StackModel
-from made_training.pretrained import load_tokenizer
+from made_training.neural import tiny
+from made_training.neural.pretrained import load_tokenizer
 from made_training.text.label_match import LabelWords
 from made_training.text.words import Words
 from tests.helpers import contents, python, read_lines, record, write_json, write_lines

@@ -9,8 +9,9 @@ from transformers import AutoModelForCausalLM, AutoModelForSequenceClassificatio
 
 from made_dataset import InputError
 from made_runs import Run
-from made_training import batch_sizes, disc_ft, gen_ft
-from made_training.planning import GIB, Launch, paper_config
+from made_training import disc_ft, gen_ft
+from made_training.neural import batch_sizes
+from made_training.neural.planning import GIB, Launch, paper_config
 from tests.helpers import DATA, contents
 
 SCRIPTS = {"disc": disc_ft, "gen": gen_ft}

@@ -11,12 +11,15 @@ from transformers import AutoModelForCausalLM, AutoModelForSequenceClassificatio
 from made_dataset import BuildSettings, InputError, build
 from made_dataset.sampling import seeded_sample
 from made_runs import Gold, Run, read_generations, score, score_predictions
-from made_runs.frequent import score_frequent_labels
+from made_runs.reporting.frequent import score_frequent_labels
 from made_runs.signals import NAMES
-from made_training import classification, disc_ft, fitting, gen_ft, predict, shares
-from made_training.batching import padded
-from made_training.label_text import LabelText
-from made_training.pretrained import load_tokenizer
+from made_training import disc_ft, gen_ft, predict
+from made_training.neural import discriminative as classification
+from made_training.neural import prediction as shares
+from made_training.neural import trainer as fitting
+from made_training.neural.batching import padded
+from made_training.neural.label_format import LabelText
+from made_training.neural.pretrained import load_tokenizer
 from tests.helpers import read_lines
 
 CASES = [("disc", "modernbert"), ("disc", "llama"), ("gen", "modernbert-decoder"), ("gen", "llama")]

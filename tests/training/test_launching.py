@@ -10,7 +10,7 @@ import pytest
 from safetensors.torch import load_file
 
 from made_runs import Run, score
-from made_runs.frequent import score_frequent_labels
+from made_runs.reporting.frequent import score_frequent_labels
 from made_training import disc_ft, gen_ft
 from tests.helpers import ROOT, contents, python, read_lines
 

@@ -10,9 +10,10 @@ from made_dataset import InputError
 from made_dataset.sample import write_complaints
 from made_runs import Run, score
 from made_runs.decisions.calibrating import calibrate
-from made_training import few_shot, load_model, models, tiny
+from made_training import few_shot, load_model, models
 from made_training.cpu.baseline import train_baseline
-from made_training.pretrained import load_tokenizer
+from made_training.neural import tiny
+from made_training.neural.pretrained import load_tokenizer
 from tests.helpers import ROOT, read_lines
 from tests.openai_stand_in import serve_openai
 from tests.test_docs import blocks, commands

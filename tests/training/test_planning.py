@@ -9,10 +9,10 @@ from trl import ModelConfig, SFTConfig
 from benchmarks.planned_memory import LORA, planned, simulated_peak
 from made_dataset.errors import InputError
 from made_dataset.files import read_yaml
-from made_training.arguments import GenArguments
-from made_training.planning import GIB, PAPER_MODELS, Launch, paper_config, plan_training
-from made_training.planning.launch import LAUNCH_FILES
-from made_training.recipe import RECIPES, Parser, shipped
+from made_training.neural.planning import GIB, PAPER_MODELS, Launch, paper_config, plan_training
+from made_training.neural.planning.launch import LAUNCH_FILES
+from made_training.options.arguments import GenArguments
+from made_training.options.parser import RECIPES, Parser, shipped
 from tests.helpers import ROOT
 
 LLAMA_1B = "meta-llama/Llama-3.2-1B"

@@ -12,7 +12,9 @@ from safetensors.torch import load_file
 from transformers import TrainingArguments
 
 from made_dataset import InputError
-from made_training import fitting, launch_checks, pretrained, shares
+from made_training.neural import launch_checks, pretrained
+from made_training.neural import prediction as shares
+from made_training.neural import trainer as fitting
 
 
 def test_a_training_that_diverges_stops_and_keeps_a_finite_checkpoint(train, tmp_path):

@@ -15,12 +15,13 @@ from trl import ModelConfig, SFTConfig
 
 from made_dataset import InputError
 from made_dataset.files import read_yaml
-from made_training import disc_ft, gen_ft, hardware
-from made_training.arguments import DiscArguments, GenArguments
-from made_training.batching import StepSampler
-from made_training.hardware import Placement, Ranks, place
-from made_training.job import batch_plan, read_settings
-from made_training.recipe import Parser, shipped
+from made_training import disc_ft, gen_ft
+from made_training.neural import hardware
+from made_training.neural.batching import StepSampler
+from made_training.neural.hardware import Placement, Ranks, place
+from made_training.neural.job import batch_plan, read_settings
+from made_training.options.arguments import DiscArguments, GenArguments
+from made_training.options.parser import Parser, shipped
 from tests.helpers import ROOT
 
 CLASSES = {"discriminative": (DiscArguments, TrainingArguments), "generative": (GenArguments, SFTConfig)}

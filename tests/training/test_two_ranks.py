@@ -14,8 +14,8 @@ from safetensors.torch import load_file
 
 from made_dataset.files import read_yaml
 from made_runs import Run
-from made_training.pretrained import load_tokenizer
-from made_training.recipe import find_recipe
+from made_training.neural.pretrained import load_tokenizer
+from made_training.options.parser import find_recipe
 from tests.helpers import ROOT, read_lines
 from tests.training.ranks.launcher import FAULTY_STEP, launcher
 

@@ -23,7 +23,7 @@ from made_runs.writer import (
     validation_gold,
 )
 
-from ..recipe_files import CPU_MODELS, require_baseline_settings
+from ..options.recipe_files import CPU_MODELS, require_baseline_settings
 from .linear import PENALTY, LinearModel
 from .stack.deciding import Decider, cross_fitted
 from .stack.excerpts import write_excerpts

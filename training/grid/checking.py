@@ -10,7 +10,7 @@ from made_dataset.errors import InputError
 from made_dataset.extras import MODULES
 from made_runs.run import require_caps
 
-from ..recipe_files import require_baseline_settings
+from ..options.recipe_files import require_baseline_settings
 
 
 class _BaselineFlags(msgspec.Struct, forbid_unknown_fields=True):
@@ -33,6 +33,6 @@ def check_script(paradigm: str, argv: Sequence[str]) -> None:
     """Parses a script's flags and recipe as the script will. A machine that lacks its libraries cannot tell."""
     if not all(map(find_spec, ("transformers",) if paradigm == "prompting" else MODULES["train"])):
         return
-    from ..checks import check_arguments
+    from ..options.checks import check_arguments
 
     check_arguments(paradigm, argv)

@@ -14,7 +14,7 @@ import msgspec
 from made_dataset.errors import InputError
 from made_dataset.files import StrPath, read_yaml
 
-from ..recipe_files import CPU_MODELS, RECIPES, find_recipe, find_yaml
+from ..options.recipe_files import CPU_MODELS, RECIPES, find_recipe, find_yaml
 from .checking import check_baseline, check_script
 
 GRIDS, HARDWARE = RECIPES.with_name("grids"), RECIPES.with_name("accelerate_configs")

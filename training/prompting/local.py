@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from transformers import AutoModelForCausalLM
 
-from ..decoding import decode, end_tokens
-from ..hardware import device_type, has_bf16, memory_advice, tune_cpu
-from ..pretrained import load_trained
+from ..neural.decoding import decode, end_tokens
+from ..neural.hardware import device_type, has_bf16, memory_advice, tune_cpu
+from ..neural.pretrained import load_trained
 from .answers import Reply, Token
 from .prompts import Prompt
 from .tokens import prompt_ids

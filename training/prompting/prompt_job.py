@@ -15,8 +15,8 @@ from made_dataset.release import Release, load
 from made_runs.run import PREDICTED_SPLITS, Run, asked_rows, describe, reports_asked
 from made_runs.task import Task
 
-from ..arguments import PromptArguments
-from ..recipe import Parser, find_recipe
+from ..options.arguments import PromptArguments
+from ..options.parser import Parser, find_recipe
 from .asking import load_model
 from .prompts import Templates
 from .questions import Questions, few_shot_questions, fine_tuned_questions
@@ -100,7 +100,7 @@ def tokenizer_and_context(options: PromptArguments) -> tuple[Any, int | None]:
     if not name:
         return None, options.context_length
     require_extra("train", "A model or tokenizer in this process")
-    from .. import pretrained
+    from ..neural import pretrained
 
     pretrained.require_model(name)
     tokenizer = pretrained.load_tokenizer(name)

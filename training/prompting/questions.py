@@ -11,7 +11,7 @@ from made_dataset.errors import InputError
 from made_dataset.progress import log, progress
 from made_runs.task import Task
 
-from ..neighbours import Index
+from ..text.neighbours import Index
 from .prompts import Material, Prompt, Templates, label_line, shorten
 from .shortlist import NEIGHBOURS, Shortlister
 from .tokens import TokenizedPrompt, count_tokens
@@ -97,7 +97,7 @@ def few_shot_questions(
 
 def fine_tuned_questions(keys: Sequence[int], texts: Sequence[str], tokenizer: Any, max_length: int) -> Questions:
     """Returns a question for each report, with the prompt of fine-tuning, cut at `max_length` tokens as it was then."""
-    from ..label_text import LabelText
+    from ..neural.label_format import LabelText
 
     text = LabelText(tokenizer, ["A01"], max_length)
     questions = []

@@ -8,8 +8,8 @@ from sklearn.linear_model import LogisticRegression
 
 from made_runs.task import Task
 
-from ..label_words import LabelWords
-from ..neighbours import Index, Neighbours
+from ..text.label_match import LabelWords
+from ..text.neighbours import Index, Neighbours
 
 NEIGHBOURS = 100
 FIT_REPORTS = 1_000

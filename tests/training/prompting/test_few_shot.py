@@ -16,13 +16,13 @@ from transformers import AutoModelForCausalLM
 from made_dataset import InputError
 from made_runs import read_generations, score
 from made_training import few_shot
-from made_training.pretrained import load_tokenizer
+from made_training.neural.pretrained import load_tokenizer
+from made_training.options.parser import shipped
 from made_training.prompting import server as server_module
 from made_training.prompting.answer_store import AnswerStore
 from made_training.prompting.asking import Request
 from made_training.prompting.prompt_job import plan_job, read_options
 from made_training.prompting.tokens import as_text, count_tokens, prompt_ids
-from made_training.recipe import shipped
 from made_training.text.neighbours import Index
 from tests.helpers import contents, read_lines
 from tests.openai_stand_in import choice, serve_openai

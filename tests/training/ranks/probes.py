@@ -11,8 +11,8 @@ from datetime import timedelta
 import torch
 from transformers import Trainer
 
-from made_training import batch_sizes, distributed, finishing
-from made_training.trainer_setup import HardwareSetup
+from made_training.neural import batch_sizes, distributed, finishing
+from made_training.neural.trainer_setup import HardwareSetup
 from tests.training.ranks.launcher import FAULTY_STEP
 
 

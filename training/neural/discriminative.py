@@ -13,10 +13,10 @@ from made_runs.task import Task
 
 from .batching import IGNORED, Reports, by_length, padded, training_rows
 from .distributed import gathered, without_weights
-from .fitting import MadeTrainer
 from .hardware import require_finite
 from .padding_free import is_faster_without_padding, remove_padding
 from .pretrained import load_for_training
+from .trainer import MadeTrainer
 
 # The length of a label's weights where they start from its term.
 TERM_SCALE = 1.5

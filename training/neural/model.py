@@ -6,7 +6,7 @@ from typing import Any
 from made_runs.model import BatchModel, Outputs
 from made_runs.run import Run
 
-from .shares import load_here
+from .prediction import load_here
 
 
 class _FineTunedModel(BatchModel):

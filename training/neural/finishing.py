@@ -5,13 +5,13 @@ import gc
 import torch
 
 from made_dataset.progress import log
-from made_runs.frequent import run_summary
 from made_runs.publishing import publish_run
+from made_runs.reporting.frequent import run_summary
 from made_runs.run import Run
 
 from .hardware import Ranks
 from .job import Job, wait_for_all
-from .shares import predict_run
+from .prediction import predict_run
 
 
 def finish(job: Job) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .arguments import DiscArguments, GenArguments, PromptArguments
-from .recipe import Parser, find_recipe
+from .parser import Parser, find_recipe
 
 
 def check_arguments(paradigm: str, argv: Sequence[str]) -> None:
@@ -20,7 +20,7 @@ def check_arguments(paradigm: str, argv: Sequence[str]) -> None:
         from transformers import TrainingArguments
         from trl import ModelConfig, SFTConfig
 
-        from .job import read_settings
+        from ..neural.job import read_settings
 
         is_generative = paradigm == "generative"
         options = GenArguments if is_generative else DiscArguments

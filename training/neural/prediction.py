@@ -20,8 +20,8 @@ from made_runs.generative import write_generative_predictions
 from made_runs.run import PREDICTED_SPLITS, Run
 from made_runs.task import Task
 
-from .classification import Classifier
-from .generation import Generator
+from .discriminative import Classifier
+from .generative import Generator
 from .hardware import Placement, Ranks, device_type, has_bf16, memory_advice, place, tune_cpu
 from .pretrained import leave_sharded_mode, load_tokenizer, load_trained, weight_bytes
 

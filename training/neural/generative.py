@@ -13,8 +13,8 @@ from made_runs.task import Task
 
 from .batching import IGNORED, by_length
 from .decoding import CodeGrammar, Decoded, decode, end_tokens
-from .fitting import MadeTrainer
-from .label_text import LabelText
+from .label_format import LabelText
+from .trainer import MadeTrainer
 
 
 class LabelTrainer(MadeTrainer, SFTTrainer):

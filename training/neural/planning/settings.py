@@ -6,7 +6,7 @@ from typing import Any
 
 from trl import ModelConfig
 
-from ..arguments import DiscArguments, GenArguments
+from ...options.arguments import DiscArguments, GenArguments
 
 
 @dataclass(frozen=True)

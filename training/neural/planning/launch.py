@@ -10,8 +10,8 @@ import torch
 from made_dataset.errors import InputError
 from made_dataset.files import read_yaml
 
+from ...options.recipe_files import RECIPES, find_yaml
 from ..hardware import Ranks, device_type
-from ..recipe_files import RECIPES, find_yaml
 from .units import GIB
 
 LAUNCH_FILES = RECIPES.with_name("accelerate_configs")

@@ -20,6 +20,7 @@ from made_dataset.sampling import seeded_sample
 from made_runs.run import Run, describe, reports_asked
 from made_runs.task import Task
 
+from ..options.parser import RECIPES, Parser, find_recipe
 from . import tiny
 from .batch_sizes import batch_settings, planned_settings, print_plan
 from .distributed import adapt_to_launch
@@ -27,7 +28,6 @@ from .hardware import Ranks, trainer_defaults, tune_cpu
 from .launch_checks import check_launch, check_nodes
 from .planning import batch_plan
 from .pretrained import is_available
-from .recipe import RECIPES, Parser, find_recipe
 
 __all__ = ["Job", "batch_plan", "read_settings", "start_job", "wait_for_all"]
 

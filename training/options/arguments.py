@@ -4,8 +4,8 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from made_dataset.errors import InputError
+from made_runs.decisions.thresholds import RULES
 from made_runs.signals import NAMES as SIGNALS
-from made_runs.thresholds import RULES
 
 # The least value of each count; 1 for those not listed.
 MINIMUM = {"max_validation_samples": 0, "num_samples": 0, "max_length": 8} | dict.fromkeys(

@@ -1,0 +1,1 @@
+"""All that needs PyTorch: loading, fine-tuning and decoding."""

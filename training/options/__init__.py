@@ -1,0 +1,1 @@
+"""The scripts' settings: their arguments, recipes, the parser, and start-up."""
