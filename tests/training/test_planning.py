@@ -193,6 +193,11 @@ def test_a_refusal_names_the_launch_file_and_the_gpus_that_would_do():
     assert not plan_of(LLAMA_70B, Launch.of_file("fsdp", 16, 80)).fits
 
 
+def test_a_quantized_model_must_fit_on_one_gpu_before_it_is_sharded():
+    plan = plan_of(LLAMA_70B, Launch.of_file("fsdp", 8, 32), **LORA, load_in_4bit=True)
+    assert plan.gpu.total < 31 * GIB < 70_553_706_496 // 2 < plan.peak and not plan.fits
+
+
 def test_a_small_node_or_disk_is_refused_and_an_unmodelled_launch_is_not():
     launch = Launch.of_file("fsdp", 32, 80)
     plan = plan_of(LLAMA_70B, launch, save_steps=0.025, save_total_limit=2)

@@ -75,10 +75,17 @@ class Footprint:
         settings = self.settings.model
         if not self.settings.is_quantized:
             return self.model.frozen * self.loaded_dtype.itemsize
-        # A block of 64 4-bit weights has one scale: a float32 or, where the scales are quantized too, a byte.
-        each = 1.0 if settings.load_in_8bit else 0.5 + (1 if settings.use_bnb_nested_quant else FLOAT32) / 64
         quantized = self.model.projection_weights
-        return int(quantized * each) + (self.model.frozen - quantized) * self.loaded_dtype.itemsize
+        packed = quantized if settings.load_in_8bit else quantized // 2
+        return packed + self.scale_bytes + (self.model.frozen - quantized) * self.loaded_dtype.itemsize
+
+    @property
+    def scale_bytes(self) -> int:
+        """A block of 64 4-bit weights has one scale: a float32 or, where the scales are quantized too, a byte."""
+        settings = self.settings.model
+        if not settings.load_in_4bit:
+            return 0
+        return self.model.projection_weights // 64 * (1 if settings.use_bnb_nested_quant else FLOAT32)
 
     def gpu(self, batch_size: int, checkpointing: bool) -> GpuMemory:
         model = self.model
@@ -91,8 +98,10 @@ class Footprint:
         logits = positions * model.outputs * LOGIT_BYTES
         kept = self.length * kept_bytes(model, self.settings, self.precision, self.length, checkpointing)
         backward = self.length * backward_bytes(model, self.settings, self.precision, self.length, checkpointing)
+        # The scales are no parameters, so every rank keeps them all.
+        sharded_weights = model.trained * weight_bytes + self.frozen_bytes - self.scale_bytes
         return GpuMemory(
-            weights=(model.trained * weight_bytes + self.frozen_bytes) // shards,
+            weights=sharded_weights // shards + self.scale_bytes,
             gradients=model.trained * gradient_bytes // shards,
             optimizer=model.trained * self.settings.optimizer_bytes // shards,
             # The logits are freed before the backward pass reaches a layer, which then takes their room.
@@ -100,6 +109,10 @@ class Footprint:
             logits=batch_size * logits,
             buffers=self._weight_copies() + self._communication_buffers() + self._passing_gradients(),
         )
+
+    def loading(self) -> int:
+        """Bytes on each GPU before a quantized model is sharded: every rank quantizes the whole of it."""
+        return self.frozen_bytes if self.settings.is_quantized and self.launch.is_sharded else 0
 
     def _weight_copies(self) -> int:
         """Autocast keeps a half-precision copy of each float32 matrix, and 4-bit ones are unpacked one at a time."""

@@ -95,13 +95,18 @@ class Plan:
         }
 
     @property
+    def peak(self) -> int:
+        """The most on each GPU, in a step or while the model is loaded."""
+        return max(self.gpu.total, self.footprint.loading())
+
+    @property
     def fits(self) -> bool:
         """Whether the GPUs hold it at all. True where their size is unknown."""
-        return self.launch.gpu_memory is None or self.gpu.total <= self.launch.gpu_memory - CONTEXT_BYTES
+        return self.launch.gpu_memory is None or self.peak <= self.launch.gpu_memory - CONTEXT_BYTES
 
     @property
     def has_headroom(self) -> bool:
-        return self.gpu.total <= _budget(self.launch)
+        return self.peak <= _budget(self.launch)
 
     def on(self, launch: Launch) -> "Plan":
         """The plan of the same run under another launch."""
@@ -115,7 +120,7 @@ class Plan:
         if not self.fits:
             ways = list(_ways_out(self)) or ["a smaller model, or a lower --max_length"]
             raise InputError(
-                f"Training needs about {readable(self.gpu.total + CONTEXT_BYTES)} on each GPU, and each has "
+                f"Training needs about {readable(self.peak + CONTEXT_BYTES)} on each GPU, and each has "
                 f"{readable(launch.gpu_memory)}. It would fit with {'; or with '.join(ways)}."
             )
         if launch.host_memory is not None and self.host_memory > launch.host_memory:
@@ -149,6 +154,8 @@ class Plan:
             f"Disk: {readable(self.disk)} while training, with up to {self.checkpoints} checkpoint(s) of "
             f"{readable(self.footprint.checkpoint())}; {readable(self.footprint.saved_model())} afterwards",
         ]
+        if self.peak > self.gpu.total:
+            lines.append(f"Before it is sharded, the quantized model takes {readable(self.peak)} on each GPU.")
         if not launch.is_modelled:
             lines.append(f"This launch offloads or shards otherwise than {launch.strategy}.yaml, whose plan this is.")
         elif self.fits and not self.has_headroom:
