@@ -64,6 +64,21 @@ def alone(train):
     return run
 
 
+@pytest.fixture
+def with_head(models, release, tmp_path_factory):
+    """Saves a tiny model with a classification head."""
+
+    def save(architecture):
+        folder = tmp_path_factory.mktemp("classifier")
+        transformers.set_seed(0)
+        auto_class = transformers.AutoModelForSequenceClassification
+        auto_class.from_pretrained(models[architecture], num_labels=len(release.labels)).save_pretrained(folder)
+        load_tokenizer(models[architecture]).save_pretrained(folder)
+        return folder
+
+    return save
+
+
 def logged(run, key):
     return [entry[key] for entry in run.info["losses"] if key in entry]
 
@@ -79,9 +94,11 @@ def assert_trained_alike(together, alone, tolerance):
     assert logged(together, "grad_norm") == pytest.approx(logged(alone, "grad_norm"), rel=10 * tolerance)
     found, expected = saved_weights(together), saved_weights(alone)
     assert {name: found[name].shape for name in expected} == {name: expected[name].shape for name in expected}
-    # AdamW moves a weight whose gradient is all rounding as far as any other, so single weights may differ.
-    found, expected = (torch.cat([some[name].flatten().float() for name in expected]) for some in (found, expected))
-    assert (found - expected).norm() < 10 * tolerance * expected.norm()
+    # Training moves the matrices by about 10%. Single weights may differ, since AdamW moves one whose gradient is
+    # all rounding as far as any other.
+    names = [name for name in expected if expected[name].ndim == 2]
+    found, expected = (torch.cat([some[name].flatten().float() for name in names]) for some in (found, expected))
+    assert (found - expected).norm() < 2 * tolerance * expected.norm()
 
 
 def assert_predicted_each_report_once(run):
@@ -106,8 +123,11 @@ def assert_predicted_each_report_once(run):
         ],
     ),
 )
-def test_two_ranks_train_as_one_does(launch, alone, flags, tmp_path, script, architecture, hardware, method):
+def test_two_ranks_train_as_one_does(launch, alone, flags, with_head, tmp_path, script, architecture, hardware, method):
     settings = STEPS | METHODS[method] | {"bf16": True}
+    if (script, hardware, method) == ("disc", "zero3", "full") and architecture != "llama":
+        # ZeRO-3 draws a new head in bfloat16, where ModernBERT's truncated normal gives other numbers than in float32.
+        settings["model_name_or_path"] = with_head(architecture)
     done = launch(hardware, script, flags(script, architecture, tmp_path, **settings, **CHECKPOINTS)).succeeded()
     run = Run(tmp_path)
     assert run.info["processes"] == 2 and done.output.count("frequent labels") == 1
