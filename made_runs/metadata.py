@@ -52,7 +52,8 @@ class RunMetadata(msgspec.Struct):
     reports: AskedSplits
     kind: str = ""  # names the code that loads the model
     calibrated: bool = False
-    signal: str | None = None
+    signal: str | None = None  # the saved signal that is a row's uncertainty
+    classifier_signals: bool = False  # whether rows have the signals that follow from their scores
     prediction: dict[str, Any] = {}  # a fine-tuned model's settings for predicting
     failed: list[Failure] = []
     server: str | None = None

@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import msgspec
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from made_dataset.building.vocabulary import multi_hot
 from made_dataset.errors import InputError
 from made_dataset.report import as_model_input
 from made_uq_metric import LabelValues
@@ -16,12 +17,13 @@ from made_uq_metric.signals import binary_entropy
 
 from .generations import Generation
 from .predictions import Prediction, Predictions
-from .signals import prediction_of
+from .signals import classifier_signals, prediction_of, with_signal
 from .task import Task
 from .user_input import checked_rows, checked_scores
 
 # Enough for any metric, and half the size of a double's digits.
 DECIMALS = 7
+_SIGNAL_BATCH = 1_000
 
 
 class Model(Protocol):
@@ -50,7 +52,8 @@ class Outputs:
     """All that a model says about a batch of reports. Runs, coded sheets and `predict` are all made from this.
 
     Where every label has a score, the scores stay a matrix, since dicts of a thousand floats are slow and large. A row
-    then has an `uncertainty` only if that is its expected error; without one it gets the paper's entropies.
+    then has an `uncertainty` only if that is its expected error; without one it gets its saved `signal`, or else the
+    paper's entropies.
     """
 
     labels: Sequence[str]
@@ -59,6 +62,7 @@ class Outputs:
     generations: Sequence[Generation] | None = None
     nearest: Sequence[list[Neighbour]] | None = None
     failures: dict[int, str] = field(default_factory=dict)  # why a report has no answer, by its key
+    signal: str | None = None
 
     @classmethod
     def of_scores(
@@ -96,6 +100,23 @@ class Outputs:
             return [[]] * len(self.rows)
         return [generation.samples for generation in self.generations]
 
+    def chosen(self) -> np.ndarray:
+        """Returns reports by labels, true where a label is predicted."""
+        return multi_hot((row.predictions for row in self.rows), self.labels).astype(bool).toarray()
+
+    def with_classifier_signals(self, signal: str | None) -> "Outputs":
+        """Adds the signals that follow from dense scores to each row, and makes `signal` its uncertainty."""
+        if self.dense is None:
+            return self
+        chosen = self.chosen()
+        rows = []
+        for start in range(0, len(self.rows), _SIGNAL_BATCH):
+            batch = slice(start, start + _SIGNAL_BATCH)
+            found = classifier_signals(self.labels, self.dense[batch].astype(float).round(DECIMALS), chosen[batch])
+            for row, signals in zip(self.rows[batch], found, strict=True):
+                rows.append(msgspec.structs.replace(row, signals=(row.signals or {}) | signals))
+        return replace(self, rows=rows, signal=signal)
+
     def _with_uncertainties(self, number: int, columns: dict[str, int]) -> Prediction:
         row = self.rows[number]
         assert self.dense is not None
@@ -104,6 +125,8 @@ class Outputs:
             # A label's chance of being wrong, which is certain for a code outside the vocabulary.
             wrong = {code: 1 - scores[columns[code]].item() if code in columns else 1.0 for code in row.predictions}
             return msgspec.structs.replace(row, uncertainties=wrong)
+        if self.signal and row.signals:
+            return with_signal(row, row.signals[self.signal])
         entropies = binary_entropy(scores).tolist()
         of_predicted = {code: entropies[columns[code]] for code in row.predictions}
         return msgspec.structs.replace(row, uncertainties=of_predicted, uncertainty=sum(entropies))
@@ -205,6 +228,21 @@ class _RowModel(BatchModel):
     def outputs(self, keys: Sequence[int], texts: Sequence[str]) -> Outputs:
         rows = checked_rows(self.model.predict(list(texts)), "The model's result", keys, self.task.labels, by_key=False)
         return Outputs(self.task.labels, rows)
+
+
+class WrappedModel(BatchModel):
+    """A model whose outputs pass through a function. It keeps the inner model's description and batch size."""
+
+    def __init__(self, model: BatchModel, change: Callable[[Outputs], Outputs]) -> None:
+        super().__init__(model.task)
+        self.model = model
+        self.change = change
+        self.description = model.description
+        self.gives_probabilities = model.gives_probabilities
+        self.batch_size = model.batch_size
+
+    def outputs(self, keys: Sequence[int], texts: Sequence[str]) -> Outputs:
+        return self.change(self.model.outputs(keys, texts))
 
 
 def as_batch_model(model: Model, task: Task) -> BatchModel:

@@ -133,7 +133,7 @@ def _with_scores(row: Prediction, labels: Sequence[str], scores: np.ndarray) -> 
     """A classifier's uncertainties follow from its scores, and are not stored. A calibrated run's own are."""
     by_code = dict(zip(labels, scores.tolist(), strict=True))
     if row.uncertainty is None:
-        return classifier_prediction(row.idx, row.predictions, by_code)
+        return msgspec.structs.replace(classifier_prediction(row.idx, row.predictions, by_code), signals=row.signals)
     return msgspec.structs.replace(row, scores=by_code)
 
 

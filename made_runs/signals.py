@@ -1,13 +1,14 @@
-"""The uncertainty signals of a generation: the built-in ones, and a researcher's own."""
+"""The uncertainty signals: those of a classifier's scores, those of a generation, and a researcher's own."""
 
 import math
 import runpy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from made_dataset.errors import InputError
 from made_uq_metric import signals
@@ -17,6 +18,45 @@ from .predictions import Prediction, Signal
 
 INFORMATION = ("entropy", *signals.FROM_LOGPROBS)
 NAMES = (*INFORMATION, "consistency", *(f"{name}_x_consistency" for name in INFORMATION), "verbalized")
+PAPERS = "entropy"  # the paper's signal for a classifier
+CLASSIFIER_NAMES = (PAPERS, "mean_doubt", "expected_jaccard", "margin")
+
+
+def require_classifier_signal(name: str) -> None:
+    """Refuses a name that is neither "auto" nor one of `CLASSIFIER_NAMES`."""
+    if name not in ("auto", *CLASSIFIER_NAMES):
+        raise InputError(f"A classifier has no signal {name!r}. Give auto, or one of: {', '.join(CLASSIFIER_NAMES)}.")
+
+
+def classifier_signals(labels: Sequence[str], scores: np.ndarray, predicted: np.ndarray) -> list[dict[str, Signal]]:
+    """Computes each of `CLASSIFIER_NAMES` for some reports. In all of them, a larger value means less sure.
+
+    Args:
+        labels: The codes of the columns.
+        scores: Reports by labels, from 0 to 1.
+        predicted: Reports by labels, true where a label is in the report's set.
+
+    Returns:
+        For each report, its signals by name.
+    """
+    entropies = signals.binary_entropy(scores)
+    doubts = 1 - scores
+    best_rejected = np.where(predicted, 0, scores).max(axis=1, keepdims=True)
+    # Each signal's values for the reports, and for their labels.
+    values = {
+        PAPERS: (entropies.sum(axis=1), entropies),
+        "mean_doubt": (signals.mean_doubt(scores, predicted), doubts),
+        "expected_jaccard": (1 - signals.expected_jaccard(scores, predicted), doubts),
+        "margin": (1 - signals.margin(scores, predicted), doubts + best_rejected),
+    }
+    found = []
+    for row, mask in enumerate(predicted):
+        codes = [labels[column] for column in np.flatnonzero(mask)]
+        by_name = {}
+        for name, (of_reports, of_pairs) in values.items():
+            by_name[name] = Signal(float(of_reports[row]), dict(zip(codes, of_pairs[row, mask].tolist(), strict=True)))
+        found.append(by_name)
+    return found
 
 
 def of_labels(values: Mapping[str, float]) -> Signal:

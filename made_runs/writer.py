@@ -23,7 +23,7 @@ from .generations import Generation, generations_file, write_generation_file
 from .model import Outputs
 from .predictions import write_predictions
 from .run import VALIDATION_SCORES, Run, describe, reports_asked
-from .signals import NAMES, signals_of
+from .signals import NAMES, PAPERS, require_classifier_signal, signals_of
 from .task import Task
 from .user_input import checked_rows, checked_scores, is_rows
 
@@ -55,14 +55,17 @@ def gold_matrix(gold: Mapping[int, list[str]], labels: Sequence[str]) -> np.ndar
 
 
 def classifier_outputs(
-    run: Run, release: Release, task: Task, scores: Mapping[str, np.ndarray], rule: str
+    run: Run, release: Release, task: Task, scores: Mapping[str, np.ndarray], rule: str, signal: str = "auto"
 ) -> RunOutputs:
     """Decides from a score for every label. A task without thresholds gets them from validation, and is saved.
 
     Args:
         scores: For "validation" and "test", the reports that the run asked for by the labels.
         rule: One of `thresholds.RULES`.
+        signal: The test rows' uncertainty: one of `signals.CLASSIFIER_NAMES`, or "auto" for the best on validation.
+            Every row saves them all. Validation rows keep the paper's, so that they hold nothing fitted on them.
     """
+    require_classifier_signal(signal)
     gold = validation_gold(run, release)
     targets = gold_matrix(gold, task.labels)
     counts = np.array(task.label_counts)
@@ -70,8 +73,11 @@ def classifier_outputs(
         task.thresholds = fit_thresholds(rule, scores["validation"], targets, counts).tolist()
     task.save(run.model_folder)
     chosen = cross_fitted_decisions(rule, scores["validation"], targets, counts)
-    validation = Outputs.of_scores(task.labels, list(gold), scores["validation"], chosen)
-    return RunOutputs(validation, gold, Outputs.of_classifier(task, asked_keys(run, release, "test"), scores["test"]))
+    validation = Outputs.of_scores(task.labels, list(gold), scores["validation"], chosen).with_classifier_signals(None)
+    if signal == "auto":
+        signal = best_signal(validation, Gold(gold, task.labels, task.buckets), PAPERS)
+    test = Outputs.of_classifier(task, asked_keys(run, release, "test"), scores["test"]).with_classifier_signals(signal)
+    return RunOutputs(validation, gold, test, {"signal": signal, "classifier_signals": True})
 
 
 def _default_signal(generations: Sequence[Generation]) -> str:
@@ -154,6 +160,7 @@ def write_run(
     test: Any,
     validation: Any = None,
     thresholds: str = "shared",
+    signal: str = "auto",
     settings: Mapping[str, Any] | None = None,
     seed: int = 0,
     paradigm: str = "custom",
@@ -172,6 +179,8 @@ def write_run(
         validation: The same for validation, in the same form. Without it, thresholds are 0.5, and the run can be
             neither calibrated nor given a review threshold.
         thresholds: How scores become label sets: `shared`, `per_label` or `fixed`. They are fitted on validation.
+        signal: The uncertainty that scores give: `entropy` (the paper's), `mean_doubt`, `expected_jaccard` or `margin`.
+            By default it is the best on validation. All four are saved.
         settings: Anything to record about the model.
         seed: Likewise.
         paradigm: The group that tables put it in.
@@ -187,6 +196,7 @@ def write_run(
     """
     if thresholds not in RULES:
         raise InputError(f"There are no thresholds {thresholds!r}. Give one of: {', '.join(RULES)}.")
+    require_classifier_signal(signal)
     has_rows = is_rows(test)
     if validation is not None and is_rows(validation) != has_rows:
         raise InputError("One of `validation` and `test` has scores, and the other rows. Give both in one form.")
@@ -211,6 +221,6 @@ def write_run(
                 Outputs(task.labels, given["test"]),
             )
         else:
-            outputs = classifier_outputs(run, release, task, given, thresholds)
+            outputs = classifier_outputs(run, release, task, given, thresholds, signal)
         finish_run(run, outputs)
     return run

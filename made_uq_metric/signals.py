@@ -1,4 +1,7 @@
-"""Uncertainty signals, as pure functions. Logarithms are natural, and a larger value means less sure."""
+"""Uncertainty signals, as pure functions. Logarithms are natural, and a larger value means less sure.
+
+The exceptions are `expected_jaccard`, `margin` and `label_score`, which are confidences.
+"""
 
 import math
 from collections.abc import Callable, Collection, Sequence
@@ -13,6 +16,26 @@ def binary_entropy(scores: np.ndarray) -> np.ndarray:
     scores = np.asarray(scores, dtype=float)
     both = np.stack([scores, 1 - scores])
     return np.abs((both * np.log(np.maximum(both, np.finfo(float).tiny))).sum(axis=0))
+
+
+def mean_doubt(scores: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """For each report, the mean of 1 - score over its predicted labels, or 1 where it has none.
+
+    Both arguments are reports by labels, here and in the next two functions.
+    """
+    return 1 - (scores * predicted).sum(axis=1) / np.maximum(predicted.sum(axis=1), 1)
+
+
+def expected_jaccard(probabilities: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """For each report, the ratio of expected intersection to expected union, which is close to the expected Jaccard."""
+    hits = (probabilities * predicted).sum(axis=1)
+    return hits / np.maximum(predicted.sum(axis=1) + probabilities.sum(axis=1) - hits, 1e-6)
+
+
+def margin(scores: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """For each report, its lowest score of a predicted label minus its highest of any other. A lacking one is 0."""
+    lowest = np.where(predicted, scores, 1).min(axis=1) * predicted.any(axis=1)
+    return lowest - np.where(predicted, 0, scores).max(axis=1)
 
 
 def token_entropy(alternatives: Logprobs) -> float:

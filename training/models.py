@@ -8,7 +8,7 @@ from made_dataset.errors import InputError
 from made_dataset.extras import require_extra
 from made_dataset.files import StrPath
 from made_runs.decisions.calibrating import CalibratedModel, load_calibrator
-from made_runs.model import BatchModel, Model, as_batch_model
+from made_runs.model import BatchModel, Model, WrappedModel, as_batch_model
 from made_runs.run import Run
 from made_runs.writer import EXTERNAL
 
@@ -59,9 +59,14 @@ def kind_of(run: Run) -> Kind:
 
 
 def as_model_of(run: Run, model: Model) -> BatchModel:
-    """Returns `model` with the run's calibration, if the run has one and the model lacks it."""
+    """Returns `model` with the run's signal and calibration, where the run has them and the model lacks them."""
     model = as_batch_model(model, run.task())
-    if run.metadata.calibrated and not isinstance(model, CalibratedModel):
+    if isinstance(model, CalibratedModel):
+        return model
+    metadata = run.metadata
+    if metadata.classifier_signals:
+        model = WrappedModel(model, lambda outputs: outputs.with_classifier_signals(metadata.signal))
+    if metadata.calibrated:
         return CalibratedModel(model, load_calibrator(run))
     return model
 

@@ -16,6 +16,7 @@ from ..model import Outputs
 from ..model import dense_scores as dense_scores
 from ..predictions import Prediction
 from ..run import VALIDATION_SCORES, Run
+from ..signals import PAPERS
 from ..task import Task
 from ..writer import MIN_REPORTS_TO_CHOOSE as MIN_REPORTS_TO_CHOOSE
 
@@ -51,7 +52,7 @@ def write_calibrated_predictions(
 def write_classifier_predictions(
     run: Run, release: Release, task: Task, scores: Mapping[str, np.ndarray], rule: str
 ) -> None:
-    _write(run, writer.classifier_outputs(run, release, task, scores, rule))
+    _write(run, writer.classifier_outputs(run, release, task, scores, rule, PAPERS))
 
 
 def write_generative_predictions(

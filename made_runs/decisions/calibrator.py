@@ -12,6 +12,7 @@ from scipy.special import expit, logit
 from made_dataset.building.vocabulary import multi_hot
 from made_dataset.taxonomy import level
 from made_uq_metric.signals import binary_entropy
+from made_uq_metric.signals import expected_jaccard as expected_jaccard
 
 from ..predictions import Prediction
 from ..task import Task
@@ -71,12 +72,6 @@ class Logistic:
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         return expit(self._standard(inputs) @ np.array(self.weights) + self.bias)
-
-
-def expected_jaccard(probabilities: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """The ratio of expected intersection to expected union, which is close to it."""
-    hits = (probabilities * predicted).sum(axis=1)
-    return hits / np.maximum(predicted.sum(axis=1) + probabilities.sum(axis=1) - hits, 1e-6)
 
 
 def jaccard_errors(predicted: np.ndarray, gold: np.ndarray) -> np.ndarray:

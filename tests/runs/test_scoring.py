@@ -37,7 +37,7 @@ def test_a_bad_predictions_file_is_refused_with_its_line(made, release, content,
 def test_a_file_saved_on_windows_scores_the_same(run, release, tmp_path, encoding):
     text = run.predictions_file("test").read_text().replace("\n", "\r\n\r\n")
     (tmp_path / "p.jsonl").write_bytes(text.encode(encoding))
-    assert score(tmp_path / "p.jsonl", release.dataset) == score(run.folder)
+    assert score(tmp_path / "p.jsonl", release.dataset) == score(run.folder) | {"signal": None}
 
 
 def test_missing_and_unknown_rows_are_reported_and_undefined_is_null(made, release):
