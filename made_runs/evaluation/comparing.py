@@ -19,15 +19,33 @@ MOVED_LABELS = 15
 def load_together(
     sources: list[str], dataset: StrPath | None, release: str | None, **selection: Any
 ) -> dict[str, Paired]:
-    """By short name. A bare predictions file is paired with the release of the runs beside it."""
-    names, loaded = short_names(sources), dict[str, Paired]()
-    for name, source in sorted(zip(names, sources, strict=True), key=lambda pair: Path(pair[1]).is_file()):
+    """Loads runs or predictions files of one release, and returns them by their short names.
+
+    A bare predictions file is paired with the release of the runs beside it.
+    """
+    names = short_names(sources)
+    runs_first = sorted(zip(names, sources, strict=True), key=lambda named: Path(named[1]).is_file())
+    loaded: dict[str, Paired] = {}
+    for name, source in runs_first:
         first = next(iter(loaded.values()), None)
-        own = first.gold.release if first and Path(source).is_file() else None
-        loaded[name] = load_paired(source, own.address if own else dataset, own.name if own else release, **selection)
+        if first and first.gold.release and Path(source).is_file():
+            loaded[name] = load_paired(source, first.gold.release.address, first.gold.release.name, **selection)
+        else:
+            loaded[name] = load_paired(source, dataset, release, **selection)
     if len({paired.gold.release.digest for paired in loaded.values() if paired.gold.release}) > 1:
         raise InputError("These runs were made on different releases. Ask for one with --release, or take them apart.")
     return {name: loaded[name] for name in names}
+
+
+def _moved_labels(first: Paired, second: Paired) -> list[dict[str, Any]]:
+    moved = []
+    for before, after in zip(label_rows(first), label_rows(second), strict=True):
+        if before["f1"] != after["f1"]:
+            described = {key: before[key] for key in ("label", "term", "bucket", "test_reports")}
+            moved.append(described | {"first": before["f1"], "second": after["f1"]})
+    # Weighted by support, or labels with one test report would fill the list.
+    moved.sort(key=lambda row: -abs(row["second"] - row["first"]) * row["test_reports"] ** 0.5)
+    return moved[:MOVED_LABELS]
 
 
 def compare(
@@ -40,36 +58,47 @@ def compare(
     seed: int = 0,
     **selection: Any,
 ) -> dict[str, Any]:
-    """Each difference is the second's score minus the first's, on the reports that both have."""
+    """Compares two models on the reports that both have, with paired 95% intervals.
+
+    Args:
+        first: A run's folder or Hub repository, or a predictions file.
+        second: Likewise. Each difference is its score minus the first's.
+        dataset: Where the gold labels are. By default `made`, else where the runs were made.
+        release: By default the one that the runs were made on.
+        bootstrap: The number of resamples.
+        seed: For the resamples.
+        **selection: The keywords of `load_paired`.
+
+    Returns:
+        `differences` has each metric's two scores, their `difference` and its `interval`; `labels` has the labels
+        whose F1 moved most.
+
+    Example:
+        >>> compare("runs/baseline", "runs/mine")["differences"]["macro_f1"]["interval"]
+    """
     loaded = load_together([str(first), str(second)], dataset, release, **selection)
     keys = [{row.idx for row in paired.rows} for paired in loaded.values()]
-    if not (shared := keys[0] & keys[1]):
+    shared = keys[0] & keys[1]
+    if not shared:
         raise InputError(f"{first} and {second} have no test report in common. Predict the same reports with both.")
     if keys[0] != keys[1]:
         log.warning(f"They predict different reports, and are compared on the {len(shared):,} that both have.")
     models = [paired.only(shared) for paired in loaded.values()]
-    scores = [score_paired(paired) for paired in models]
+    scores = [flat(score_paired(paired)) for paired in models]
     differences = {
         name: {
-            "first": flat(scores[0])[name],
-            "second": flat(scores[1])[name],
+            "first": scores[0][name],
+            "second": scores[1][name],
             "difference": estimate,
             "interval": [estimate - half, estimate + half],
         }
         for name, (estimate, half) in contrast(models, [-1, 1], bootstrap, seed).items()
     }
-    labels = [
-        {key: one[key] for key in ("label", "term", "bucket", "test_reports")}
-        | {"first": one["f1"], "second": other["f1"]}
-        for one, other in zip(*map(label_rows, models), strict=True)
-        if one["f1"] != other["f1"]
-    ]
-    # Weighted by support, or labels with one test report would fill the list.
-    labels.sort(key=lambda row: -abs(row["second"] - row["first"]) * row["test_reports"] ** 0.5)
+    warnings = [f"{name}: {text}" for name, result in zip(loaded, scores, strict=True) for text in result["warnings"]]
     return {
         "names": list(loaded),
         **{key: scores[0][key] for key in ("n_evaluated", "n_test", "release", "synthetic")},
         "differences": differences,
-        "labels": labels[:MOVED_LABELS],
-        "warnings": [f"{name}: {text}" for name, own in zip(loaded, scores, strict=True) for text in own["warnings"]],
+        "labels": _moved_labels(*models),
+        "warnings": warnings,
     }

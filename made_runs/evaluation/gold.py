@@ -23,6 +23,8 @@ class _Row(msgspec.Struct, gc=False):
 
 @dataclass
 class Gold:
+    """The true labels of some reports, with the vocabulary that they are scored over."""
+
     references: dict[int, list[str]]  # by report key, in the test set's order
     labels: list[str]
     buckets: dict[str, list[str]]
@@ -35,6 +37,7 @@ class Gold:
 
     @classmethod
     def of_release(cls, release: Release, split: str = "test") -> "Gold":
+        """Returns the gold side of one of a release's splits."""
         table = release.table(split, ["idx", "labels"])
         references = dict(zip(table["idx"].to_pylist(), table["labels"].to_pylist(), strict=True))
         paths = {code: term.paths for code, term in release.taxonomy.items()}
@@ -48,10 +51,21 @@ class Gold:
         labels: StrPath | None = None,
         buckets: StrPath | None = None,
     ) -> "Gold":
-        """A file that is not named is looked for in `data_dir`. Buckets can also follow from its training split."""
+        """Reads the gold side from files in the authors' layout.
+
+        Args:
+            data_dir: Where a file that is not named is looked for. Buckets can also follow from its training split.
+            test_file: The gold rows, as JSON Lines.
+            labels: The vocabulary, as a JSON list.
+            buckets: Each bucket's codes, as a JSON object.
+
+        Example:
+            >>> score("predictions.jsonl", gold=Gold.of_files("made-export"))
+        """
         folder = None if data_dir is None else Path(data_dir)
         if folder:
-            test_file, labels = test_file or folder / SPLIT_FILES["test"], labels or folder / LABELS
+            test_file = test_file or folder / SPLIT_FILES["test"]
+            labels = labels or folder / LABELS
             buckets = buckets or next(folder.glob("buckets.json"), None)
         if not (test_file and labels):
             raise InputError("The gold side is incomplete. Give --data-dir, or --test-file together with --labels.")
@@ -68,10 +82,12 @@ class Gold:
         return cls(references, vocabulary, grouped, paths=paths)
 
     def only(self, keys: Iterable[int]) -> "Gold":
+        """Returns the part that has these reports."""
         keys = set(keys)
         return replace(self, references={idx: codes for idx, codes in self.references.items() if idx in keys})
 
     def without_near_duplicates(self) -> "Gold":
+        """Returns the part without close copies of training reports."""
         marks = self.release.table("test", ["idx", "near_duplicate"]) if self.release else None
         if marks is None or marks["near_duplicate"].null_count:
             raise InputError(
@@ -81,6 +97,7 @@ class Gold:
         return self.only(row["idx"] for row in marks.to_pylist() if not row["near_duplicate"])
 
     def dates(self) -> dict[int, date]:
+        """Returns the day on which FDA received each report, by its key."""
         table = self.release.table("test", ["idx", "date_received"]) if self.release else None
         if table is None or table["date_received"].null_count:
             raise InputError(

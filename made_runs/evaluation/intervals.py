@@ -13,6 +13,7 @@ from scipy import sparse
 from made_dataset.errors import InputError
 from made_dataset.progress import progress
 from made_metric.accuracy import buckets_with_columns, f1_of, f1_terms, label_groups, report_jaccard
+from made_metric.inputs import mean_or_none
 from made_uq_metric.reliability import reliability
 from made_uq_metric.uncertainty import aurc, entry_is_correct, positive_scores, prr, prr_stable
 
@@ -30,55 +31,76 @@ class Resampler:
     """One model's metrics on any multiset of its reports, from sums that are computed once."""
 
     def __init__(self, paired: Paired) -> None:
-        (predicted, gold), buckets = paired.sets, paired.gold.buckets
+        predicted, gold = paired.sets
+        buckets = paired.gold.buckets
         self.n = gold.n_reports
-        self.hits, self.sizes = (terms.astype(float) for terms in f1_terms(predicted, gold))
-        self.groups = {name: np.array(own) for name, own in label_groups(gold, buckets).items() if own}
-        self.jaccard, self.quality = report_jaccard(predicted, gold), paired.quality
+
+        hits, sizes = f1_terms(predicted, gold)
+        self.hits = hits.astype(float)
+        self.sizes = sizes.astype(float)
+        self.groups = {name: np.array(columns) for name, columns in label_groups(gold, buckets).items() if columns}
+        self.jaccard = report_jaccard(predicted, gold)
+        self.quality = paired.quality
+
         of_entry, self.of_report = paired.uncertainty
         known = ~np.isnan(of_entry)
-        self.entry_rows, self.correct = predicted.rows[known], entry_is_correct(predicted, gold)[known]
+        self.entry_rows = predicted.rows[known]
+        self.correct = entry_is_correct(predicted, gold)[known]
         self.entry_ranks = np.unique(of_entry[known], return_inverse=True)[1]
+
         self.reliability = reliability(paired.scores, predicted, gold) if paired.scores.given.any() else None
         self.positive_scores, self.positives = positive_scores(paired.scores, gold)
-        by_bucket = {f"ece_plus_{name}": own for name, own in buckets_with_columns(buckets, gold).items() if own}
-        self.ece_groups = {"ece_plus": list(range(gold.n_labels))} | by_bucket
+        self.ece_groups = {"ece_plus": list(range(gold.n_labels))}
+        for name, columns in buckets_with_columns(buckets, gold).items():
+            if columns:
+                self.ece_groups[f"ece_plus_{name}"] = columns
 
     def _spearman(self, weights: np.ndarray) -> float | None:
-        own = weights[self.entry_rows]
-        sizes, right = (np.bincount(self.entry_ranks, counted) for counted in (own, own * self.correct))
-        total, centred = sizes.sum(), np.cumsum(sizes) - (sizes + sizes.sum()) / 2
-        spread = (sizes @ centred**2) * right.sum() * (total - right.sum()) / max(total, 1)
-        return float(right @ centred / np.sqrt(spread)) if spread > 0 else None
+        entry_weights = weights[self.entry_rows]
+        # For each distinct uncertainty, in ascending order: how many predicted labels have it, and how many are right.
+        sizes = np.bincount(self.entry_ranks, entry_weights)
+        right = np.bincount(self.entry_ranks, entry_weights * self.correct)
+        total = sizes.sum()
+        centred_ranks = np.cumsum(sizes) - (sizes + total) / 2
+        spread = (sizes @ centred_ranks**2) * right.sum() * (total - right.sum()) / max(total, 1)
+        return float(right @ centred_ranks / np.sqrt(spread)) if spread > 0 else None
 
     def _calibration(self, weights: np.ndarray) -> Values:
-        if (sums := self.reliability) is None:
+        sums = self.reliability
+        if sums is None:
             return {}
-        pairs, positives = self.n * self.hits.shape[1], weights @ self.positives
+        pairs = self.n * self.hits.shape[1]
+        positives = weights @ self.positives
         errors = 1 - (weights @ self.positive_scores) / np.maximum(positives, 1)
-        present = {name: errors[own][positives[own] > 0] for name, own in self.ece_groups.items()}
-        return {name: float(own.mean()) if len(own) else None for name, own in present.items()} | {
+        present = {name: errors[columns][positives[columns] > 0] for name, columns in self.ece_groups.items()}
+        return {name: mean_or_none(values) for name, values in present.items()} | {
             "brier": float(weights @ sums.squared_error / pairs),
             "ece": float(np.abs(weights @ sums.scores - weights @ sums.positives).sum() / pairs),
         }
 
     def __call__(self, rows: np.ndarray) -> Values:
+        """Returns the metrics of the reports at these positions, which may repeat."""
         weights = np.bincount(rows, minlength=self.n).astype(float)
-        hits, sizes = weights @ self.hits, weights @ self.sizes
-        f1, ranked = f1_of(hits, sizes), (self.of_report[rows], self.quality[rows])
+        hits = weights @ self.hits
+        sizes = weights @ self.sizes
+        f1 = f1_of(hits, sizes)
+        uncertainty = self.of_report[rows]
+        quality = self.quality[rows]
         return {
             **{name: float(f1[columns].mean()) for name, columns in self.groups.items()},
             "micro_f1": float(f1_of(hits.sum(), sizes.sum())),
             "jaccard": float(weights @ self.jaccard / self.n),
-            **{metric.__name__: metric(*ranked) for metric in (prr, prr_stable, aurc)},
+            **{metric.__name__: metric(uncertainty, quality) for metric in (prr, prr_stable, aurc)},
             "spearman": self._spearman(weights),
             **self._calibration(weights),
         }
 
     def jackknife(self) -> dict[str, np.ndarray]:
         """For each macro-F1, how it changes when each report in turn is left out."""
-        hits, sizes = self.hits.sum(axis=0), self.sizes.sum(axis=0)
-        f1, errors = f1_of(hits, sizes), self.sizes - 2 * self.hits
+        hits = self.hits.sum(axis=0)
+        sizes = self.sizes.sum(axis=0)
+        f1 = f1_of(hits, sizes)
+        errors = self.sizes - 2 * self.hits
         changes = sparse.csc_array(
             self.hits * (f1_of(hits - 1, sizes - 2) - f1) + errors * (f1_of(hits, sizes - 1) - f1)
         )
@@ -107,28 +129,37 @@ def contrast(models: Sequence[Paired], signs: Sequence[int], count: int, seed: i
     resamplers = [Resampler(paired) for paired in models]
 
     def combined(rows: np.ndarray) -> dict[str, float]:
-        values = [resampler(rows) for resampler in resamplers]
-        defined = [name for name in values[0] if all(own.get(name) is not None for own in values)]
-        return {name: sum(sign * (own[name] or 0) for sign, own in zip(signs, values, strict=True)) for name in defined}
+        by_model = [resampler(rows) for resampler in resamplers]
+        totals = {}
+        for name in by_model[0]:
+            values = [value for metrics in by_model if (value := metrics.get(name)) is not None]
+            if len(values) == len(models):
+                totals[name] = sum(sign * value for sign, value in zip(signs, values, strict=True))
+        return totals
 
     n = resamplers[0].n
     # Drawn by key and not by position, so that the order of the rows moves no interval.
     by_key = np.argsort([row.idx for row in models[0].rows])
-    estimates, drawn = combined(np.arange(n)), [combined(by_key[rows]) for rows in _resamples(n, count, seed)]
-    jackknives, found = [resampler.jackknife() for resampler in resamplers], {}
+    estimates = combined(np.arange(n))
+    resamples = [combined(by_key[rows]) for rows in _resamples(n, count, seed)]
+    jackknives = [resampler.jackknife() for resampler in resamplers]
+    found = {}
     for name, estimate in estimates.items():
-        if len(values := [own[name] for own in drawn if name in own]) >= count / 2:
-            deviation = float(np.std(values, ddof=1))
-            if name in jackknives[0]:
-                changes = sum(sign * own[name] for sign, own in zip(signs, jackknives, strict=True))
-                deviation = max(deviation, float(np.sqrt((n - 1) * np.var(changes))))
-            found[name] = estimate, Z * deviation + 1e-12
+        values = [resample[name] for resample in resamples if name in resample]
+        if len(values) < count / 2:
+            continue
+        deviation = float(np.std(values, ddof=1))
+        if name in jackknives[0]:
+            changes = sum(sign * jackknife[name] for sign, jackknife in zip(signs, jackknives, strict=True))
+            deviation = max(deviation, float(np.sqrt((n - 1) * np.var(changes))))
+        found[name] = (estimate, Z * deviation + 1e-12)
     return found
 
 
 def intervals(paired: Paired, count: int = 1000, seed: int = 0) -> dict[str, list[float]]:
-    """By the metric's flat name, such as `macro_f1_tail`."""
-    found, groups = {}, label_groups(paired.sets[1], paired.gold.buckets)
+    """Returns each metric's 95% interval from `count` resamples, by its flat name, such as `macro_f1_tail`."""
+    groups = label_groups(paired.sets[1], paired.gold.buckets)
+    found = {}
     for name, (estimate, half) in contrast([paired], [1], count, seed).items():
         if name in groups and estimate == 0:
             # With no hit, no resample has one. By the rule of three, up to three labels might have had one.

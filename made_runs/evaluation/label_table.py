@@ -15,9 +15,16 @@ from .pairing import Paired
 
 
 def label_rows(paired: Paired) -> list[dict[str, Any]]:
-    (predicted, gold), release = paired.sets, paired.gold.release
+    """Returns a row for each label: its term, bucket, counts, precision, recall, F1 and ECE+.
+
+    Example:
+        >>> pandas.DataFrame(label_rows(load_paired("runs/baseline")))
+    """
+    predicted, gold = paired.sets
+    release = paired.gold.release
     hits = predicted.within.multiply(gold.within).sum(axis=0).tolist()
-    guessed, support = (sets.within.sum(axis=0).tolist() for sets in (predicted, gold))
+    guessed = predicted.within.sum(axis=0).tolist()
+    support = gold.within.sum(axis=0).tolist()
     bucket_of = {code: name for name, codes in paired.gold.buckets.items() for code in codes}
     errors = label_ece_plus(paired.scores, gold).tolist()
     return [
@@ -44,6 +51,7 @@ def _as_text(cell: Any) -> Any:
 
 
 def write_label_table(paired: Paired, path: StrPath) -> None:
+    """Writes `label_rows` as a CSV file. Only an unedited table of labels is replaced."""
     rows = label_rows(paired)
     # With a byte-order mark, without which Excel reads it as Windows-1252.
     with LABEL_TABLE.replacing(Path(path)) as temporary, temporary.open("w", encoding="utf-8-sig", newline="") as file:

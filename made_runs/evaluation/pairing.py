@@ -25,7 +25,7 @@ from .gold import Gold
 
 @dataclass
 class Paired:
-    """In the gold side's order."""
+    """A model's rows and scores for the reports of `gold`, in that order."""
 
     rows: list[Prediction]
     scores: LabelValues
@@ -42,7 +42,7 @@ class Paired:
 
     @cached_property
     def quality(self) -> np.ndarray:
-        """What PRR ranks reports by."""
+        """Each report's Jaccard within the vocabulary, which PRR ranks reports by."""
         return report_jaccard(*self.sets, within=True, empty=1.0)
 
     @property
@@ -50,8 +50,12 @@ class Paired:
         return list(dict.fromkeys(name for row in self.rows for name in row.signals or ()))
 
     def uncertainty_of(self, signal: str | None) -> tuple[np.ndarray, np.ndarray]:
-        """Of each predicted entry and of each report. Scores do not stand in for a named signal that a row lacks."""
-        rows, scores = self.rows, self.scores
+        """Returns the uncertainty of each predicted label and of each report, NaN where there is none.
+
+        Scores do not stand in for a named signal that a row lacks.
+        """
+        rows = self.rows
+        scores = self.scores
         if signal:
             rows = [with_signal(row, (row.signals or {}).get(signal)) for row in rows]
             scores = LabelValues.absent(*scores.matrix.shape)
@@ -62,6 +66,7 @@ class Paired:
         return self.uncertainty_of(self.signal)
 
     def only(self, keys: set[int]) -> "Paired":
+        """Returns the part that has these reports."""
         kept = np.array([number for number, row in enumerate(self.rows) if row.idx in keys], dtype=int)
         return Paired(
             [self.rows[i] for i in kept], self.scores.take(kept), self.gold.only(keys), 0, self.signal, self.run
@@ -69,7 +74,7 @@ class Paired:
 
 
 def pair(predictions: Predictions, gold: Gold, skip_missing: bool = False, signal: str | None = None) -> Paired:
-    """A report without a row counts as an empty prediction, unless `skip_missing`."""
+    """Puts predictions in the gold side's order. A report without a row counts as empty, unless `skip_missing`."""
     position = {row.idx: number for number, row in enumerate(predictions.rows)}
     keys = [idx for idx in gold.references if idx in position or not skip_missing]
     if not keys:
@@ -84,7 +89,8 @@ def pair(predictions: Predictions, gold: Gold, skip_missing: bool = False, signa
 
 
 def _add_signal(predictions: Predictions, address: str, run: Path) -> None:
-    generations, function = read_generations(run), load_signal(address)
+    generations = read_generations(run)
+    function = load_signal(address)
     values = {generation.idx: function(generation) for generation in generations}
     for row in predictions.rows:
         if row.idx in values:
@@ -102,10 +108,24 @@ def load_paired(
     exclude_near_duplicates: bool = False,
     after: date | None = None,
 ) -> Paired:
-    """A run or a predictions file, against `gold` or else the test split of a release.
+    """Reads a model's predictions, and pairs them with their gold labels.
 
-    A run is paired with its own release unless `release` names another, and with the reports that it asked for.
-    `signal` names a saved signal, or `my_file.py:function`. `after` keeps the reports received later than that day.
+    Args:
+        source: A run's folder or Hub repository, or a predictions file. A run is paired with the reports that it
+            asked for.
+        dataset: Where the gold labels are. By default `made`, else where the run was made.
+        release: By default the one that the run was made on.
+        gold: The gold side itself, in place of `dataset` and `release`.
+        skip_missing: Leave out reports that have no row. Otherwise they count as empty predictions.
+        signal: A saved signal, or `my_file.py:function`, to judge in place of the rows' own uncertainty.
+        exclude_near_duplicates: Leave out close copies of training reports.
+        after: Keep the reports received later than this day.
+
+    Returns:
+        What `score_paired` and `label_rows` take.
+
+    Example:
+        >>> paired = load_paired("runs/baseline", exclude_near_duplicates=True)
     """
     on_hub = is_on_hub(source) and Path(source).suffix not in (".jsonl", ".json", ".gz")
     if not (on_hub or Path(source).exists()):
@@ -145,7 +165,7 @@ def load_paired(
 
 
 def short_names(sources: list[str]) -> list[str]:
-    """Each source's last part or, where those would be alike, the sources as given."""
+    """Returns each source's last part or, where those would be alike, the sources as given."""
     names = [source if is_on_hub(source) else Path(source).resolve().name for source in sources]
     for candidates in (names, sources):
         if len(set(candidates)) == len(candidates):

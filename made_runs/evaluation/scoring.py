@@ -20,21 +20,24 @@ Period = Literal["quarter", "month"]
 
 
 def scores_by_signal(paired: Paired) -> dict[str, dict[str, Any]]:
+    """Returns PRR and its companions for each saved signal."""
     return {name: ranking_scores(*paired.sets, *paired.uncertainty_of(name)) for name in paired.signal_names}
 
 
 def _by_period(paired: Paired, by: str) -> dict[str, dict[str, Any]]:
     if by not in ("quarter", "month"):
         raise InputError(f"--by is quarter or month, not {by!r}.")
-    dates, periods = paired.gold.dates(), defaultdict[str, set[int]](set)
+    dates = paired.gold.dates()
+    periods: dict[str, set[int]] = defaultdict(set)
     for row in paired.rows:
         periods[quarter_of(dates[row.idx]) if by == "quarter" else f"{dates[row.idx]:%Y-%m}"].add(row.idx)
     return {name: score_paired(paired.only(keys)) for name, keys in sorted(periods.items())}
 
 
 def score_paired(paired: Paired, *, bootstrap: int = 0, seed: int = 0, by: str | None = None) -> dict[str, Any]:
-    """What is undefined is None. With `bootstrap` resamples, `intervals` has a 95% interval for each metric."""
-    gold, release = paired.gold, paired.gold.release
+    """Scores what `load_paired` returned. The keywords and the result are those of `score`."""
+    gold = paired.gold
+    release = gold.release
     accuracy = accuracy_scores(*paired.sets, buckets=gold.buckets, paths=gold.paths)
     by_bucket = {name: accuracy.pop(f"macro_f1_{name}") for name in dict.fromkeys([*BUCKETS, *gold.buckets])}
     scores = {
@@ -69,6 +72,7 @@ def numbers_of(scores: Mapping[str, Any]) -> dict[str, float]:
 def score_predictions(
     predictions: Predictions, gold: Gold, *, skip_missing: bool = False, signal: str | None = None
 ) -> dict[str, Any]:
+    """Scores predictions that are in memory. The result is that of `score`."""
     return score_paired(pair(predictions, gold, skip_missing, signal))
 
 
@@ -82,5 +86,21 @@ def score(
     by: Period | None = None,
     **selection: Any,
 ) -> dict[str, Any]:
-    """`load_paired`, which takes the further keywords, and then `score_paired`."""
+    """Scores a run or a predictions file, as `made score` does.
+
+    Args:
+        source: A run's folder or Hub repository, or a predictions file.
+        dataset: Where the gold labels are. By default `made`, else where the run was made.
+        release: By default the one that the run was made on.
+        bootstrap: With this many resamples, `intervals` has a 95% interval for each metric.
+        seed: For the resamples.
+        by: Also score each quarter or month, in `periods`.
+        **selection: The keywords of `load_paired`.
+
+    Returns:
+        The keys of the authors' scorer, and ours. What is undefined is None.
+
+    Example:
+        >>> score("runs/baseline", bootstrap=1000)["macro_f1"]["overall"]
+    """
     return score_paired(load_paired(source, dataset, release, **selection), bootstrap=bootstrap, seed=seed, by=by)

@@ -30,7 +30,7 @@ SYNTHETIC = "The data is synthetic: these scores say nothing about quality on re
 
 
 def text_table(rows: Sequence[Sequence[object]], left: int = 1) -> str:
-    """The first row is the header. The first `left` columns are aligned left, the others right."""
+    """Returns rows as aligned text, the first as the header. The first `left` columns are aligned left."""
     cells = [[str(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
@@ -41,13 +41,13 @@ def text_table(rows: Sequence[Sequence[object]], left: int = 1) -> str:
 
 
 def flat(scores: Mapping[str, Any]) -> dict[str, Any]:
-    """With the keys of the `evaluate` modules in place of the authors' nested `macro_f1`."""
+    """Returns scores with flat keys, such as `macro_f1_tail`, in place of the authors' nested `macro_f1`."""
     by_bucket = {f"macro_f1_{name}".removesuffix("_overall"): value for name, value in scores["macro_f1"].items()}
     return {**scores, **by_bucket}
 
 
 def figure(value: float | None, metric: str = "", sign: str = "") -> str:
-    """Means over all pairs of report and label are small, and get more digits."""
+    """Formats a score. Means over all pairs of report and label are small, and get more digits."""
     return "-" if value is None else f"{value:{sign}.{5 if metric in ('brier', 'ece') else 3}f}"
 
 
@@ -56,61 +56,93 @@ def _span(interval: Sequence[float] | None, metric: str, sign: str = "") -> str:
 
 
 def reports_scored(scores: Mapping[str, Any]) -> str:
-    scored, total = scores["n_evaluated"], scores["n_test"]
+    """Returns the number of reports, as "500 of 10,288" where it is not the whole split."""
+    scored = scores["n_evaluated"]
+    total = scores["n_test"]
     return f"{scored:,}" if scored == total else f"{scored:,} of {total:,}"
 
 
 def signal_table(scores: Mapping[str, Any]) -> str:
+    """Returns a row for each saved signal of one result."""
     rows = [["Signal", "PRR", "PRR, stable", "Spearman rho", "Reports"]]
     for name, found in scores["signals"].items():
+        title = f"{name} (used above)" if name == scores["signal"] else name
         figures = [figure(found[key]) for key in ("prr", "prr_stable", "spearman")]
-        rows.append([name + " (used above)" * (name == scores["signal"]), *figures, f"{found['prr_n_samples']:,}"])
+        rows.append([title, *figures, f"{found['prr_n_samples']:,}"])
     return text_table(rows)
 
 
 def period_table(periods: Mapping[str, Mapping[str, Any]]) -> str:
+    """Returns a row for each of a result's `periods`."""
     metrics = ("macro_f1", "micro_f1", "jaccard", "prr_stable")
     rows = [["Period", "Reports", *((HEADLINE | FURTHER)[metric] for metric in metrics)]]
-    rows += [
-        [name, f"{own['n_evaluated']:,}", *(figure(flat(own)[m]) for m in metrics)] for name, own in periods.items()
-    ]
+    for name, scores in periods.items():
+        rows.append([name, f"{scores['n_evaluated']:,}", *(figure(flat(scores)[metric]) for metric in metrics)])
     return text_table(rows) + "\nMacro-F1 depends on the number of reports: read drift from micro-F1 and Jaccard."
 
 
+def _with_interval(scores: Mapping[str, Any], metric: str) -> str:
+    return figure(scores[metric], metric) + _span(scores.get("intervals", {}).get(metric), metric)
+
+
 def score_table(results: Mapping[str, Mapping[str, Any]], *, every_metric: bool = False) -> str:
-    """A column for each named result of `score`."""
+    """Formats scores as plain text.
+
+    Args:
+        results: Results of `score`, by the names that head their columns.
+        every_metric: Also show the metrics beside the paper's.
+
+    Example:
+        >>> print(score_table({"mine": score("runs/mine"), "baseline": score("runs/baseline")}))
+    """
     columns = [flat(scores) for scores in results.values()]
     rows = [[f"Release {columns[0]['release']}" if columns[0]["release"] else "", *results]]
     rows.append(["Test reports", *map(reports_scored, columns)])
-    for key, name in (HEADLINE | (FURTHER if every_metric else {})).items():
-        if key in HEADLINE or any(own[key] is not None for own in columns):
-            rows.append(
-                [name, *(figure(own[key], key) + _span(own.get("intervals", {}).get(key), key) for own in columns)]
-            )
-    tables = [signal_table(own) for own in columns if own["signals"]]
-    tables += [period_table(own["periods"]) for own in columns if "periods" in own]
-    notes = ["A dash is undefined." + " In brackets: 95% intervals." * any("intervals" in own for own in columns)]
-    notes += [f"Warning, {name}: {text}" for name, own in results.items() for text in own["warnings"]]
-    notes += [SYNTHETIC] * any(own["synthetic"] for own in columns)
-    return "\n\n".join([text_table(rows), *tables, "\n".join(notes)])
+    metrics = HEADLINE | FURTHER if every_metric else HEADLINE
+    for key, name in metrics.items():
+        if key in HEADLINE or any(scores[key] is not None for scores in columns):
+            rows.append([name, *(_with_interval(scores, key) for scores in columns)])
+
+    tables = [text_table(rows)]
+    tables += [signal_table(scores) for scores in columns if scores["signals"]]
+    tables += [period_table(scores["periods"]) for scores in columns if "periods" in scores]
+
+    notes = ["A dash is undefined."]
+    if any("intervals" in scores for scores in columns):
+        notes[0] += " In brackets: 95% intervals."
+    notes += [f"Warning, {name}: {text}" for name, scores in results.items() for text in scores["warnings"]]
+    if any(scores["synthetic"] for scores in columns):
+        notes.append(SYNTHETIC)
+    return "\n\n".join([*tables, "\n".join(notes)])
+
+
+def _difference_cells(found: Mapping[str, Any], metric: str) -> list[str]:
+    """Returns both scores, their difference, and a star if its interval leaves out 0."""
+    interval = found["interval"]
+    difference = figure(found["difference"], metric, "+") + _span(interval, metric, "+")
+    is_clear = interval and (interval[0] > 0 or interval[1] < 0)
+    return [figure(found["first"], metric), figure(found["second"], metric), difference, "*" if is_clear else ""]
 
 
 def comparison_table(comparison: Mapping[str, Any]) -> str:
+    """Formats a result of `compare` as plain text."""
     names = comparison["names"]
     rows = [[f"{reports_scored(comparison)} reports", *names, "Difference [95% interval]", ""]]
     for key, name in (HEADLINE | FURTHER).items():
-        if found := comparison["differences"].get(key):
-            difference = figure(found["difference"], key, "+") + _span(found["interval"], key, "+")
-            is_clear = found["interval"][0] > 0 or found["interval"][1] < 0
-            rows.append([name, figure(found["first"], key), figure(found["second"], key), difference, "*" * is_clear])
+        if key in comparison["differences"]:
+            rows.append([name, *_difference_cells(comparison["differences"][key], key)])
+    tables = [text_table(rows)]
+
     labels = [["Label", "Term", "Reports", *(f"F1, {name}" for name in names)]]
     for row in comparison["labels"]:
-        labels.append(
-            [row["label"], (row["term"] or "")[:45], row["test_reports"], figure(row["first"]), figure(row["second"])]
-        )
+        term = (row["term"] or "")[:45]
+        labels.append([row["label"], term, row["test_reports"], figure(row["first"]), figure(row["second"])])
+    tables.append(text_table(labels, left=2) if comparison["labels"] else "No label's F1 differs.")
+
     notes = [
         f"Differences are {names[1]} minus {names[0]}. A star marks an interval without 0; one in 20 has it by chance."
     ]
-    notes += [f"Warning, {text}" for text in comparison["warnings"]] + [SYNTHETIC] * comparison["synthetic"]
-    moved = text_table(labels, left=2) if comparison["labels"] else "No label's F1 differs."
-    return "\n\n".join([text_table(rows), moved, "\n".join(notes)])
+    notes += [f"Warning, {text}" for text in comparison["warnings"]]
+    if comparison["synthetic"]:
+        notes.append(SYNTHETIC)
+    return "\n\n".join([*tables, "\n".join(notes)])

@@ -26,14 +26,15 @@ def frequent_labels(release: Release) -> list[str]:
 
 
 def score_frequent_labels(run: Run, release: Release) -> dict[str, Any]:
-    """On the reports that `run` answered."""
+    """Scores that guess on the reports that `run` answered."""
     keys = set(run.asked(release, "test", ["idx"])["idx"].to_pylist()) - run.failed("test")
-    gold, guess = Gold.of_release(release).only(keys), frequent_labels(release)
+    gold = Gold.of_release(release).only(keys)
+    guess = frequent_labels(release)
     return score_predictions(Predictions.of((Prediction(idx, guess) for idx in gold.references), gold.labels), gold)
 
 
 def run_summary(run: Run, release: Release) -> str:
-    """What a model prints when it is done."""
-    own = score(run.folder, gold=Gold.of_release(release))
-    table = score_table({run.folder.resolve().name: own, "frequent labels": score_frequent_labels(run, release)})
+    """Returns what a model prints when it is done: its scores, beside those of the frequent labels."""
+    scores = score(run.folder, gold=Gold.of_release(release))
+    table = score_table({run.folder.resolve().name: scores, "frequent labels": score_frequent_labels(run, release)})
     return f"{table}\nThe run is in {run.folder}."

@@ -21,7 +21,7 @@ PAPER_COLUMNS = {key: name for key, name in COLUMNS.items() if key not in ("prr_
 
 
 def paper_results() -> list[dict[str, Any]]:
-    """As Agarwal et al. publish them, for their 10,288 test reports. `id` is the model's name on the Hub."""
+    """Returns the rows that Agarwal et al. publish for their 10,288 test reports. `id` is a model's name on the Hub."""
     with Path(__file__).with_name("paper_results.csv").open(encoding="utf-8") as file:
         return [
             row | {key: float(row[key]) if row.get(key) else None for key in COLUMNS} for row in csv.DictReader(file)
@@ -29,5 +29,6 @@ def paper_results() -> list[dict[str, Any]]:
 
 
 def published_row(paradigm: str, model: str) -> dict[str, Any] | None:
-    wanted = paradigm, model.replace("\\", "/").rstrip("/").rpartition("/")[2].lower()
-    return next((row for row in paper_results() if (row["paradigm"], row["id"]) == wanted), None)
+    """Returns the paper's row for a model, given as a Hub repository or a folder, if it has one."""
+    name = model.replace("\\", "/").rstrip("/").rpartition("/")[2].lower()
+    return next((row for row in paper_results() if row["paradigm"] == paradigm and row["id"] == name), None)

@@ -17,9 +17,10 @@ from made_dataset.files import StrPath, read_yaml
 from ..options.recipe_files import CPU_MODELS, RECIPES, find_recipe, find_yaml
 from .checking import check_baseline, check_script
 
-GRIDS, HARDWARE = RECIPES.with_name("grids"), RECIPES.with_name("accelerate_configs")
+GRIDS = RECIPES.with_name("grids")
+HARDWARE = RECIPES.with_name("accelerate_configs")
 SCRIPTS = {"discriminative": "disc_ft", "generative": "gen_ft", "prompting": "few_shot"}
-_OWN_KEYS = {"seed", "dataset", "release", "output_dir", "out", "config", "overwrite", "dry_run", "predict"}
+_RESERVED_KEYS = {"seed", "dataset", "release", "output_dir", "out", "config", "overwrite", "dry_run", "predict"}
 
 Seeds = Annotated[list[Annotated[int, msgspec.Meta(ge=0)]], msgspec.Meta(min_length=1)]
 
@@ -56,6 +57,8 @@ def _argv(flags: dict[str, Any]) -> list[str]:
 
 @dataclass
 class Cell:
+    """One run of a grid."""
+
     name: str  # the same for every seed
     paradigm: str
     seed: int
@@ -65,21 +68,27 @@ class Cell:
     folder: Path
 
     def settings(self) -> dict[str, Any]:
-        return (read_yaml(find_recipe(self.paradigm, self.recipe)) if self.recipe else {}) | self.flags
+        """Returns the recipe's settings, with the flags in place of those that they override."""
+        recipe = read_yaml(find_recipe(self.paradigm, self.recipe)) if self.recipe else {}
+        return recipe | self.flags
 
     def command(self, dataset: str, release: str | None) -> list[str]:
+        """Returns the words of the command that makes this run."""
         flags = {"config": self.recipe, **self.flags, "seed": self.seed, "dataset": dataset, "release": release}
         flags["out" if self.paradigm == "baseline" else "output_dir"] = self.folder
         words = _argv(flags)
         if self.paradigm == "baseline":
             return ["made", "baseline", *words]
         launcher = ["python"] if self.paradigm == "prompting" else ["accelerate", "launch"]
-        launcher += ["--config_file", str(self.hardware)] if self.hardware else []
+        if self.hardware:
+            launcher += ["--config_file", str(self.hardware)]
         return [*launcher, "-m", f"made_training.{SCRIPTS[self.paradigm]}", *words]
 
 
 @dataclass
 class Grid:
+    """The runs to make, what they are made on, and where they go."""
+
     cells: list[Cell]
     dataset: str
     release: str | None
@@ -96,11 +105,13 @@ def _cells(entry: _Entry, file: _File, beside: Path, out: Path) -> Iterator[Cell
         return str(beside / name) if (beside / name).is_file() and beside != GRIDS else name
 
     settings = {key.replace("-", "_"): value for key, value in entry.settings.items()}
-    if taken := _OWN_KEYS & set(settings):
+    if taken := _RESERVED_KEYS & set(settings):
         raise InputError(f"{min(taken)} is the grid's to set. Take it out of `settings`.")
-    recipes, models = [located(name) for name in _listed(entry.recipes)], _listed(entry.models)
+    recipes = [located(name) for name in _listed(entry.recipes)]
+    models = _listed(entry.models)
     if entry.paradigm == "baseline":
-        recipes, models = [], models + recipes or [CPU_MODELS[0]]
+        models = models + recipes or [CPU_MODELS[0]]
+        recipes = []
         if unknown := set(models) - set(CPU_MODELS):
             raise InputError(f"There is no CPU model {min(unknown)}. Give {' or '.join(CPU_MODELS)}.")
     if not recipes and not models:
@@ -130,17 +141,32 @@ def _cells(entry: _Entry, file: _File, beside: Path, out: Path) -> Iterator[Cell
 def read_grid(
     grid: StrPath, *, dataset: str | None = None, release: str | None = None, out: StrPath | None = None
 ) -> Grid:
-    """A file, or a shipped grid. The keywords override what it says."""
+    """Reads a grid, and checks the settings of all its runs.
+
+    Args:
+        grid: A YAML file, or the name of a shipped grid.
+        dataset: In place of the file's own.
+        release: Likewise.
+        out: Likewise.
+
+    Returns:
+        What `run_grid` and `commands` take.
+
+    Example:
+        >>> run_grid(read_grid("my-grid.yaml", dataset="made"))
+    """
     path = find_yaml("grid", str(grid), GRIDS)
     try:
         file = msgspec.convert(read_yaml(path), _File)
     except msgspec.ValidationError as error:
-        own, each = (", ".join(form.__struct_fields__) for form in (_File, _Entry))
+        grid_keys = ", ".join(_File.__struct_fields__)
+        run_keys = ", ".join(_Entry.__struct_fields__)
         raise InputError(
-            f"{path}: {error}. A grid has {own}; each of its runs has {each}. The paradigms are baseline, "
+            f"{path}: {error}. A grid has {grid_keys}; each of its runs has {run_keys}. The paradigms are baseline, "
             f"{', '.join(SCRIPTS)}."
         ) from None
-    folder, cells = Path(out or file.out or Path("runs", path.stem)), list[Cell]()
+    folder = Path(out or file.out or Path("runs", path.stem))
+    cells: list[Cell] = []
     for number, entry in enumerate(file.runs, 1):
         try:
             cells += _cells(entry, file, path.parent, folder)

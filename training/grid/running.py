@@ -31,6 +31,8 @@ _PROGRAMS = {"made": ["-m", "made_cli"], "accelerate": ["-m", "accelerate.comman
 
 @dataclass
 class Outcome:
+    """What became of a grid's runs, and what it wrote."""
+
     skipped: list[Cell] = field(default_factory=list)
     made: list[Cell] = field(default_factory=list)
     failed: list[tuple[Cell, str]] = field(default_factory=list)
@@ -39,7 +41,7 @@ class Outcome:
 
 
 def _plain(value: Any) -> Any:
-    """YAML reads 1e-4 as text."""
+    """Returns a setting as a number if it is one, since YAML reads 1e-4 as text."""
     try:
         return float(value)
     except (TypeError, ValueError):
@@ -65,19 +67,18 @@ def _has_settings(run: Run, cell: Cell, release: Release, keys: Iterable[str]) -
 
 
 def is_finished(cell: Cell, release: Release) -> bool:
-    """Where this is in doubt, the run's own script is started: it goes on with the same run, and refuses another."""
+    """Whether the cell's folder holds its finished run.
+
+    Where this is in doubt, the run's own script is started: it goes on with the same run, and refuses another.
+    """
     try:
         run = Run(cell.folder)
     except InputError:
         return False
     metadata = run.metadata
-    if (
-        not metadata.finished
-        or metadata.failed
-        or (metadata.release.digest, metadata.seed) != (release.digest, cell.seed)
-    ):
+    if not metadata.finished or metadata.failed or metadata.calibrated:
         return False
-    if metadata.calibrated:
+    if metadata.release.digest != release.digest or metadata.seed != cell.seed:
         return False
     if not (cell.folder / _STAMP).is_file():  # a scheduler made it from the dry run's command
         return _has_settings(run, cell, release, cell.settings())
@@ -88,7 +89,7 @@ def is_finished(cell: Cell, release: Release) -> bool:
 
 
 def commands(grid: Grid) -> list[str]:
-    """A line for each run, of which the finished are comments. The dataset need not be on this machine."""
+    """Returns a command line for each run, the finished ones as comments. The dataset need not be on this machine."""
     is_here = not is_on_hub(grid.dataset) and releases(grid.dataset)
     release = load(grid.dataset, grid.release) if is_here else None
     return [
@@ -100,7 +101,7 @@ def commands(grid: Grid) -> list[str]:
 
 
 def _make(cell: Cell, command: list[str]) -> str | None:
-    """Returns why it failed, if it did."""
+    """Runs the command, and returns why it failed, if it did."""
     try:
         if command[0] == "accelerate":
             require_extra("train", "Fine-tuning")
@@ -118,7 +119,18 @@ def _make(cell: Cell, command: list[str]) -> str | None:
 
 
 def run_grid(grid: Grid, *, bootstrap: int = 1000) -> Outcome:
-    """A run that fails does not stop the rest, and is left out of the tables."""
+    """Makes a grid's missing runs, and writes its tables and its page.
+
+    Args:
+        grid: From `read_grid`.
+        bootstrap: Resamples for the intervals; 0 for none.
+
+    Returns:
+        The runs that were made, skipped or failed. One that fails stops nothing, and is left out of the tables.
+
+    Example:
+        >>> print(run_grid(read_grid("my-grid.yaml")).tables)
+    """
     from made_runs.reporting.page import write_report
     from made_runs.reporting.summary.writing import writable_summary, write_summary
 
@@ -126,10 +138,13 @@ def run_grid(grid: Grid, *, bootstrap: int = 1000) -> Outcome:
         require_resamples(bootstrap)
     writable_summary(grid.out)
     PAGE.require_replaceable(grid.out / "report.html")
-    release, outcome, finished = load(grid.dataset, grid.release), Outcome(), dict[str, list[Path]]()
+    release = load(grid.dataset, grid.release)
+    outcome = Outcome()
+    finished: dict[str, list[Path]] = {}
     with one_writer(grid.out / ".lock", grid.out):
         for number, cell in enumerate(grid.cells, 1):
-            place, was_finished = f"[{number}/{len(grid.cells)}] {cell.folder.name}", is_finished(cell, release)
+            place = f"[{number}/{len(grid.cells)}] {cell.folder.name}"
+            was_finished = is_finished(cell, release)
             log.info(f"{place} is finished already." if was_finished else place)
             if not was_finished and (cause := _make(cell, cell.command(grid.dataset, release.name))):
                 log.warning(f"{place} failed. {cause}")

@@ -1,5 +1,6 @@
 """What the page shows of each run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -34,18 +35,24 @@ class Mistake:
 
 
 def label_tree(predicted: dict[str, float | None], gold: list[str], taxonomy: Taxonomy) -> list[Node]:
-    """Each code once, under the one of its paths that the report has most of."""
+    """Lays out a report's predicted and gold codes: each once, under the one of its paths that it has most of."""
     codes = {*predicted, *gold}
-    paths = {
-        code: max(taxonomy.paths(code), key=lambda path: sum(s in codes for s in path) / len(path)) for code in codes
-    }
+
+    def share_present(path: Sequence[str]) -> float:
+        return sum(step in codes for step in path) / len(path)
+
+    paths = {code: max(taxonomy.paths(code), key=share_present) for code in codes}
+    with_ancestors = {path[:length] for path in paths.values() for length in range(1, len(path) + 1)}
     verdicts = {(True, True): "right", (True, False): "wrong", (False, True): "missed"}
     nodes = []
-    for path in sorted({own[:length] for own in paths.values() for length in range(1, len(own) + 1)}):
-        code, is_own = path[-1], paths.get(path[-1]) == path
+    for path in sorted(with_ancestors):
+        code = path[-1]
         term = taxonomy[code].term if code in taxonomy else "(not a code)"
-        verdict = verdicts[code in predicted, code in gold] if is_own else ""
-        nodes.append(Node(code, term, len(path) - 1, verdict, predicted.get(code) if is_own else None))
+        depth = len(path) - 1
+        if paths.get(code) == path:
+            nodes.append(Node(code, term, depth, verdicts[code in predicted, code in gold], predicted.get(code)))
+        else:
+            nodes.append(Node(code, term, depth, "", None))
     return nodes
 
 
@@ -58,7 +65,7 @@ class Entry:
     @property
     def paradigm(self) -> str:
         info = self.paired.run.info if self.paired.run else {"paradigm": "predictions file"}
-        return info["paradigm"] + ", calibrated" * bool(info.get("calibrated"))
+        return f"{info['paradigm']}, calibrated" if info.get("calibrated") else info["paradigm"]
 
     @cached_property
     def labels(self) -> list[dict[str, Any]]:
@@ -68,13 +75,19 @@ class Entry:
         return self.scores.get("intervals", {}).get(metric)
 
     def mistakes(self, texts: dict[int, str], taxonomy: Taxonomy, count: int) -> list[Mistake]:
-        """The least uncertain of the reports that are more wrong than right."""
-        paired, (of_entry, of_report), found = self.paired, self.paired.uncertainty, []
+        """Returns the least uncertain of the reports that are more wrong than right."""
+        paired = self.paired
+        of_entry, of_report = paired.uncertainty
         wrong = np.flatnonzero((paired.quality < WRONG_BELOW) & ~np.isnan(of_report))
-        for number in wrong[np.argsort(of_report[wrong], kind="stable")][:count]:
-            row, values = paired.rows[number], of_entry[paired.sets[0].rows == number].tolist()
-            predicted = {code: None if np.isnan(v) else v for code, v in zip(row.predictions, values, strict=True)}
-            text = texts[row.idx][:MAX_TEXT] + " [...]" * (len(texts[row.idx]) > MAX_TEXT)
+        surest = wrong[np.argsort(of_report[wrong], kind="stable")][:count]
+        mistakes = []
+        for number in surest:
+            row = paired.rows[number]
+            values = [None if np.isnan(value) else value for value in of_entry[paired.sets[0].rows == number].tolist()]
+            predicted = dict(zip(row.predictions, values, strict=True))
+            text = texts[row.idx]
+            if len(text) > MAX_TEXT:
+                text = f"{text[:MAX_TEXT]} [...]"
             tree = label_tree(predicted, paired.gold.references[row.idx], taxonomy)
-            found.append(Mistake(row.idx, text, paired.quality[number], of_report[number], tree))
-        return found
+            mistakes.append(Mistake(row.idx, text, paired.quality[number], of_report[number], tree))
+        return mistakes

@@ -35,7 +35,8 @@ def write_report(
     PAGE.require_replaceable(Path(out))
     loaded = load_together(list(map(str, sources)), dataset, release)
     entries = [
-        Entry(name, own, flat(score_paired(own, bootstrap=bootstrap, seed=seed))) for name, own in loaded.items()
+        Entry(name, paired, flat(score_paired(paired, bootstrap=bootstrap, seed=seed)))
+        for name, paired in loaded.items()
     ]
     scored_on = entries[0].paired.gold.release
     assert scored_on is not None
@@ -51,7 +52,7 @@ def write_report(
         columns={
             key: name
             for key, name in COLUMNS.items()
-            if is_paper_test_set or any(e.scores[key] is not None for e in entries)
+            if is_paper_test_set or any(entry.scores[key] is not None for entry in entries)
         },
         paper=paper_results(),
         paper_columns=PAPER_COLUMNS,

@@ -38,13 +38,15 @@ def _line(number: int) -> dict[str, Any]:
 
 
 def by_bucket(axes: Any, entries: list[Entry]) -> None:
+    """Draws each bucket's macro-F1 as bars, with intervals."""
     buckets = [name for name, codes in entries[0].paired.gold.buckets.items() if codes]
+    keys = [f"macro_f1_{name}" for name in buckets]
     width = 0.8 / len(entries)
     for number, entry in enumerate(entries):
-        keys = [f"macro_f1_{name}" for name in buckets]
         values = np.array([entry.scores[key] for key in keys])
         ends = np.array([entry.interval(key) or (value, value) for key, value in zip(keys, values, strict=True)])
-        places, spread = np.arange(len(keys)) - 0.4 + (number + 0.5) * width, np.abs(ends.T - values)
+        places = np.arange(len(keys)) - 0.4 + (number + 0.5) * width
+        spread = np.abs(ends.T - values)
         axes.bar(places, values, width * 0.92, color=colour(number), yerr=spread, error_kw={"linewidth": 1})
     axes.set_xticks(range(len(buckets)), [name.replace("_", " ") for name in buckets])
     axes.set(ylabel="Macro-F1", ylim=(0, 1))
@@ -53,11 +55,9 @@ def by_bucket(axes: Any, entries: list[Entry]) -> None:
 
 def by_frequency(axes: Any, entries: list[Entry]) -> None:
     for number, entry in enumerate(entries):
-        counts, f1 = (
-            np.array([(max(row["train_reports"], 1), row["f1"]) for row in entry.labels if row["test_reports"]])
-            .reshape(-1, 2)
-            .T
-        )
+        present = [row for row in entry.labels if row["test_reports"]]
+        counts = np.array([max(row["train_reports"], 1) for row in present])
+        f1 = np.array([row["f1"] for row in present])
         octave = np.log2(counts).astype(int)
         means = [(np.exp(np.log(counts[octave == n]).mean()), f1[octave == n].mean()) for n in np.unique(octave)]
         axes.plot(*zip(*means, strict=True), marker="o", markersize=3.5, **_line(number))
@@ -82,7 +82,9 @@ def calibration(axes: Any, entries: list[Entry]) -> None:
     for number, entry in enumerate(entries):
         if entry.paired.scores.given.any():
             sums = reliability(entry.paired.scores, *entry.paired.sets)
-            pairs, scores, positives = (own.sum(axis=0) for own in (sums.pairs, sums.scores, sums.positives))
+            pairs = sums.pairs.sum(axis=0)
+            scores = sums.scores.sum(axis=0)
+            positives = sums.positives.sum(axis=0)
             shown = pairs >= MIN_BIN_PAIRS
             axes.plot(
                 scores[shown] / pairs[shown],
@@ -105,7 +107,8 @@ PLOTS: Mapping[str, tuple[Callable[[Any, list[Entry]], None], str]] = {
 def svg(draw: Callable[[Any, list[Entry]], None], entries: list[Entry]) -> str:
     """It holds no run's name and no report's text, and so needs no escaping."""
     with matplotlib.rc_context(_STYLE):
-        figure, text = Figure(figsize=(5.2, 3.5), layout="constrained"), io.StringIO()
+        figure = Figure(figsize=(5.2, 3.5), layout="constrained")
+        text = io.StringIO()
         draw(figure.subplots(), entries)
         figure.savefig(text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     return text.getvalue()[text.getvalue().index("<svg") :]

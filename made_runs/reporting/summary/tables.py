@@ -19,6 +19,8 @@ _PRR_NOTE = (
 
 @dataclass
 class Figure:
+    """A number in a table."""
+
     value: float | None
     spread: float | None = None
     signed: bool = False
@@ -36,6 +38,8 @@ class Table:
 
 @dataclass
 class Model:
+    """The runs that differ only in their seed."""
+
     name: str
     info: dict[str, Any]  # of its first run
     runs: dict[str, dict[str, Any]]  # each seed's flat scores, by the run's name
@@ -53,54 +57,69 @@ def _mean(values: Iterable[float | None]) -> Figure:
     return Figure(fmean(known) if known else None, stdev(known) if len(known) > 1 else None)
 
 
+def _median(values: Iterable[float | None]) -> Figure:
+    known = [value for value in values if value is not None]
+    return Figure(median(known) if known else None)
+
+
 def with_best_prr(scores: dict[str, Any]) -> dict[str, Any]:
-    found = [own["prr"] for name, own in scores["signals"].items() if name in INFORMATION and own["prr"] is not None]
+    """Adds the PRR of the best information signal on these very reports, which is what the paper gives."""
+    candidates = [signal["prr"] for name, signal in scores["signals"].items() if name in INFORMATION]
+    found = [prr for prr in candidates if prr is not None]
     return scores | {BEST_PRR: max(found, default=scores["prr"])}
 
 
 def _columns(models: Sequence[Model]) -> dict[str, str]:
-    """Those that some run has."""
+    """Returns the titles of the paper's metrics that some run has."""
     columns = {key: name for key, name in COLUMNS.items() if key != "brier"}
-    columns |= _WITH_BEST if any(model.first["signals"] for model in models) else {}
-    return {key: name for key, name in columns.items() if any(m.over_seeds(key).value is not None for m in models)}
+    if any(model.first["signals"] for model in models):
+        columns |= _WITH_BEST
+    return _defined(columns, models)
+
+
+def _defined(columns: dict[str, str], models: Sequence[Model]) -> dict[str, str]:
+    return {
+        key: name for key, name in columns.items() if any(model.over_seeds(key).value is not None for model in models)
+    }
 
 
 def results(models: Sequence[Model]) -> Table:
+    """Each model's mean and standard deviation over seeds."""
     columns = _columns(models)
     rows: list[list[str | Figure]] = [
         [model.name, reports_scored(model.first), str(len(model.runs)), *map(model.over_seeds, columns)]
         for model in models
     ]
     note = "Means over seeds, with their standard deviation. Macro-F1 grows with the number of reports."
-    return Table(
-        "results",
-        "Results",
-        ["Model", "Reports", "Seeds", *columns.values()],
-        rows,
-        f"{note} {_PRR_NOTE * (BEST_PRR in columns)}".strip(),
-        "sd",
-    )
+    if BEST_PRR in columns:
+        note += f" {_PRR_NOTE}"
+    return Table("results", "Results", ["Model", "Reports", "Seeds", *columns.values()], rows, note, "sd")
 
 
 def medians(models: Sequence[Model]) -> Table:
-    columns, rows = _columns(models), list[list[str | Figure]]()
+    """The median over each paradigm's models."""
+    columns = _columns(models)
     # Scores on different numbers of reports do not compare, so they get different rows.
-    for group in dict.fromkeys((model.info["paradigm"], reports_scored(model.first)) for model in models):
-        own = [model for model in models if (model.info["paradigm"], reports_scored(model.first)) == group]
-        values = ([value for model in own if (value := model.over_seeds(key).value) is not None] for key in columns)
-        rows.append([*group, str(len(own)), *(Figure(median(known) if known else None) for known in values)])
+    groups: dict[tuple[str, str], list[Model]] = {}
+    for model in models:
+        groups.setdefault((model.info["paradigm"], reports_scored(model.first)), []).append(model)
+    rows: list[list[str | Figure]] = []
+    for (paradigm, reports), members in groups.items():
+        figures = [_median(model.over_seeds(key).value for model in members) for key in columns]
+        rows.append([paradigm, reports, str(len(members)), *figures])
     note = "The median over a paradigm's models of each one's mean over seeds."
     return Table("paradigms", "Paradigms", ["Paradigm", "Reports", "Models", *columns.values()], rows, note)
 
 
 def signals(models: Sequence[Model]) -> Table:
+    """How well each saved signal ranks the reports."""
     rows: list[list[str | Figure]] = []
     for model in models:
         runs = model.runs.values()
         for name in dict.fromkeys(name for scores in runs for name in scores["signals"]):
             chosen = f"{sum(scores['signal'] == name for scores in runs)} of {len(runs)}"
             figures = (
-                _mean(own["signals"].get(name, {}).get(key) for own in runs)
+                _mean(scores["signals"].get(name, {}).get(key) for scores in runs)
                 for key in ("prr", "prr_stable", "spearman")
             )
             rows.append([model.name, name, chosen, *figures])
@@ -109,6 +128,7 @@ def signals(models: Sequence[Model]) -> Table:
 
 
 def runs(models: Sequence[Model]) -> Table:
+    """Each run by itself, with its intervals."""
     columns = {key: name for key, name in _columns(models).items() if key != BEST_PRR}
 
     def with_interval(scores: dict[str, Any], key: str) -> Figure:
@@ -126,7 +146,7 @@ def runs(models: Sequence[Model]) -> Table:
 
 
 def published(models: Sequence[Model]) -> Table:
-    """Only for the authors' own test set."""
+    """Our scores beside the paper's, which is only right on the authors' own test set."""
     columns = {key: name for key, name in PAPER_COLUMNS.items() if key not in ("prr", "spearman", "ece_plus")}
     columns |= _WITH_BEST | {"prr": "PRR, chosen signal"} | {key: COLUMNS[key] for key in ("spearman", "ece_plus")}
     rows: list[list[str | Figure]] = []

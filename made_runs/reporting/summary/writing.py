@@ -18,8 +18,10 @@ from ..console import SYNTHETIC, figure, flat
 from . import tables
 from .tables import Figure, Model, Table
 
-_RHO, _PLUS_MINUS = "\N{GREEK SMALL LETTER RHO}", "\N{PLUS-MINUS SIGN}"
+_RHO = "\N{GREEK SMALL LETTER RHO}"
+_PLUS_MINUS = "\N{PLUS-MINUS SIGN}"
 _LATEX = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
@@ -31,61 +33,71 @@ _LATEX = {
 def _shown(cell: str | Figure) -> str:
     if isinstance(cell, str):
         return cell
-    return figure(cell.value, sign="+" * cell.signed) + (
-        "" if cell.spread is None else f" {_PLUS_MINUS} {cell.spread:.3f}"
-    )
+    text = figure(cell.value, sign="+" if cell.signed else "")
+    return text if cell.spread is None else f"{text} {_PLUS_MINUS} {cell.spread:.3f}"
 
 
-def _is_figure(table: Table) -> list[bool]:
+def _figure_columns(table: Table) -> list[bool]:
     return [isinstance(cell, Figure) for cell in table.rows[0]]
 
 
 def markdown(table: Table) -> str:
-    rows = [
-        table.header,
-        ["--:" if own else "---" for own in _is_figure(table)],
-        *(map(_shown, row) for row in table.rows),
-    ]
-    return "\n".join([f"## {table.title}", "", *(f"| {' | '.join(row)} |" for row in rows), "", table.note, ""])
+    """Returns the table under a heading, with its note."""
+    alignments = ["--:" if is_figure else "---" for is_figure in _figure_columns(table)]
+    rows = [table.header, alignments, *(map(_shown, row) for row in table.rows)]
+    lines = [f"| {' | '.join(row)} |" for row in rows]
+    return "\n".join([f"## {table.title}", "", *lines, "", table.note, ""])
 
 
 def _escaped(text: str) -> str:
-    text = re.sub(
-        r"[^\w\s]|[_\N{GREEK SMALL LETTER RHO}]",
-        lambda own: _LATEX.get(own[0], "\\" * (own[0] in "&%$#_{}") + own[0]),
-        text,
-    )
-    return re.sub(r"^-(?=\d)", "$-$", text)
+    return re.sub(r"^-(?=\d)", "$-$", text.translate(str.maketrans(_LATEX)))
 
 
 def latex(table: Table) -> str:
+    """Returns the table as a float, with its note as the caption."""
+
     def line(cells: Sequence[str | Figure]) -> str:
         return " & ".join(_escaped(_shown(cell)) for cell in cells) + r" \\"
 
-    head = [r"% Needs \usepackage{booktabs,graphicx}", r"\begin{table*}", r"\centering", r"\resizebox{\linewidth}{!}{"]
-    head += [rf"\begin{{tabular}}{{{''.join('r' if own else 'l' for own in _is_figure(table))}}}", r"\toprule"]
-    foot = [
+    alignments = "".join("r" if is_figure else "l" for is_figure in _figure_columns(table))
+    caption = _escaped(f"{table.title}. {table.note}")
+    lines = [
+        r"% Needs \usepackage{booktabs,graphicx}",
+        r"\begin{table*}",
+        r"\centering",
+        r"\resizebox{\linewidth}{!}{",
+        rf"\begin{{tabular}}{{{alignments}}}",
+        r"\toprule",
+        line(table.header),
+        r"\midrule",
+        *map(line, table.rows),
         r"\bottomrule",
         r"\end{tabular}}",
-        rf"\caption{{{_escaped(f'{table.title}. {table.note}')}}}",
+        rf"\caption{{{caption}}}",
         r"\end{table*}",
     ]
-    return "\n".join([*head, line(table.header), r"\midrule", *map(line, table.rows), *foot, ""])
+    return "\n".join(lines) + "\n"
 
 
 def as_csv(table: Table) -> str:
-    """With all digits, and each spread in a column of its own."""
-    text, titles = io.StringIO(), [name.replace(_RHO, "Spearman rho") for name in table.header]
-    has_spread = [own and bool(table.spread) for own in _is_figure(table)]
+    """Returns the table with all digits, and each spread in a column of its own."""
+    header = []
+    for name, is_figure in zip(table.header, _figure_columns(table), strict=True):
+        title = name.replace(_RHO, "Spearman rho")
+        header.append(title)
+        if is_figure and table.spread:
+            header.append(f"{title} {table.spread}")
+    text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(
-        own
-        for name, both in zip(titles, has_spread, strict=True)
-        for own in [name, f"{name} {table.spread}"][: 1 + both]
-    )
+    writer.writerow(header)
     for row in table.rows:
-        cells = ([cell] if isinstance(cell, str) else [cell.value, cell.spread] for cell in row)
-        writer.writerow(own for parts, both in zip(cells, has_spread, strict=True) for own in parts[: 1 + both])
+        cells: list[str | float | None] = []
+        for cell in row:
+            if isinstance(cell, str):
+                cells.append(cell)
+            else:
+                cells += [cell.value, cell.spread] if table.spread else [cell.value]
+        writer.writerow(cells)
     return text.getvalue()
 
 
@@ -116,14 +128,29 @@ def write_summary(
     bootstrap: int = 1000,
     missing: Sequence[str] = (),
 ) -> tuple[str, list[Path]]:
-    """`runs` has each model's runs, one a seed. Returns all tables as Markdown, and where they were written."""
+    """Scores runs on test, and writes `results.md` and each table in `tables/`.
+
+    Args:
+        runs: Each model's runs, one for each seed, by its name.
+        release: Has the gold labels.
+        out: The folder to write into.
+        bootstrap: Resamples for the intervals.
+        missing: The names of runs that failed, for a note.
+
+    Returns:
+        All tables as Markdown, and where they were written.
+
+    Example:
+        >>> write_summary({"mine": ["runs/mine-seed0", "runs/mine-seed1"]}, made_dataset.load(), "summary")
+    """
     writable_summary(Path(out))
-    gold, folder, models = Gold.of_release(release), Path(out) / "tables", []
+    gold = Gold.of_release(release)
+    models = []
     for name, folders in progress(runs.items(), "Scoring", unit="model"):
-        scored = {Path(own).name: flat(score(own, gold=gold, bootstrap=bootstrap)) for own in folders}
-        models.append(
-            Model(name, Run(folders[0]).info, {run: tables.with_best_prr(own) for run, own in scored.items()})
-        )
+        seeds = {}
+        for folder in folders:
+            seeds[Path(folder).name] = tables.with_best_prr(flat(score(folder, gold=gold, bootstrap=bootstrap)))
+        models.append(Model(name, Run(folders[0]).info, seeds))
     comparable = models if release.manifest.get("is_paper_test_set") else []
     made = [
         tables.results(models),
@@ -134,11 +161,15 @@ def write_summary(
     ]
     files = {}
     for table in (table for table in made if table.rows):
-        table.note += f" {SYNTHETIC}" * release.synthetic
+        if release.synthetic:
+            table.note += f" {SYNTHETIC}"
         files |= {f"tables/{table.name}{suffix}": render(table) for suffix, render in FORMATS.items()}
-    notes = [f"Left out, as they failed: {', '.join(missing)}.\n"] * bool(missing)
+    notes = [f"Left out, as they failed: {', '.join(missing)}.\n"] if missing else []
     notes += [
-        f"Warning, {run}: {text}\n" for model in models for run, own in model.runs.items() for text in own["warnings"]
+        f"Warning, {run}: {text}\n"
+        for model in models
+        for run, scores in model.runs.items()
+        for text in scores["warnings"]
     ]
     whole = "\n".join([f"# Release {release.name}\n", *(markdown(table) for table in made if table.rows), *notes])
     files["results.md"] = whole
@@ -149,4 +180,4 @@ def write_summary(
     for name, text in files.items():
         write_text(Path(out) / name, text)
     inventory.close()
-    return whole, [Path(out) / "results.md", folder]
+    return whole, [Path(out) / "results.md", Path(out) / "tables"]
