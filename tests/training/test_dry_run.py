@@ -132,3 +132,12 @@ def test_a_run_of_the_first_release_is_still_the_same_run(monkeypatch, caplog, s
         shared = ["--learning_rate=0.01", "--max_validation_samples=20", "--use_cpu", f"--output_dir={name}"]
         SCRIPTS[script].main([*flags.split(), *shared])
     assert "is finished already" in caplog.text and contents(f"{name}/model") == before
+
+
+@pytest.mark.parametrize(
+    "flag", ["--max_length=-1", "--max_new_tokens=0", "--global_batch_size=0", "--plan_gpus=0", "--plan_launch=tpu"]
+)
+@pytest.mark.parametrize("dry_run", [[], ["--dry_run"]])
+def test_a_bad_number_reaches_the_user_as_a_message(flags, flag, dry_run):
+    with pytest.raises(InputError, match=r"or more|Add --dry_run|no launch file"):
+        gen_ft.main([*flags("gen", "llama", "run"), flag, *dry_run])

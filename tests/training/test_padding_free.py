@@ -119,27 +119,27 @@ def test_layers_are_compiled_once_for_batches_of_every_length(train):
     torch.compiler.reset()
     counters = torch._dynamo.utils.counters
     counters.clear()
-    compiled = train("gen", "llama", **settings, torch_compile_backend="eager")
-    # For batches with padding and without. The seven batches have more lengths than that.
-    assert 1 <= counters["stats"]["unique_graphs"] <= 2 and not counters["graph_break"]
+    compiled = train("gen", "llama", **settings, torch_compile_backend="eager", activation_checkpointing=True)
+    # The MLP, the attention with padding and without, and at most the norm, whatever the seven batches' lengths.
+    assert 2 <= counters["stats"]["unique_graphs"] <= 4 and not counters["graph_break"]
     assert losses(compiled) == pytest.approx(losses(train("gen", "llama", **settings)), rel=1e-4)
 
 
-def test_a_layer_that_calls_the_kernel_compiles_into_one_graph(models, monkeypatch):
+def test_attention_that_calls_the_kernel_compiles_into_one_graph(models, monkeypatch):
     """On the meta device, which has the kernel's shapes and no values."""
     monkeypatch.setattr(padding_free, "_has_flash_attention", lambda _: True)
     config = AutoConfig.from_pretrained(models["llama"], **SHAPES["llama"])
     model = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).to("meta")
     padding_free.remove_padding(model)
     graphs = []
-    layer = transformer_layers(model)[0]
+    attention = transformer_layers(model)[0].self_attn
     torch.compiler.reset()
     options = {"backend": lambda graph, _: graphs.append(graph) or graph.forward, "dynamic": True, "fullgraph": True}
-    forward = torch.compile(layer.forward, **options)
+    forward = torch.compile(attention.forward, **options)
     for tokens, reports, longest in ((50, 5, 21), (70, 6, 33)):
         states = torch.empty(1, tokens, config.hidden_size, dtype=torch.bfloat16, device="meta")
         rotary = [states.new_empty(1, tokens, config.head_dim) for _ in ("cos", "sin")]
         offsets = torch.empty(reports + 1, dtype=torch.int32, device="meta")
-        output = forward(states, position_embeddings=rotary, cu_seq_lens_q=offsets, max_length_q=longest)
+        output, _ = forward(states, position_embeddings=rotary, cu_seq_lens_q=offsets, max_length_q=longest)
         output.sum().backward()
     assert len(graphs) == 1 and "varlen_attn" in graphs[0].code

@@ -224,7 +224,7 @@ def test_two_nodes_train_a_model_that_has_only_a_pickle_and_wait_for_a_slow_disk
     launch, alone, flags, pickled_model, tmp_path, hardware
 ):
     """The disk takes longer over the model than the ranks would wait for each other in a step."""
-    settings = STEPS | {"bf16": True}
+    settings = STEPS | METHODS["lora" if hardware == "zero3" else "full"] | {"bf16": True}
     arguments = flags("disc", "modernbert", tmp_path, **settings, model_name_or_path=pickled_model)
     assert launch(hardware, "disc", arguments, nodes=2, fault="slow disk").succeeded().statuses == [0, 0]
     assert Run(tmp_path).info["processes"] == 2

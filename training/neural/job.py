@@ -88,6 +88,8 @@ def _given_settings(paradigm: str, parser: Parser, flags: dict[str, Any], recipe
     values = {"output_dir": f"runs/{paradigm}-{name}"} | values | flags
     if not values.get("model_name_or_path"):
         raise InputError(f"{recipe} names no model. Add model_name_or_path to it, or give --model_name_or_path.")
+    if (values.get("max_length") or 0) < 0:
+        raise InputError(f"max_length is {values['max_length']}. It must be 8 or more.")
     if values.get("padding_free"):
         raise InputError("Leave out padding_free: where the GPU allows it, batches have no padding by default.")
     for key in ("packing", "auto_find_batch_size"):

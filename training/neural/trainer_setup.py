@@ -27,7 +27,7 @@ def train_in_float32(model: Any, has_autocast: bool) -> None:
 
 
 def compile_layers(model: Any, dynamo_plugin: Any) -> None:
-    """Compiles each layer for batches of any shape, in place of the trainer's compilation of the whole model.
+    """Compiles each layer's parts, its attention and MLP, for batches of any shape, in place of the whole model.
 
     The layers share their compiled code, and what depends on a batch's values (its padding, and which of its positions
     have labels) stays outside of it.
@@ -38,9 +38,10 @@ def compile_layers(model: Any, dynamo_plugin: Any) -> None:
     # There is a graph for each kind of layer, kind of mask and mode. Past the limit, layers would run uncompiled.
     torch._dynamo.config.recompile_limit = max(torch._dynamo.config.recompile_limit, MAX_GRAPHS)
     backend = dynamo_plugin.backend.value.lower()
-    for layer in layers:
-        # Not `layer.compile`, which takes in the layer's hooks, and so compiles nothing under FSDP.
-        layer.forward = torch.compile(layer.forward, backend=backend, mode=dynamo_plugin.mode, dynamic=True)
+    # Not the layer itself. Its forward holds the activation checkpointing, around which nothing gets compiled.
+    for part in (part for layer in layers for part in layer.children()):
+        if not type(part).__module__.startswith("torch."):  # PyTorch's own are one kernel already
+            part.forward = torch.compile(part.forward, backend=backend, mode=dynamo_plugin.mode, dynamic=True)
     dynamo_plugin.backend = DynamoBackend.NO
 
 
