@@ -17,7 +17,7 @@ from made_runs.task import Task
 from made_training.cpu import ridge
 from made_training.cpu.stack import features as reading
 from made_training.cpu.stack.deciding import cross_fitted
-from made_training.cpu.stack.folds import gather
+from made_training.cpu.stack.folds import out_of_fold_features
 from made_training.cpu.stack.network import Network
 
 # In the order in which they are added.
@@ -30,8 +30,8 @@ class Trial:
         self.task, self.gold, self.seeds = Task.of_release(release), Gold.of_release(release, "validation"), seeds
         train = release.table("train").to_pydict()
         labelled, order = multi_hot(train["labels"], release.labels), np.arange(self.task.n_train)
-        witness, self.examples = gather(self.task, train["text"], labelled, order, embedder=embedder)
-        self.evidence = witness(release.table("validation")["text"].to_pylist())
+        extractor, self.examples = out_of_fold_features(self.task, train["text"], labelled, order, embedder=embedder)
+        self.evidence = extractor(release.table("validation")["text"].to_pylist())
 
     def _scores(self, seed: int, without: tuple[str, ...]) -> dict[str, Any]:
         evidence, labels = self.evidence, self.task.labels

@@ -20,8 +20,10 @@ def _count_batch(texts: list[str]) -> sparse.csr_array:
     words = pc.list_flatten(split).dictionary_encode()
     # As in scikit-learn, a single character is no word.
     known = [xxh3_64_intdigest(word.encode()) if len(word) > 1 else 0 for word in words.dictionary.to_pylist()]
-    hashes, rows = np.array(known, dtype=np.uint64)[words.indices.to_numpy()], pc.list_parent_indices(split).to_numpy()
-    hashes, rows = hashes[hashes > 0], rows[hashes > 0]
+    hashes = np.array(known, dtype=np.uint64)[words.indices.to_numpy()]
+    rows = pc.list_parent_indices(split).to_numpy()
+    rows = rows[hashes > 0]
+    hashes = hashes[hashes > 0]
     is_pair = rows[1:] == rows[:-1]
     pairs = ((hashes[:-1] * _MIX + hashes[1:]) * _MIX)[is_pair]
     columns = (np.concatenate([hashes, pairs]) >> np.uint64(64 - BITS)).astype(np.int64)
@@ -32,13 +34,13 @@ def _count_batch(texts: list[str]) -> sparse.csr_array:
 
 
 def hashed_counts(texts: list[str]) -> sparse.csr_array:
-    """Texts by `COLUMNS`. Several times faster than scikit-learn's `HashingVectorizer`."""
+    """Returns texts by `COLUMNS`. Several times faster than scikit-learn's `HashingVectorizer`."""
     batches = [_count_batch(texts[start : start + _BATCH]) for start in range(0, len(texts), _BATCH)]
     return sparse.vstack(batches, format="csr") if batches else sparse.csr_array((0, COLUMNS), dtype=np.float32)
 
 
 def idf_of(reports_with: np.ndarray, n_reports: int) -> np.ndarray:
-    """The smoothed inverse document frequency; 0 for a feature that none of the reports has."""
+    """Returns the smoothed inverse document frequency; 0 for a feature that none of the reports has."""
     return np.where(reports_with > 0, np.log((1 + n_reports) / (1 + reports_with)) + 1, 0).astype(np.float32)
 
 
@@ -57,11 +59,12 @@ def unit_vectors(counts: sparse.csr_array, idf: np.ndarray | None = None) -> spa
 
 
 def keep_largest(matrix: sparse.csr_array, count: int) -> sparse.csr_array:
-    """With at most `count` entries in each row."""
-    sizes, kept = np.diff(matrix.indptr), np.ones(matrix.nnz, dtype=bool)
+    """Returns a copy with only the `count` largest entries of each row."""
+    sizes = np.diff(matrix.indptr)
+    kept = np.ones(matrix.nnz, dtype=bool)
     for row in np.flatnonzero(sizes > count).tolist():
-        own = slice(matrix.indptr[row], matrix.indptr[row + 1])
-        kept[own] = False
-        kept[own][np.argpartition(matrix.data[own], -count)[-count:]] = True
+        entries = slice(matrix.indptr[row], matrix.indptr[row + 1])
+        kept[entries] = False
+        kept[entries][np.argpartition(matrix.data[entries], -count)[-count:]] = True
     starts = np.concatenate([[0], np.minimum(sizes, count).cumsum()]).astype(matrix.indices.dtype)
     return sparse.csr_array((matrix.data[kept], matrix.indices[kept], starts), matrix.shape)

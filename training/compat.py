@@ -1,4 +1,4 @@
-"""Released classes that `load_model` has replaced, as calls of it. MADE itself uses nothing from here."""
+"""Released classes that were replaced or renamed, as calls of the new ones. MADE itself uses nothing from here."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +12,10 @@ from made_runs.model import Neighbour
 from made_runs.run import Run
 from made_runs.task import Task
 
+from .cpu.stack import model as stack
+from .cpu.stack.deciding import Decider, Decisions
+from .cpu.stack.evidence import FeatureExtractor
+from .cpu.stack.network import Network
 from .models import LoadOptions, load_with
 
 
@@ -40,3 +44,20 @@ class Coder:
 
     def __call__(self, keys: Sequence[int], texts: Sequence[str]) -> list[Answer]:
         return answers_of(self.model.outputs(keys, texts))
+
+
+class StackModel(stack.StackModel):
+    """With the released names of its extractor and its raw scores."""
+
+    def __init__(self, task: Task, witness: FeatureExtractor, network: Network, decider: Decider | None = None) -> None:
+        super().__init__(task, witness, network, decider)
+
+    @property
+    def witness(self) -> FeatureExtractor:
+        return self.extractor
+
+    def opinions(self, texts: Sequence[str]) -> stack.RawScores:
+        return self.raw_scores(texts)
+
+    def decide(self, opinions: stack.RawScores) -> Decisions:
+        return super().decide(opinions)

@@ -9,10 +9,14 @@ from made_dataset.taxonomy import Taxonomy
 from ..model import Neighbour as Neighbour
 
 RUNNERS_UP = 3
-SURE, UNLIKELY = 0.8, 0.02  # confidences at which a difference from the input's codes is pointed out
+# Confidences at which a difference from the input's codes is pointed out.
+SURE = 0.8
+UNLIKELY = 0.02
 
 
 class Answer(msgspec.Struct):
+    """What a model says about one report."""
+
     labels: list[str] = []  # as the benchmark scores them, with ancestors
     confidences: dict[str, float] = {}  # of those, and of the likeliest others
     uncertainty: float | None = None
@@ -22,6 +26,8 @@ class Answer(msgspec.Struct):
 
 
 class Code(msgspec.Struct):
+    """A suggested code, as a coded sheet shows it."""
+
     code: str
     term: str
     fda_number: int | None
@@ -29,12 +35,19 @@ class Code(msgspec.Struct):
     retired: bool
 
     def __str__(self) -> str:
-        facts = [f"FDA {self.fda_number}"] * bool(self.fda_number) + ["retired"] * self.retired
-        facts += [] if self.confidence is None else [f"{self.confidence:.0%}"]
-        return f"{self.code} {self.term}" + f" ({', '.join(facts)})" * bool(facts)
+        facts = []
+        if self.fda_number:
+            facts.append(f"FDA {self.fda_number}")
+        if self.retired:
+            facts.append("retired")
+        if self.confidence is not None:
+            facts.append(f"{self.confidence:.0%}")
+        if not facts:
+            return f"{self.code} {self.term}"
+        return f"{self.code} {self.term} ({', '.join(facts)})"
 
 
-def _above(codes: Iterable[str], taxonomy: Taxonomy) -> set[str]:
+def _ancestors(codes: Iterable[str], taxonomy: Taxonomy) -> set[str]:
     return {ancestor for code in codes for path in taxonomy.paths(code) for ancestor in path[:-1]}
 
 
@@ -43,42 +56,45 @@ def _selectable(codes: Iterable[str], taxonomy: Taxonomy) -> list[str]:
 
 
 def most_specific(codes: Iterable[str], taxonomy: Taxonomy) -> list[str]:
-    """The selectable ones that are above no other."""
+    """Returns the selectable codes that are no ancestor of another one."""
     selectable = _selectable(codes, taxonomy)
-    above = _above(selectable, taxonomy)
+    above = _ancestors(selectable, taxonomy)
     return [code for code in selectable if code not in above]
 
 
 def _ranked(codes: Iterable[str], answer: Answer, taxonomy: Taxonomy) -> list[Code]:
-    terms = {code: taxonomy[code] for code in sorted(codes, key=lambda code: -answer.confidences.get(code, 0))}
-    return [
-        Code(code, own.term, own.fda_number, answer.confidences.get(code), own.retired) for code, own in terms.items()
-    ]
+    ranked = []
+    for code in sorted(codes, key=lambda code: -answer.confidences.get(code, 0)):
+        term = taxonomy[code]
+        ranked.append(Code(code, term.term, term.fda_number, answer.confidences.get(code), term.retired))
+    return ranked
 
 
 def filed(answer: Answer, annex: str, taxonomy: Taxonomy) -> list[Code]:
+    """Returns the predicted codes to file in an annex, the likeliest first."""
     return _ranked((code for code in most_specific(answer.labels, taxonomy) if code[0] == annex), answer, taxonomy)
 
 
 def runners_up(answer: Answer, annex: str, taxonomy: Taxonomy) -> list[Code]:
-    taken = {*answer.labels, *_above(answer.labels, taxonomy)}
+    """Returns the next likeliest codes of an annex."""
+    taken = {*answer.labels, *_ancestors(answer.labels, taxonomy)}
     others = [code for code in _selectable(answer.confidences, taxonomy) if code[0] == annex and code not in taken]
     ranked = _ranked(others, answer, taxonomy)
 
-    def stands_for_a_child(own: Code) -> bool:
+    def stands_for_a_child(broad: Code) -> bool:
         """A broad code that owes nearly all its confidence to one below it would only take that one's place."""
-        below = (other for other in ranked if own.code in _above([other.code], taxonomy))
-        return any((other.confidence or 0) >= 0.7 * (own.confidence or 0) for other in below)
+        below = (other for other in ranked if broad.code in _ancestors([other.code], taxonomy))
+        return any((other.confidence or 0) >= 0.7 * (broad.confidence or 0) for other in below)
 
     chosen: list[Code] = []
-    for own in ranked:
-        if len(chosen) < RUNNERS_UP and not stands_for_a_child(own):
-            chosen.append(own)
+    for code in ranked:
+        if len(chosen) < RUNNERS_UP and not stands_for_a_child(code):
+            chosen.append(code)
     return chosen
 
 
 def agreement(answer: Answer, given: Sequence[str], annexes: Collection[str], taxonomy: Taxonomy) -> float:
-    """The benchmark's Jaccard, with ancestors, but only over the annexes that the input is coded in."""
+    """Returns the benchmark's Jaccard, with ancestors, but only over the annexes that the input is coded in."""
     gold = set(taxonomy.propagate(given))
     predicted = {code for code in answer.labels if code[:1] in annexes or code not in taxonomy}
     return len(gold & predicted) / len(gold | predicted)
@@ -87,11 +103,15 @@ def agreement(answer: Answer, given: Sequence[str], annexes: Collection[str], ta
 def disagreements(
     answer: Answer, given: Sequence[str], annexes: Collection[str], taxonomy: Taxonomy, vocabulary: Collection[str]
 ) -> list[str]:
-    gold, found = set(taxonomy.propagate(given)), []
-    for own in (code for annex in sorted(annexes) for code in filed(answer, annex, taxonomy)):
-        if own.code not in gold and (own.confidence or 0) >= SURE:
-            found.append(f"Would add {own}")
-    for code in given if answer.rates_all else ():
-        if code in vocabulary and code not in answer.labels and answer.confidences.get(code, 0) < UNLIKELY:
-            found.append(f"Finds no sign of {code} {taxonomy[code].term}")
-    return found
+    """Returns a sentence for each code on which the model confidently differs from the `given` ones."""
+    gold = set(taxonomy.propagate(given))
+    sentences = []
+    for annex in sorted(annexes):
+        for suggested in filed(answer, annex, taxonomy):
+            if suggested.code not in gold and (suggested.confidence or 0) >= SURE:
+                sentences.append(f"Would add {suggested}")
+    if answer.rates_all:
+        for code in given:
+            if code in vocabulary and code not in answer.labels and answer.confidences.get(code, 0) < UNLIKELY:
+                sentences.append(f"Finds no sign of {code} {taxonomy[code].term}")
+    return sentences

@@ -12,7 +12,9 @@ DEFAULT_TARGET = 0.8
 # Thresholds are tested in a fixed order, from the strictest on. One that passes hands its share of the allowed risk to
 # the next, and one that fails uses it up, so testing many costs no confidence (Wiens's fallback procedure). Shares
 # enter at several steps, since the strictest may accept too few reports to pass.
-FIRST_REPORTS, FIRST_SHARE, STEPS = 30, 0.08, 100
+FIRST_REPORTS = 30
+FIRST_SHARE = 0.08
+STEPS = 100
 _RISK_AT_STEP = {0: 0.5, 20: 0.3, 65: 0.2}
 _STAKES = np.geomspace(0.02, 0.95, 12)
 
@@ -28,15 +30,20 @@ def mean_is_above(values: np.ndarray, target: float, confidence: float = CONFIDE
 
 
 def threshold_for_jaccard(uncertainties: np.ndarray, jaccards: np.ndarray, target: float) -> float | None:
-    """The highest under which, with 90% confidence, the expected Jaccard meets `target`; None where there is none."""
-    order, found = np.argsort(uncertainties, kind="stable"), None
-    uncertainties, jaccards = uncertainties[order], jaccards[order]
+    """Returns the highest threshold under which, with 90% confidence, the expected Jaccard meets `target`, if any."""
+    if not len(uncertainties):
+        return None
+    order = np.argsort(uncertainties, kind="stable")
+    uncertainties = uncertainties[order]
+    jaccards = jaccards[order]
     # Twice as many as would pass if all were perfect.
     fewest = max(FIRST_REPORTS, int(2 * np.log(len(_STAKES) / (1 - CONFIDENCE)) / -np.log(target)))
     first = min(max(fewest, int(FIRST_SHARE * len(order))), len(order))
     risk = 0.0
-    for step, count in enumerate(np.linspace(first, len(order), STEPS).astype(int).tolist() if first else ()):
-        risk, threshold = risk + (1 - CONFIDENCE) * _RISK_AT_STEP.get(step, 0), float(uncertainties[count - 1])
+    found = None
+    for step, count in enumerate(np.linspace(first, len(order), STEPS).astype(int).tolist()):
+        risk += (1 - CONFIDENCE) * _RISK_AT_STEP.get(step, 0)
+        threshold = float(uncertainties[count - 1])
         if risk and mean_is_above(jaccards[uncertainties <= threshold], target, 1 - risk):
             found = threshold
         else:
@@ -45,18 +52,25 @@ def threshold_for_jaccard(uncertainties: np.ndarray, jaccards: np.ndarray, targe
 
 
 def threshold_for_rate(uncertainties: np.ndarray, rate: float) -> float | None:
-    """The one that this share of the reports is above."""
+    """Returns the threshold that this share of the reports is above; None where it would accept nothing."""
     accepted = round((1 - rate) * len(uncertainties))
-    return None if not accepted else np.inf if rate == 0 else float(np.sort(uncertainties)[accepted - 1])
+    if not accepted:
+        return None
+    if rate == 0:
+        return np.inf
+    return float(np.sort(uncertainties)[accepted - 1])
 
 
 @dataclass(frozen=True)
 class Goal:
+    """What the threshold is set for: a share of reports to review, or a quality of those that are accepted."""
+
     review_rate: float | None = None
     target_jaccard: float | None = None
 
     @classmethod
     def of(cls, review_rate: float | None, target_jaccard: float | None) -> "Goal":
+        """Checks the user's options. With neither, the goal is the default target."""
         if review_rate is not None and target_jaccard is not None:
             raise InputError("--review-rate and --target-jaccard each set the threshold. Give only one of them.")
         if review_rate is not None and not 0 <= review_rate <= 1:
@@ -78,19 +92,23 @@ class HeldOut:
 
 @dataclass
 class Threshold:
+    """The uncertainty above which a report needs review, and how it was set."""
+
     value: float | None  # None accepts nothing
     account: str  # for people
     share_above: float = 1  # of the held-out reports
 
     @classmethod
     def of(cls, goal: Goal, held: HeldOut) -> "Threshold":
+        """Sets the threshold that meets `goal` on the held-out reports."""
         if goal.review_rate == 0:
             return cls(np.inf, "There is none: no report is sent to review for its uncertainty.", 0)
         usable = ~np.isnan(held.uncertainties)
         if goal.target_jaccard:
             # The promise is about the reports that are accepted, so it must be set on their like.
             usable &= held.acceptable
-        uncertainties, jaccards = held.uncertainties[usable], held.jaccards[usable]
+        uncertainties = held.uncertainties[usable]
+        jaccards = held.jaccards[usable]
         basis = f"{len(jaccards):,} {held.name}"
         if not usable.all():
             basis += f" (of {len(usable):,}; the others would need review anyway)"
@@ -118,7 +136,7 @@ class Threshold:
         )
 
     def drift(self, uncertainties: np.ndarray) -> str | None:
-        """A warning, where the new reports' uncertainties show that the assumption fails."""
+        """Returns a warning, where the new reports' uncertainties show that the assumption fails."""
         if self.value is None or not len(uncertainties):
             return None
         above = int((uncertainties > self.value).sum())

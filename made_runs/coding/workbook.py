@@ -22,7 +22,9 @@ MAX_ROWS = 1_048_576  # likewise
 MAX_COLUMNS = 16_384  # likewise
 _MAX_HEIGHT = 409  # points; likewise
 _CUT = " [cut at Excel's limit]"
-_LINE_HEIGHT, _MAX_LINES, _MAX_WIDTH = 15, 7, 70
+_LINE_HEIGHT = 15
+_MAX_LINES = 7
+_MAX_WIDTH = 70
 _HEADER = {"bold": True, "text_wrap": True, "valign": "vcenter", "align": "left", "indent": 1, "font_color": "white"}
 _CELL = {"valign": "top", "align": "left", "indent": 1, "text_wrap": True, "bottom": 1, "bottom_color": "#D9D9D9"}
 _BOOLEAN = _CELL | {"num_format": '"TRUE";"TRUE";"FALSE"'}  # LibreOffice would show 1 and 0
@@ -38,6 +40,7 @@ _COLUMN_NOTES = {
 
 
 def item_text(item: Any) -> str:
+    """Returns the text of one item of a cell that holds a list."""
     if isinstance(item, Neighbour):
         return f"{item.id} ({item.similarity:.0%} alike; {', '.join(item.codes)}): {item.text}"
     return "-" if item is None else str(item)
@@ -47,22 +50,27 @@ def _text(value: Any) -> str:
     return "\n".join(map(item_text, value)) if isinstance(value, list) else cell_text(value)
 
 
-def _width(title: str, values: Sequence[Any], is_own: bool) -> int:
+def _width(title: str, values: Sequence[Any], is_input: bool) -> int:
     lengths = sorted(len(line) for value in values[:500] for line in _text(value).split("\n"))
     # Terms must not wrap, or they would leave the line of their code.
     usual = lengths[-1 if title.endswith("_terms") else len(lengths) * 9 // 10] if lengths else 0
-    # Of the input's columns, only narratives are worth much room.
-    widest = 85 if title.endswith("_terms") else _MAX_WIDTH if usual > 150 or not is_own else 28
+    if title.endswith("_terms"):
+        widest = 85
+    elif is_input and usual <= 150:  # of the input's columns, only narratives are worth much room
+        widest = 28
+    else:
+        widest = _MAX_WIDTH
     return max(min(usual + 4, widest), min(len(title) + 5, 26), 9)
 
 
 class _Book:
     def __init__(self, path: Path) -> None:
         # In memory, since the library's temporary files would put the reports' text elsewhere on the disk.
-        self.book, self.cut = xlsxwriter.Workbook(str(path), {"in_memory": True, "remove_timezone": True}), 0
+        self.book = xlsxwriter.Workbook(str(path), {"in_memory": True, "remove_timezone": True})
+        self.cut_cells = 0
         styles = {
-            "own": _HEADER | {"bg_color": "#595959"},
-            "ours": _HEADER | {"bg_color": "#1F4E79"},
+            "inputs": _HEADER | {"bg_color": "#595959"},
+            "added": _HEADER | {"bg_color": "#1F4E79"},
             "cell": _CELL,
             "name": _CELL | {"bold": True},
             "boolean": _BOOLEAN,
@@ -75,9 +83,8 @@ class _Book:
 
     def _write(self, page: Any, row: int, column: int, value: Any, is_flag: bool) -> None:
         if isinstance(value, bool):
-            page.write_boolean(
-                row, column, value, self.styles[("review" if value else "accepted") if is_flag else "boolean"]
-            )
+            flag_style = "review" if value else "accepted"
+            page.write_boolean(row, column, value, self.styles[flag_style if is_flag else "boolean"])
         elif isinstance(value, int | float) and isfinite(value):
             page.write_number(row, column, value, self.styles["cell"])
         elif isinstance(value, date) and value.year >= 1900:
@@ -86,10 +93,10 @@ class _Book:
         elif not (text := _text(value)):
             page.write_blank(row, column, None, self.styles["cell"])
         else:
-            self.cut += len(text) > MAX_CELL
-            self._write_text(
-                page, row, column, text if len(text) <= MAX_CELL else text[: MAX_CELL - len(_CUT)] + _CUT, "cell"
-            )
+            if len(text) > MAX_CELL:
+                self.cut_cells += 1
+                text = text[: MAX_CELL - len(_CUT)] + _CUT
+            self._write_text(page, row, column, text, "cell")
 
     def _write_text(self, page: Any, row: int, column: int, text: str, style: str) -> None:
         """Always as a string, so that nothing becomes a formula or a link."""
@@ -98,14 +105,16 @@ class _Book:
         else:
             page.write_string(row, column, text, self.styles[style])
 
-    def add_table(self, name: str, own: Sequence[str], ours: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
-        page, titles = self.book.add_worksheet(name), [*own, *ours]
+    def add_table(self, name: str, inputs: Sequence[str], added: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+        page = self.book.add_worksheet(name)
+        titles = [*inputs, *added]
         widths = [
-            _width(title, [row[column] for row in rows[:500]], column < len(own)) for column, title in enumerate(titles)
+            _width(title, [row[column] for row in rows[:500]], column < len(inputs))
+            for column, title in enumerate(titles)
         ]
         for column, (title, width) in enumerate(zip(titles, widths, strict=True)):
             page.set_column(column, column, width)
-            self._write_text(page, 0, column, title, "own" if column < len(own) else "ours")
+            self._write_text(page, 0, column, title, "inputs" if column < len(inputs) else "added")
         for number, row in enumerate(progress(rows, f"Writing {name}", unit="row"), 1):
             lines = [
                 sum(ceil(len(line) / width) for line in _text(value).split("\n"))
@@ -145,40 +154,45 @@ def _queue(sheet: CodedSheet) -> list[list[Any]]:
     return [
         [
             number,
-            own.record.id,
-            " ".join(dict.fromkeys(filter(None, map(clean, own.record.report.description_blocks)))),
-            own.reasons,
-            None if own.answer.uncertainty is None else round(own.answer.uncertainty, 2),
-            [code for annex in ANNEXES for code in own.codes[annex]],
-            [code for annex in ANNEXES for code in own.runners_up[annex]],
+            report.record.id,
+            " ".join(dict.fromkeys(filter(None, map(clean, report.record.report.description_blocks)))),
+            report.reasons,
+            None if report.answer.uncertainty is None else round(report.answer.uncertainty, 2),
+            [code for annex in ANNEXES for code in report.codes[annex]],
+            [code for annex in ANNEXES for code in report.runners_up[annex]],
         ]
-        for number, own in waiting
+        for number, report in waiting
     ]
 
 
 def write_workbook(sheet: CodedSheet, path: Path) -> None:
-    own, ours, rows = sheet.table()
+    """Writes the sheets Reports, Review queue and About. A table past Excel's size is refused."""
+    inputs, added, rows = sheet.table()
     # The library would drop what lies beyond, without a word.
-    for what, size, limit in (("rows", len(rows) + 1, MAX_ROWS), ("columns", len(own) + len(ours), MAX_COLUMNS)):
+    for what, size, limit in (("rows", len(rows) + 1, MAX_ROWS), ("columns", len(inputs) + len(added), MAX_COLUMNS)):
         if size > limit:
             raise InputError(
                 f"The coded sheet would have {size:,} {what}, and Excel's limit is {limit:,}. End --out with .csv or "
                 f".jsonl, or give fewer {what}."
             )
     book = _Book(path)
-    book.add_table("Reports", own, ours, rows)
-    cut = f"{book.cut:,} cell(s) are cut at Excel's limit of {MAX_CELL:,} characters. The model got the whole text."
-    warnings = [cut] * bool(book.cut)
-    for warning in warnings:
-        log.warning(warning)
+    book.add_table("Reports", inputs, added, rows)
+    warnings = list(sheet.warnings)
+    if book.cut_cells:
+        warnings.append(
+            f"{book.cut_cells:,} cell(s) are cut at Excel's limit of {MAX_CELL:,} characters. The model got the whole "
+            "text."
+        )
+        log.warning(warnings[-1])
     book.add_table(
         "Review queue",
         ["row in Reports", "id", "text"],
         ["review_reason", "uncertainty", "codes", "runners_up"],
         _queue(sheet),
     )
-    notes = {name: text for name, text in _COLUMN_NOTES.items() if name != "agreement" or name in ours}
-    about, warned = list(sheet.about.items()), [("Warning", text) for text in (*sheet.warnings, *warnings)]
+    notes = {name: text for name, text in _COLUMN_NOTES.items() if name != "agreement" or name in added}
+    about = list(sheet.about.items())
+    warned = [("Warning", text) for text in warnings]
     book.add_about([*about[:1], *warned, *sheet.findings().items(), *about[1:], *notes.items()])
     try:
         book.book.close()

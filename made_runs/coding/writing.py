@@ -29,18 +29,22 @@ def _csv_cell(value: Any) -> str:
 
 
 def _write_csv(sheet: CodedSheet, path: Path) -> None:
-    own, ours, rows = sheet.table()
+    inputs, added, rows = sheet.table()
     # The byte-order mark tells Excel the encoding.
     with path.open("w", encoding="utf-8-sig", newline="") as file:
-        csv.writer(file).writerows(map(_csv_cell, row) for row in ([*own, *ours], *rows))
+        csv.writer(file).writerows(map(_csv_cell, row) for row in ([*inputs, *added], *rows))
 
 
 def _write_lines(sheet: CodedSheet, path: Path) -> None:
-    own, ours, rows = sheet.table()
+    inputs, added, rows = sheet.table()
     with path.open("wb") as file:
         for row in rows:
-            cells = [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row[: len(own)]]
-            file.write(msgspec.json.encode(dict(zip([*own, *ours], [*cells, *row[len(own) :]], strict=True))) + b"\n")
+            cells = [
+                int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row[: len(inputs)]
+            ]
+            file.write(
+                msgspec.json.encode(dict(zip([*inputs, *added], [*cells, *row[len(inputs) :]], strict=True))) + b"\n"
+            )
 
 
 WRITERS: dict[str, Callable[[CodedSheet, Path], None]] = {

@@ -52,4 +52,15 @@ MODULES = {
 }
 
 # Names that their module's new place does not have, by their old module and name.
-NAMES: dict[str, str] = {}
+NAMES: dict[str, str] = {
+    "made_training.stack.evidence.Evidence": "made_training.cpu.stack.evidence:CandidateFeatures",
+    "made_training.stack.evidence.Numbers": "made_training.cpu.stack.evidence:Features",
+    "made_training.stack.evidence.Witness": "made_training.cpu.stack.evidence:FeatureExtractor",
+    "made_training.stack.fitting.gather": "made_training.cpu.stack.folds:out_of_fold_features",
+    "made_training.stack.model.Opinions": "made_training.cpu.stack.model:RawScores",
+    "made_training.stack.model.StackModel": "made_training.compat:StackModel",
+    "made_training.stack.reading.Readings": "made_training.cpu.stack.features:Vectors",
+    "made_training.stack.search.Found": "made_training.cpu.stack.search:NearestReports",
+    "made_training.words.numbered": "made_training.text.words:column_index",
+    "made_training.words.spelled": "made_training.text.words:tokens",
+}

@@ -27,8 +27,8 @@ from ..options.recipe_files import CPU_MODELS, require_baseline_settings
 from .linear import PENALTY, LinearModel
 from .stack.deciding import Decider, cross_fitted
 from .stack.excerpts import write_excerpts
-from .stack.folds import gather
-from .stack.model import Opinions, StackModel
+from .stack.folds import out_of_fold_features
+from .stack.model import RawScores, StackModel
 from .stack.network import Network
 
 STACK = CPU_MODELS[0]
@@ -36,6 +36,7 @@ THRESHOLDS = "shared"
 
 
 def has_dates(release: Release) -> bool:
+    """Tells whether the training reports have dates, and so are in order of time."""
     return release.manifest["splits"]["train"]["last"] is not None
 
 
@@ -65,11 +66,30 @@ def train_baseline(
     max_validation_samples: int | None = None,
     overwrite: bool = False,
 ) -> Run:
+    """Trains a CPU model, and predicts validation and test.
+
+    Args:
+        release: From `made_dataset.load`.
+        out: The run's folder.
+        model: "stack", or the plain "linear" one.
+        embedder: A sentence-transformers model, as a further input.
+        seed: For the network, and for the folds of a release without dates.
+        max_eval_samples: Predict at most so many reports of validation and of test.
+        max_validation_samples: The same, for validation alone.
+        overwrite: Replace another run in `out`.
+
+    Returns:
+        The finished run.
+
+    Example:
+        >>> run = train_baseline(made_dataset.load("made"), "runs/baseline")
+    """
     asked = reports_asked(release, max_eval_samples, max_validation_samples)
     info = describe(release, "baseline", model, _settings(release, model, embedder, seed), seed, asked)
     with Run.reserve(Path(out), info, overwrite=overwrite):
         # Each starts its run only once it is trained, so that a kill before that costs no finished run.
-        return (_train_stack if model == STACK else _train_linear)(release, Path(out), info)
+        train = _train_stack if model == STACK else _train_linear
+        return train(release, Path(out), info)
 
 
 def _training_reports(release: Release) -> tuple[list[str], Any]:
@@ -78,18 +98,22 @@ def _training_reports(release: Release) -> tuple[list[str], Any]:
 
 
 def _train_stack(release: Release, out: Path, info: dict[str, Any]) -> Run:
-    started, task, seed, settings = time.perf_counter(), Task.of_release(release), info["seed"], info["settings"]
+    started = time.perf_counter()
+    task = Task.of_release(release)
+    seed = info["seed"]
+    settings = info["settings"]
     order = np.arange(task.n_train)
     if settings["folds"] == "random":
         log.info("This release has no dates, so the folds are random. Scores may be surer than later reports warrant.")
         order = np.random.default_rng(seed).permutation(order)
     embedder = SentenceEmbedder(settings["embedder"]) if settings["embedder"] else None
     work = out / WORK / digest_of([release.digest, settings, seed, info["versions"]])[:16]
-    witness, examples = gather(task, *_training_reports(release), order, seed, embedder, work)
-    model = StackModel(task, witness, Network.fit(examples, seed))
+    extractor, examples = out_of_fold_features(task, *_training_reports(release), order, seed, embedder, work)
+    model = StackModel(task, extractor, Network.fit(examples, seed))
 
     run = Run.start(out, info, overwrite=True)
-    validation, gold = model.opinions(_texts(run, release, "validation")), _validation_gold(run, release)
+    validation = model.raw_scores(_texts(run, release, "validation"))
+    gold = _validation_gold(run, release)
     model.decider = Decider.fit(validation.probabilities, validation.similarities[:, 0], gold, task)
 
     def save(folder: Path) -> None:
@@ -102,9 +126,9 @@ def _train_stack(release: Release, out: Path, info: dict[str, Any]) -> Run:
     return run
 
 
-def _predict_stack(run: Run, release: Release, model: StackModel, validation: Opinions | None = None) -> None:
+def _predict_stack(run: Run, release: Release, model: StackModel, validation: RawScores | None = None) -> None:
     started = time.perf_counter()
-    validation = validation or model.opinions(_texts(run, release, "validation"))
+    validation = validation or model.raw_scores(_texts(run, release, "validation"))
     held = cross_fitted(
         validation.probabilities, validation.similarities[:, 0], _validation_gold(run, release), model.task
     )
@@ -128,7 +152,8 @@ def _train_linear(release: Release, out: Path, info: dict[str, Any]) -> Run:
 
 
 def _predict_linear(run: Run, release: Release, task: Task, model: LinearModel, known: dict[str, np.ndarray]) -> None:
-    started, missing = time.perf_counter(), set(PREDICTED_SPLITS) - set(known)
+    started = time.perf_counter()
+    missing = set(PREDICTED_SPLITS) - set(known)
     scores = known | {split: model.scores(_texts(run, release, split)) for split in missing}
     run.add_time("predict", time.perf_counter() - started)
     finish_run(run, classifier_outputs(run, release, task, scores, THRESHOLDS))

@@ -34,7 +34,8 @@ def _curve_inputs(margins: np.ndarray, log_share: np.ndarray) -> list[np.ndarray
 
 def _fit_curve(margins: np.ndarray, gold: np.ndarray, log_share: np.ndarray) -> np.ndarray:
     stride = max(-(-margins.size // MAX_CALIBRATION_PAIRS), 1)
-    margins, gold = margins[::stride], gold[::stride]
+    margins = margins[::stride]
+    gold = gold[::stride]
     if min(gold.sum(), (~gold).sum()) < 20:
         return _PLAIN_CURVE
     inputs = np.stack([column.ravel() for column in _curve_inputs(margins, log_share)], axis=1, dtype=float)
@@ -49,6 +50,8 @@ def _apply_curve(curve: np.ndarray, margins: np.ndarray, log_share: np.ndarray) 
 
 @dataclass
 class LinearModel:
+    """Ridge weights over TF-IDF features, and the curve that calibrates their margins."""
+
     tfidf: Tfidf
     weights: np.ndarray
     log_share: np.ndarray  # of the training reports that have each label
@@ -56,6 +59,7 @@ class LinearModel:
 
     @classmethod
     def fit(cls, texts: Sequence[str], gold: sparse.csr_array) -> "LinearModel":
+        """Trains on `texts` and `gold`, which is reports by labels. Call `calibrate` next."""
         tfidf = Tfidf.fit(texts)
         log_share = np.log(np.maximum(gold.sum(axis=0), 0.5) / len(texts)).astype(np.float32)
         return cls(tfidf, fit_ridge(tfidf(texts), gold, PENALTY), log_share, _PLAIN_CURVE)
@@ -74,6 +78,7 @@ class LinearModel:
         return scores
 
     def scores(self, texts: Sequence[str]) -> np.ndarray:
+        """Returns probabilities, texts by labels."""
         return _apply_curve(self.curve, self._margins(texts), self.log_share)
 
     def save(self, folder: Path) -> None:
@@ -90,4 +95,5 @@ class LinearModel:
 
 
 def load(run: Run, options: Any) -> ScoreModel:
+    """Returns the model of a finished linear run."""
     return ScoreModel(run.task(), LinearModel.load(run.model_folder).scores, "linear model")

@@ -16,14 +16,16 @@ BLOCK = 64  # labels solved together: one pass over the features serves them all
 # Reports multiplied at a time, stored by feature. Their block of scores then stays in the processor's cache while the
 # weights are read in order, which takes half the time or less.
 CHUNK = 4_096
-MAX_STEPS, TOLERANCE = 12, 1e-3
+MAX_STEPS = 12
+TOLERANCE = 1e-3
 STEPS_FROM_A_START = 4
 
 
 def _gram(features: sparse.csr_array) -> np.ndarray:
     """The few frequent features cause most of the work, which is far quicker done densely."""
     is_frequent = np.bincount(features.indices, minlength=features.shape[1]) > max(features.shape[0] // 50, 50)
-    frequent, rare = features[:, np.flatnonzero(is_frequent)].toarray(), features[:, np.flatnonzero(~is_frequent)]
+    frequent = features[:, np.flatnonzero(is_frequent)].toarray()
+    rare = features[:, np.flatnonzero(~is_frequent)]
     gram = frequent @ frequent.T
     gram += (rare @ rare.T).toarray()
     return gram
@@ -33,7 +35,7 @@ def _dot(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->j", left, right)
 
 
-def _improve(
+def _conjugate_gradients(
     chunks: Sequence[sparse.csc_array],
     diagonal: np.ndarray,
     moments: np.ndarray,
@@ -60,16 +62,25 @@ def _improve(
             break
         residual -= step * image
         scaled = residual / diagonal
-        before, size = size, _dot(residual, scaled)
-        direction = scaled + size / np.maximum(before, 1e-30) * direction
+        previous_size = size
+        size = _dot(residual, scaled)
+        direction = scaled + size / np.maximum(previous_size, 1e-30) * direction
     return weights
 
 
 class Ridge:
-    """Gives the weights, features by labels, for any subset of the reports."""
+    """Fits any subset of the reports, so that folds share the work.
+
+    Args:
+        features: Reports by features.
+        targets: Reports by labels.
+        penalty: The weight of the L2 penalty.
+    """
 
     def __init__(self, features: sparse.csr_array, targets: sparse.csr_array, penalty: float) -> None:
-        self.features, self.targets, self.penalty = features, targets.astype(np.float32), penalty
+        self.features = features
+        self.targets = targets.astype(np.float32)
+        self.penalty = penalty
         self.is_exact = features.shape[0] <= MAX_EXACT
 
     @cached_property
@@ -77,7 +88,10 @@ class Ridge:
         return _gram(self.features)
 
     def weights(self, rows: np.ndarray, start: np.ndarray | None = None, work: Path | None = None) -> np.ndarray:
-        """A large problem improves `start` in place, and keeps each solved block in `work` to outlive a kill."""
+        """Returns the weights, features by labels, that fit these rows.
+
+        A large problem improves `start` in place, and keeps each solved block in the folder `work` to outlive a kill.
+        """
         if self.is_exact:
             system = self.gram[np.ix_(rows, rows)]
             system[np.diag_indices(len(rows))] += self.penalty
@@ -85,20 +99,23 @@ class Ridge:
             return self.features[rows].T @ linalg.cho_solve(factor, self.targets[rows].toarray(), check_finite=False)
 
         parts = np.array_split(rows, len(rows) // CHUNK + 1)
-        chunks, targets = [self.features[own].tocsc() for own in parts], self.targets
+        chunks = [self.features[part].tocsc() for part in parts]
+        targets = self.targets
         weights = np.zeros((self.features.shape[1], targets.shape[1]), np.float32) if start is None else start
         diagonal = np.sum([chunk.power(2).sum(axis=0) for chunk in chunks], axis=0)[:, None] + np.float32(self.penalty)
         enough = TOLERANCE * np.maximum(targets[rows].sum(axis=0), 1)
 
         def solve(first: int) -> None:
-            block, path = slice(first, first + BLOCK), work and work / f"ridge-{len(rows)}-{first}.npy"
+            block = slice(first, first + BLOCK)
+            path = work and work / f"ridge-{len(rows)}-{first}.npy"
             if path and path.exists():
                 weights[:, block] = np.load(path, allow_pickle=False)
                 return
-            wanted, moments = targets[:, block], np.zeros_like(weights[:, block], order="C")
-            for own, chunk in zip(parts, chunks, strict=True):
-                moments += chunk.T @ wanted[own].toarray()
-            weights[:, block] = _improve(
+            wanted = targets[:, block]
+            moments = np.zeros_like(weights[:, block], order="C")
+            for part, chunk in zip(parts, chunks, strict=True):
+                moments += chunk.T @ wanted[part].toarray()
+            weights[:, block] = _conjugate_gradients(
                 chunks, diagonal, moments, self.penalty, weights[:, block].copy(), enough[block]
             )
             if path:
@@ -110,4 +127,5 @@ class Ridge:
 
 
 def fit_ridge(features: sparse.csr_array, targets: sparse.csr_array, penalty: float) -> np.ndarray:
+    """Returns the weights, features by labels, that fit all the reports."""
     return Ridge(features, targets, penalty).weights(np.arange(features.shape[0]))

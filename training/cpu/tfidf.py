@@ -17,13 +17,17 @@ MAX_FIT_REPORTS = 50_000
 
 
 class Tfidf:
+    """A fitted vectorizer, from its vocabulary and each term's inverse document frequency."""
+
     def __init__(self, terms: Sequence[str], idf: Sequence[float]) -> None:
-        self.terms, self.idf = list(terms), list(idf)
+        self.terms = list(terms)
+        self.idf = list(idf)
         self._vectorizer = _vectorizer(vocabulary=self.terms)
         self._vectorizer.idf_ = np.array(self.idf, dtype=np.float32)
 
     @classmethod
     def fit(cls, texts: Sequence[str]) -> "Tfidf":
+        """Learns the vocabulary from an even sample of `texts`."""
         sample = texts[:: -(-len(texts) // MAX_FIT_REPORTS)]
         try:
             fitted = _vectorizer(min_df=2 if len(sample) > 100 else 1, max_features=MAX_FEATURES).fit(sample)
@@ -32,7 +36,7 @@ class Tfidf:
         return cls(fitted.get_feature_names_out().tolist(), fitted.idf_.tolist())
 
     def __call__(self, texts: Sequence[str]) -> sparse.csr_array:
-        """Rows of unit length."""
+        """Returns a row of unit length for each text."""
         return sparse.csr_array(self._vectorizer.transform(texts))
 
     def save(self, folder: Path) -> None:

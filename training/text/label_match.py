@@ -12,10 +12,10 @@ from made_dataset.building.vocabulary import multi_hot
 from made_dataset.report import description_of
 from made_dataset.taxonomy import Taxonomy
 
-from .words import Words, numbered, spelled, stems
+from .words import Words, column_index, stems, tokens
 
 
-def _sets(sets: Iterable[Iterable[str]], vocabulary: Iterable[str]) -> sparse.csr_array:
+def _indicator(sets: Iterable[Iterable[str]], vocabulary: Iterable[str]) -> sparse.csr_array:
     return multi_hot(sets, list(vocabulary)).astype(np.float32)
 
 
@@ -24,19 +24,29 @@ def _idf(present: sparse.csr_array) -> np.ndarray:
 
 
 class _Names:
-    """Several for a label, any of which is a full match."""
+    """The names of all labels. A label may have several, any of which is a full match."""
 
     def __init__(self, names: Sequence[Sequence[str]]) -> None:
-        self.stems = [stems(name) for own in names for name in own]
+        self.stems = [stems(name) for of_label in names for name in of_label]
         self._starts = np.cumsum([0, *map(len, names[:-1])])
         owners = np.repeat(np.arange(len(names)), list(map(len, names)))
         self.labels = sparse.eye_array(len(names), dtype=np.float32, format="csr")[owners]  # names by labels
 
     def best(self, by_name: np.ndarray) -> np.ndarray:
+        """Turns texts by names into texts by labels, with each label's best name."""
         return np.maximum.reduceat(by_name, self._starts, axis=1)
 
 
 class LabelWords:
+    """Matches texts with the labels' terms and definitions.
+
+    Args:
+        labels: The columns of every result.
+        taxonomy: Has their terms and definitions.
+        training_texts: Tell how rare each word is.
+        saved: An earlier one's `arrays`, in place of the training texts and the definitions.
+    """
+
     def __init__(
         self,
         labels: Sequence[str],
@@ -44,31 +54,30 @@ class LabelWords:
         training_texts: Sequence[str] = (),
         saved: Mapping[str, np.ndarray] | None = None,
     ) -> None:
-        """`saved` is an earlier one's `arrays`, in place of the training texts and the definitions."""
         terms = [taxonomy[label].term for label in labels]
         described = [" ".join(sorted(set(stems(f"{taxonomy[c].term} {taxonomy[c].definition}")))) for c in labels]
         self.arrays = dict(saved or {"described": np.array(described)})
-        definitions = [own.split() for own in self.arrays["described"].tolist()]
-        self._stems = numbered(sorted({stem for own in definitions for stem in own} | {"word"}))
-        self._words = numbered(sorted({word for term in terms for word in spelled(term)} | {"word"}))
+        definitions = [text.split() for text in self.arrays["described"].tolist()]
+        self._stems = column_index(sorted({stem for definition in definitions for stem in definition} | {"word"}))
+        self._words = column_index(sorted({word for term in terms for word in tokens(term)} | {"word"}))
         if not saved:
             words = Words(list(map(description_of, training_texts)))
             self.arrays |= {"stem_idf": _idf(self._stems_in(words)), "word_idf": _idf(self._words_in(words))}
         self._idf = self.arrays["stem_idf"]
-        self._definitions = normalize(_sets(definitions, self._stems) * self._idf)
-        self._spellings = normalize(_sets(map(spelled, terms), self._words) * self.arrays["word_idf"], "l1")
+        self._definitions = normalize(_indicator(definitions, self._stems) * self._idf)
+        self._spellings = normalize(_indicator(map(tokens, terms), self._words) * self.arrays["word_idf"], "l1")
 
         # "Heartburn/Indigestion" is two names, and so is "Chronic Obstructive Pulmonary Disease (COPD)".
         self._names = _Names([[term, *term.split("/")] if "/" in term else [term] for term in terms])
         self._short_names = _Names([[term, *re.split(r"[/()]", term)] for term in terms])
-        self._weighted = sparse.csr_array(_sets(self._names.stems, self._stems) * self._idf)
-        self._shares = normalize(_sets(self._short_names.stems, self._stems), "l1")
-        phrases = [self._phrase_parts([self._stems[stem] for stem in own]) for own in self._short_names.stems]
-        self._parts = np.array(sorted({part for own in phrases for part in own} | {0}))
-        self._phrases = normalize(_sets(([str(p) for p in own] for own in phrases), map(str, self._parts)), "l1")
+        self._weighted = sparse.csr_array(_indicator(self._names.stems, self._stems) * self._idf)
+        self._shares = normalize(_indicator(self._short_names.stems, self._stems), "l1")
+        phrases = [self._phrase_parts([self._stems[stem] for stem in name]) for name in self._short_names.stems]
+        self._parts = np.array(sorted({part for phrase in phrases for part in phrase} | {0}))
+        self._phrases = normalize(_indicator((map(str, phrase) for phrase in phrases), map(str, self._parts)), "l1")
 
     def _pair(self, first: np.ndarray | int, second: np.ndarray | int) -> np.ndarray:
-        """One number for two stems in either order, which no single stem has."""
+        """Returns one number for two stems in either order, which no single stem has."""
         return (np.minimum(first, second) + 1) * len(self._stems) + np.maximum(first, second)
 
     def _phrase_parts(self, name: list[int]) -> list[int]:
@@ -82,7 +91,8 @@ class LabelWords:
 
     def _parts_in(self, words: Words) -> sparse.csr_array:
         kept = words.meaningful()
-        single, rows = words.columns(self._stems)[kept], words.rows[kept]
+        single = words.columns(self._stems)[kept]
+        rows = words.rows[kept]
         is_pair = (rows[1:] == rows[:-1]) & (np.minimum(single[1:], single[:-1]) >= 0)
         parts = np.concatenate([single, self._pair(single[1:], single[:-1])[is_pair]])
         columns = np.searchsorted(self._parts, parts).clip(max=len(self._parts) - 1)
@@ -100,7 +110,11 @@ class LabelWords:
         return sparse.csr_array(scattered + together).sign().sorted_indices()
 
     def matches(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
-        """Texts by labels: the share of the term that occurs, that share's rarity, and the cosine to the definition."""
+        """Returns matrices of texts by labels.
+
+        `term_share` is the IDF-weighted share of the term that occurs, `term_rarity` that share times its IDF, and
+        `definition` the cosine with the definition.
+        """
         return self._plain_matches(self._stems_in(Words(list(map(description_of, texts)))))
 
     def _plain_matches(self, present: sparse.csr_array) -> dict[str, np.ndarray]:
@@ -112,8 +126,9 @@ class LabelWords:
         }
 
     def close_matches(self, words: Words) -> dict[str, np.ndarray]:
-        """`matches`, and whether the term stands together, how often, outside a denial, and in its own spelling."""
-        parts, best = self._parts_in(words), self._short_names.best
+        """Returns `matches`, and how far the term occurs as a phrase, repeatedly, not negated, and unstemmed."""
+        parts = self._parts_in(words)
+        best = self._short_names.best
         affirmed = words.present(np.where(words.doubted(), -1, words.columns(self._stems)), len(self._stems))
         return self._plain_matches(self._stems_in(words)) | {
             "phrase": best((parts.sign() @ self._phrases.T).toarray()),

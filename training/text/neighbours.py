@@ -17,14 +17,19 @@ _CELLS = 1 << 24  # similarities in memory at a time
 
 @dataclass
 class Neighbours:
-    """Texts by k, the nearest first."""
+    """Each array is texts by k, the nearest first."""
 
     rows: np.ndarray
     similarities: np.ndarray
 
 
 class Index:
-    """Over the training texts alone, so that no example can come from validation or test."""
+    """An exact search over the training texts alone, so that no example can come from validation or test.
+
+    Args:
+        texts: The training texts.
+        embedder: "tfidf", or a sentence-transformers model.
+    """
 
     def __init__(self, texts: Sequence[str], embedder: str = TFIDF) -> None:
         self.model = None if embedder == TFIDF else SentenceEmbedder(embedder)
@@ -37,17 +42,21 @@ class Index:
         self.size = len(texts)
 
     def embed(self, texts: Sequence[str]) -> Any:
-        return self.model(texts) if self.model else features.unit_vectors(features.hashed_counts(list(texts)), self.idf)
+        """Returns a unit vector for each text."""
+        if self.model:
+            return self.model(texts)
+        return features.unit_vectors(features.hashed_counts(list(texts)), self.idf)
 
     def nearest(self, texts: Sequence[str], k: int, own_rows: np.ndarray | None = None) -> Neighbours:
-        """`own_rows` are for texts that are in the index themselves, and must not find themselves."""
-        k = min(k, self.size - (own_rows is not None))
+        """Returns each text's `k` nearest. Texts that are in the index give their `own_rows`, which are skipped."""
+        k = min(k, self.size if own_rows is None else self.size - 1)
         found = Neighbours(np.empty((len(texts), k), dtype=np.int64), np.empty((len(texts), k), dtype=np.float32))
         step = max(_CELLS // self.size, 1)
         for start in progress(range(0, len(texts) if k else 0, step), "Finding neighbours", unit="batch"):
             batch = slice(start, start + step)
             cosines = self.embed(texts[batch]) @ self.columns
-            cosines = cosines.toarray() if sparse.issparse(cosines) else cosines
+            if sparse.issparse(cosines):
+                cosines = cosines.toarray()
             if own_rows is not None:
                 cosines[np.arange(len(cosines)), own_rows[batch]] = -np.inf
             rows = np.sort(np.argpartition(-cosines, k - 1, axis=1)[:, :k], axis=1)

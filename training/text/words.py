@@ -1,7 +1,7 @@
 """Texts as arrays of words, so that Python sees each distinct word of a batch only once."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from itertools import repeat
 
@@ -12,68 +12,88 @@ from scipy import sparse
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 STEM = 6  # letters: enough to join "fracture" with "fractured", and "thrombosis" with "thrombus"
-# What follows one of these in a sentence is often denied, or is the patient's past and not the event.
-_DOUBTS = {"no", "not", "without", "denied", "denies", "negative", "ruled", "history", "hx", "comorbidities"}
-_DOUBT_WORDS = 12
+# What follows one of these in a sentence is often negated, or is the patient's past and not the event.
+_DOUBT_CUES = {"no", "not", "without", "denied", "denies", "negative", "ruled", "history", "hx", "comorbidities"}
+_SCOPE_WORDS = 12
 _LETTERS = bytes(byte if chr(byte) in "abcdefghijklmnopqrstuvwxyz." else 32 for byte in range(256))
 
 
 @lru_cache(maxsize=1 << 18)
 def stem(word: str) -> str:
-    """Empty for a word that says nothing."""
-    return "" if len(word) < 3 or word in ENGLISH_STOP_WORDS else re.sub("(ing|ed|es|e|s)$", "", word)[:STEM]
+    """Returns a lower-case word's stem, which is empty for a stop word."""
+    if len(word) < 3 or word in ENGLISH_STOP_WORDS:
+        return ""
+    return re.sub("(ing|ed|es|e|s)$", "", word)[:STEM]
 
 
-def spelled(text: str) -> list[str]:
+def tokens(text: str) -> list[str]:
+    """Returns the text's words of three or more letters, in lower case."""
     return re.findall(r"[a-z]{3,}", text.lower())
 
 
 def stems(text: str) -> list[str]:
-    return list(filter(None, map(stem, spelled(text))))
+    """Returns the stems of the text's words, in order and without stop words."""
+    return list(filter(None, map(stem, tokens(text))))
 
 
-def numbered(words: Sequence[str] | np.ndarray) -> dict[str, int]:
+def column_index(words: Sequence[str] | np.ndarray) -> dict[str, int]:
+    """Returns each word's position."""
     return {str(word): column for column, word in enumerate(words)}
 
 
 class Words:
+    """All the words of a batch of texts, in one flat array. A full stop counts as a word.
+
+    Attributes:
+        rows: For each word, the number of its text.
+    """
+
     def __init__(self, texts: Sequence[str]) -> None:
         plain = [f"{text.lower()}.".encode().replace(b";", b".").replace(b".", b" . ") for text in texts]
         folded = pa.array([text.translate(_LETTERS) for text in plain], pa.large_binary()).cast(pa.large_string())
         split = pc.ascii_split_whitespace(folded)
         words = pc.list_flatten(split).dictionary_encode()
-        self.n_texts, self._distinct, self._ids = len(texts), words.dictionary.to_pylist(), words.indices.to_numpy()
+        self.n_texts = len(texts)
         self.rows = pc.list_parent_indices(split).to_numpy()
+        self._ids = words.indices.to_numpy()
+        self._distinct = words.dictionary.to_pylist()
         self._stems = list(map(stem, self._distinct))
 
-    def _looked_up(self, table: Mapping[str, int], keys: Sequence[str], default: int) -> np.ndarray:
+    def _look_up(self, table: Mapping[str, int], keys: Sequence[str], default: int) -> np.ndarray:
         return np.fromiter(map(table.get, keys, repeat(default)), np.int64, len(keys))[self._ids]
 
     def columns(self, vocabulary: Mapping[str, int], stemmed: bool = True) -> np.ndarray:
-        """Each word's column, or -1."""
-        return self._looked_up(vocabulary, self._stems if stemmed else self._distinct, -1)
+        """Returns each word's column in `vocabulary`, or -1."""
+        return self._look_up(vocabulary, self._stems if stemmed else self._distinct, -1)
 
     def meaningful(self) -> np.ndarray:
-        return self._looked_up({"": 0}, self._stems, 1) > 0
+        """Marks the words that are no stop words."""
+        return self._look_up({"": 0}, self._stems, 1) > 0
+
+    def _latest(self, wanted: Collection[str]) -> np.ndarray:
+        """Returns, at each word, the position of the latest of `wanted`, counted from 1; 0 before the first."""
+        is_wanted = self._look_up(dict.fromkeys(wanted, 1), self._distinct, 0)
+        return np.maximum.accumulate(is_wanted * np.arange(1, len(self.rows) + 1))
 
     def doubted(self) -> np.ndarray:
-        """Marks the words that stand soon after a denial, in its sentence."""
-        place = np.arange(len(self.rows))
-        marks = (self._looked_up(dict.fromkeys(own, 1), self._distinct, 0) for own in (_DOUBTS, {"."}))
-        doubt, stop = (np.maximum.accumulate(own * (place + 1)) for own in marks)
-        return (doubt > stop) & (place - doubt < _DOUBT_WORDS)
+        """Marks the words that soon follow a negation or a mention of history, in its sentence."""
+        cue = self._latest(_DOUBT_CUES)
+        return (cue > self._latest({"."})) & (np.arange(len(self.rows)) - cue < _SCOPE_WORDS)
 
     def counts(self, columns: np.ndarray, width: int, rows: np.ndarray | None = None) -> sparse.csr_array:
-        """Texts by `width`. Columns below 0 are left out."""
-        known, rows = columns >= 0, self.rows if rows is None else rows
-        places = rows[known].astype(np.int32), columns[known].astype(np.int32)
-        return sparse.csr_array((np.ones(len(places[0]), np.float32), places), shape=(self.n_texts, width))
+        """Counts `columns` into a matrix of texts by `width`. Columns below 0 are left out."""
+        if rows is None:
+            rows = self.rows
+        known = columns >= 0
+        cells = rows[known].astype(np.int32), columns[known].astype(np.int32)
+        return sparse.csr_array((np.ones(len(cells[0]), np.float32), cells), shape=(self.n_texts, width))
 
     def present(self, columns: np.ndarray, width: int) -> sparse.csr_array:
+        """Like `counts`, with 1 for any count."""
         return self.counts(columns, width).sign()
 
     def stem_counts(self) -> dict[str, int]:
-        """How many of the texts have each stem."""
-        vocabulary = numbered(sorted(set(self._stems) - {""}))
-        found = self.present(self.columns(vocabulary), len(vocabulary)).sum(axis=0)
-        return dict(zip(vocabulary, found.astype(int).tolist(), strict=True))
+        """Returns how many of the texts have each stem."""
+        vocabulary = column_index(sorted(set(self._stems) - {""}))
+        counts = self.present(self.columns(vocabulary), len(vocabulary)).sum(axis=0)
+        return dict(zip(vocabulary, counts.astype(int).tolist(), strict=True))

@@ -1,1 +1,1 @@
-"""The CPU model: one small network, shared by all labels, weighs several kinds of evidence for each likely label."""
+"""The CPU model: stacking, in which one small network for all labels scores each candidate label from its features."""

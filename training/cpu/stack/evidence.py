@@ -1,6 +1,6 @@
-"""What some labelled reports say about a new one: a few dozen numbers for each label that it might have.
+"""The network's inputs: a few dozen features for each label that a report might have.
 
-A number's name starts with its part of the model, so that a part can be left out to see what it adds.
+A feature's name starts with its group, so that a group can be left out to see what it adds.
 """
 
 from collections.abc import Sequence
@@ -15,10 +15,10 @@ from made_runs.decisions.hierarchy import Hierarchy
 from made_runs.task import Task
 
 from ...text.words import Words, stems
-from .features import Reader, Readings
-from .search import Found, Search
+from .features import Reader, Vectors
+from .search import NearestReports, Search
 
-Numbers = dict[str, np.ndarray]  # each broadcasts to reports by labels
+Features = dict[str, np.ndarray]  # each broadcasts to reports by labels
 
 # A label is a candidate where one of these is exceeded. The others are too unlikely to be worth weighing.
 CANDIDATE = {
@@ -35,35 +35,51 @@ CANDIDATE = {
 
 
 @dataclass
-class Evidence:
+class CandidateFeatures:
+    """The features of a batch: a row for each (report, candidate label) pair."""
+
     names: list[str]
     values: np.ndarray  # candidates by names
     reports: np.ndarray  # of each candidate
     labels: np.ndarray
-    found: Found
+    found: NearestReports
 
 
-def _weights(found: Found, similarity: np.ndarray, count: int, power: int, n_known: int) -> sparse.csr_array:
-    """New reports by known ones: a weighted mean over the `count` most similar."""
+def _neighbour_weights(
+    found: NearestReports, similarity: np.ndarray, count: int, power: int, n_known: int
+) -> sparse.csr_array:
+    """Returns new reports by known ones, as a weighted mean over the `count` most similar."""
     nearest = np.argsort(-similarity, axis=1, kind="stable")[:, :count]
     weights = np.take_along_axis(np.maximum(similarity, 1e-3) ** power * found.filled, nearest, 1)
     weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1e-30)
-    rows, starts = np.take_along_axis(found.rows, nearest, 1), np.arange(len(weights) + 1) * count
+    rows = np.take_along_axis(found.rows, nearest, 1)
+    starts = np.arange(len(weights) + 1) * count
     return sparse.csr_array((weights.ravel(), rows.ravel(), starts), (len(weights), n_known))
 
 
-class Witness:
-    """Knows some labelled reports, and ridge weights that were fitted on just those."""
+class FeatureExtractor:
+    """Computes the features of new reports from labelled ones.
 
-    def __init__(
-        self, task: Task, reader: Reader, known: Readings, gold: sparse.csr_array, weights: np.ndarray
-    ) -> None:
-        self.reader, self.known, self.gold, self.weights = reader, known, gold.astype(np.float32), weights
-        self.hierarchy, self.search = Hierarchy(task.labels, task.taxonomy), Search(known.vectors, reader)
+    Args:
+        task: Has the labels.
+        reader: Turns texts into vectors.
+        known: The labelled reports' vectors.
+        gold: Those reports by labels.
+        weights: Of a ridge regression that was fitted on just those.
+    """
+
+    def __init__(self, task: Task, reader: Reader, known: Vectors, gold: sparse.csr_array, weights: np.ndarray) -> None:
+        self.reader = reader
+        self.known = known
+        self.gold = gold.astype(np.float32)
+        self.weights = weights
+        self.hierarchy = Hierarchy(task.labels, task.taxonomy)
+        self.search = Search(known.vectors, reader)
         self.is_patient = np.array([label.startswith("E") for label in task.labels])
         self.says_nothing = np.isin(task.labels, list(NO_INFORMATION))
 
-        counts, named_counts = self.gold.sum(axis=0), known.named.sum(axis=0)
+        counts = self.gold.sum(axis=0)
+        named_counts = known.named.sum(axis=0)
         leaves = self.hierarchy.leaves(self.gold).astype(np.float32)
         self.coded_when_named = known.named * self.gold
         self.precision = (self.coded_when_named.sum(axis=0) + 0.3) / (named_counts + 1)
@@ -83,7 +99,8 @@ class Witness:
         self.habits = np.column_stack([*habits, leaves @ self.is_patient, leaves @ ~self.is_patient])
 
         has_stem = known.vectors[:, reader.stem_columns].sign()
-        together, stem_counts = (has_stem.T @ self.gold).toarray(), has_stem.sum(axis=0)[:, None]
+        together = (has_stem.T @ self.gold).toarray()
+        stem_counts = has_stem.sum(axis=0)[:, None]
         tables = {"precision": together / (stem_counts + 2), "f1": 2 * together / (stem_counts + counts + 2)}
         # As bytes, since each report reads a row for each of its words.
         self.keywords = {name: (255 * np.sqrt(table)).round().astype(np.uint8) for name, table in tables.items()}
@@ -101,43 +118,46 @@ class Witness:
     def _by_annex(self, patient: np.ndarray, device: np.ndarray) -> np.ndarray:
         return np.where(self.is_patient, patient[:, None], device[:, None])
 
-    def _ridge(self, new: Readings) -> Numbers:
+    def _ridge(self, new: Vectors) -> Features:
         score = new.vectors @ self.weights
-        roots, nothing = score.clip(0) * self.hierarchy.is_root, score * self.says_nothing
+        roots = score.clip(0) * self.hierarchy.is_root
+        nothing = score * self.says_nothing
         annexes = self.is_patient, ~self.is_patient
         return {
             "ridge.score": score,
-            "ridge.annex_sum": self._by_annex(*((roots * own).sum(axis=1) for own in annexes)),
-            "ridge.annex_best": self._by_annex(*((score * own).max(axis=1) for own in annexes)),
-            "ridge.says_nothing": self._by_annex(*((nothing * own).sum(axis=1) for own in annexes)),
+            "ridge.annex_sum": self._by_annex(*((roots * annex).sum(axis=1) for annex in annexes)),
+            "ridge.annex_best": self._by_annex(*((score * annex).max(axis=1) for annex in annexes)),
+            "ridge.says_nothing": self._by_annex(*((nothing * annex).sum(axis=1) for annex in annexes)),
         }
 
-    def _terms(self, new: Readings, words: Words) -> Numbers:
+    def _terms(self, new: Vectors, words: Words) -> Features:
         matches = self.reader.terms.close_matches(words)
-        definition, precision = matches.pop("definition"), new.named.toarray() * self.precision
+        definition = matches.pop("definition")
+        precision = new.named.toarray() * self.precision
         return {f"terms.{name}": values for name, values in matches.items()} | {
             "terms.precision": precision,
             "terms.all_named": np.log1p(precision.sum(axis=1, keepdims=True)),
             "definitions.cosine": definition,
         }
 
-    def _neighbours(self, found: Found) -> Numbers:
+    def _neighbours(self, found: NearestReports) -> Features:
         labelled = self.gold[found.rows.ravel()].tocoo()
         closest = np.zeros((len(found.rows), self.gold.shape[1]), np.float32)
         cells = labelled.row // found.rows.shape[1] * closest.shape[1] + labelled.col
         np.maximum.at(closest.ravel(), cells, found.text.ravel()[labelled.row])
         return {
-            "neighbours.close": (_weights(found, found.text, 5, 4, len(self.known)) @ self.gold).toarray(),
-            "neighbours.wide": (_weights(found, found.text, 40, 2, len(self.known)) @ self.gold).toarray(),
+            "neighbours.close": (_neighbour_weights(found, found.text, 5, 4, len(self.known)) @ self.gold).toarray(),
+            "neighbours.wide": (_neighbour_weights(found, found.text, 40, 2, len(self.known)) @ self.gold).toarray(),
             "neighbours.with_label": closest,
             "neighbours.with_label_share": closest / np.maximum(found.text[:, :1], 1e-3),
             "neighbours.nearest": found.text[:, :1],
         }
 
-    def _device(self, new: Readings, found: Found) -> Numbers:
+    def _device(self, new: Vectors, found: NearestReports) -> Features:
         """Makers differ in what they code: some file every symptom that the text names, and some none."""
-        alike = _weights(found, found.device + 0.3 * found.text, 60, 3, len(self.known))
-        named, coded = (alike @ self.known.named).toarray(), (alike @ self.coded_when_named).toarray()
+        alike = _neighbour_weights(found, found.device + 0.3 * found.text, 60, 3, len(self.known))
+        named = (alike @ self.known.named).toarray()
+        coded = (alike @ self.coded_when_named).toarray()
         habits = alike @ self.habits
         return {
             "device.votes": (alike @ self.gold).toarray(),
@@ -150,31 +170,35 @@ class Witness:
             "device.device_codes": habits[:, 3:],
         }
 
-    def _keywords(self, new: Readings) -> Numbers:
+    def _keywords(self, new: Vectors) -> Features:
         """The one word that speaks most for a label. For a rare label, ridge spreads too little over too many."""
         has = new.vectors[:, self.reader.stem_columns]
-        own_stems = np.split(has.indices, has.indptr[1:-1])
-        return {"report.length": np.log1p(np.diff(has.indptr))[:, None]} | {
-            f"keywords.{name}": (np.array([table[own].max(axis=0, initial=0) for own in own_stems], "f4") / 255) ** 2
-            for name, table in self.keywords.items()
-        }
+        stems_by_report = np.split(has.indices, has.indptr[1:-1])
+        features = {"report.length": np.log1p(np.diff(has.indptr))[:, None]}
+        for name, table in self.keywords.items():
+            best = np.array([table[columns].max(axis=0, initial=0) for columns in stems_by_report], np.float32)
+            features[f"keywords.{name}"] = (best / 255) ** 2
+        return features
 
-    def _relatives(self, new: Readings, numbers: Numbers) -> Numbers:
-        below, above, named = self.hierarchy.of_descendants, self.hierarchy.of_parents, new.named.toarray()
-        named_below = below(numbers["terms.precision"])
+    def _relatives(self, new: Vectors, features: Features) -> Features:
+        below = self.hierarchy.of_descendants
+        above = self.hierarchy.of_parents
+        named = new.named.toarray()
+        named_below = below(features["terms.precision"])
         return {
-            "hierarchy.ridge_above": np.where(self.hierarchy.is_root, 1, above(numbers["ridge.score"])),
-            "hierarchy.ridge_below": below(numbers["ridge.score"]),
+            "hierarchy.ridge_above": np.where(self.hierarchy.is_root, 1, above(features["ridge.score"])),
+            "hierarchy.ridge_below": below(features["ridge.score"]),
             "hierarchy.named_below": named_below,
-            "hierarchy.named_beside": above(named_below) - numbers["terms.precision"],
+            "hierarchy.named_beside": above(named_below) - features["terms.precision"],
             "hierarchy.any_named_below": below(named),
             "hierarchy.any_named_above": above(named),
-            "hierarchy.share_below": below(numbers["terms.term_share"] ** 2 * (numbers["terms.term_rarity"] > 2)),
-            "hierarchy.keyword_below": below(numbers["keywords.f1"]),
+            "hierarchy.share_below": below(features["terms.term_share"] ** 2 * (features["terms.term_rarity"] > 2)),
+            "hierarchy.keyword_below": below(features["keywords.f1"]),
         }
 
-    def _embeddings(self, new: Readings) -> Numbers:
-        cosines, (mean, spread) = new.embeddings @ self.term_embeddings.T, self.usual_cosines
+    def _embeddings(self, new: Vectors) -> Features:
+        cosines = new.embeddings @ self.term_embeddings.T
+        mean, spread = self.usual_cosines
         return {
             "embeddings.ridge": new.embeddings @ self.embedding_weights,
             "embeddings.cosine": cosines,
@@ -182,14 +206,17 @@ class Witness:
             "embeddings.unusual": (cosines - mean) / spread,
         }
 
-    def __call__(self, texts: Sequence[str]) -> Evidence:
+    def __call__(self, texts: Sequence[str]) -> CandidateFeatures:
+        """Returns the features of a batch of texts that are in the template."""
         words = Words(list(map(description_of, texts)))
         new = self.reader.read(texts, words)
         found = self.search(new.vectors)
-        numbers = self.of_labels | self._ridge(new) | self._terms(new, words) | self._neighbours(found)
-        numbers |= self._device(new, found) | self._keywords(new)
-        numbers |= self._relatives(new, numbers) | (self._embeddings(new) if self.reader.embedder else {})
-        is_candidate = np.any([numbers[name] > least for name, least in CANDIDATE.items() if name in numbers], axis=0)
+        features = self.of_labels | self._ridge(new) | self._terms(new, words) | self._neighbours(found)
+        features |= self._device(new, found) | self._keywords(new)
+        features |= self._relatives(new, features)
+        if self.reader.embedder:
+            features |= self._embeddings(new)
+        is_candidate = np.any([features[name] > least for name, least in CANDIDATE.items() if name in features], axis=0)
         cells = np.nonzero(is_candidate)
-        columns = [np.broadcast_to(values, is_candidate.shape)[cells] for values in numbers.values()]
-        return Evidence(list(numbers), np.stack(columns, axis=1, dtype=np.float32), cells[0], cells[1], found)
+        columns = [np.broadcast_to(values, is_candidate.shape)[cells] for values in features.values()]
+        return CandidateFeatures(list(features), np.stack(columns, axis=1, dtype=np.float32), cells[0], cells[1], found)

@@ -10,21 +10,24 @@ from made_dataset.files import replacing
 from made_dataset.release import Release
 from made_dataset.report import description_of
 from made_dataset.stored import damaged_file
-from made_runs.coding.filing import Neighbour, most_specific
+from made_runs.coding.filing import most_specific
+from made_runs.model import Neighbour
 from made_runs.run import EXCERPTS
 
 LENGTH = 200  # characters
 
 
 def write_excerpts(release: Release, model_folder: Path) -> None:
-    names, parts = release.manifest.get("own_ids", {}), []
+    """Saves the id, the codes and the beginning of each training report."""
+    names = release.manifest.get("own_ids", {})
+    parts = []
     for batch in release.table("train", ["idx", "text", "labels", "assigned"]).to_batches(10_000):
         rows = batch.to_pylist()
         texts = [description_of(row["text"]) for row in rows]
         columns = {
             "id": [names.get(str(row["idx"]), str(row["idx"])) for row in rows],
             "codes": [" ".join(row["assigned"] or most_specific(row["labels"], release.taxonomy)) for row in rows],
-            "text": [text[:LENGTH] + "..." * (len(text) > LENGTH) for text in texts],
+            "text": [text if len(text) <= LENGTH else f"{text[:LENGTH]}..." for text in texts],
         }
         parts.append(pa.table(columns))
     with replacing(model_folder / EXCERPTS) as temporary:
@@ -32,6 +35,8 @@ def write_excerpts(release: Release, model_folder: Path) -> None:
 
 
 class Excerpts:
+    """What `write_excerpts` saved, if the folder has it."""
+
     def __init__(self, model_folder: Path) -> None:
         path = model_folder / EXCERPTS
         self.table = None
@@ -43,14 +48,15 @@ class Excerpts:
                 raise damaged_file(path, error) from None
 
     def neighbours(self, rows: np.ndarray, similarities: np.ndarray) -> list[list[Neighbour]]:
+        """Returns the excerpts at `rows`, which is reports by neighbours like `similarities`."""
         if self.table is None:
             return []
-        found = self.table.take(rows.ravel()).to_pylist()
-        return [
-            [
-                Neighbour(row["id"], round(similarity, 2), row["codes"].split(), row["text"])
-                for row, similarity in zip(found[number * len(own) : (number + 1) * len(own)], own, strict=True)
-                if similarity > 0
-            ]
-            for number, own in enumerate(similarities.tolist())
-        ]
+        excerpts = iter(self.table.take(rows.ravel()).to_pylist())
+        neighbours: list[list[Neighbour]] = []
+        for of_report in similarities.tolist():
+            neighbours.append([])
+            for similarity in of_report:
+                row = next(excerpts)
+                if similarity > 0:
+                    neighbours[-1].append(Neighbour(row["id"], round(similarity, 2), row["codes"].split(), row["text"]))
+        return neighbours

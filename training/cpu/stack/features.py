@@ -15,11 +15,13 @@ from made_dataset.report import description_of, device_of
 from made_runs.task import Task
 
 from ...text.label_match import LabelWords
-from ...text.words import Words, numbered
+from ...text.words import Words, column_index
 
 # A sample finds the frequent words as well as all reports would.
 MAX_FIT_REPORTS = 30_000
-MAX_WORDS, MAX_STEMS, MAX_DEVICE_WORDS = 100_000, 20_000, 20_000
+MAX_WORDS = 100_000
+MAX_STEMS = 20_000
+MAX_DEVICE_WORDS = 20_000
 # Over all training reports. Time and memory grow with it, so in a large release each keeps its weightiest features.
 MAX_ENTRIES = 45_000_000
 SIDE_WEIGHT = 0.45  # of the device and of the named terms, beside 1 for the words and for the stems
@@ -27,7 +29,9 @@ _BATCH = 2_000
 
 
 @dataclass
-class Readings:
+class Vectors:
+    """Some reports, a row each."""
+
     vectors: sparse.csr_array  # words and word pairs, stems, the device, named terms
     named: sparse.csr_array  # marks the labels of which the text has a whole name
     embeddings: np.ndarray  # no columns, without an embedder
@@ -35,12 +39,12 @@ class Readings:
     def __len__(self) -> int:
         return self.vectors.shape[0]
 
-    def __getitem__(self, rows: np.ndarray) -> "Readings":
-        return Readings(self.vectors[rows], self.named[rows], self.embeddings[rows])
+    def __getitem__(self, rows: np.ndarray) -> "Vectors":
+        return Vectors(self.vectors[rows], self.named[rows], self.embeddings[rows])
 
 
 def _most_frequent(reports_with: np.ndarray, n_reports: int, limit: int) -> tuple[np.ndarray, np.ndarray]:
-    """Their positions and IDF. The first is always among them, so that no block is without a column."""
+    """Returns the positions and IDF of the most frequent features, and of the first, so that there is always one."""
     frequent = np.flatnonzero(reports_with >= (2 if n_reports > 100 else 1))
     kept = np.union1d(frequent[np.argsort(-reports_with[frequent], kind="stable")[:limit]], [0])
     return kept, features.idf_of(reports_with[kept], n_reports)
@@ -56,22 +60,31 @@ def _lengths(vectors: sparse.csr_array) -> np.ndarray:
 
 
 class Reader:
+    """The fitted vectorizer. Its `arrays` are the vocabularies and their IDF."""
+
     def __init__(self, arrays: Mapping[str, np.ndarray], terms: LabelWords, embedder: Any = None) -> None:
-        self.arrays, self.terms, self.embedder = dict(arrays), terms, embedder
-        self._stems = numbered(arrays["stems"])
-        ends = np.cumsum([len(arrays[name]) for name in ("words", "stems", "device")]).tolist()
-        self.text_columns, self.stem_columns, self.device_columns = slice(ends[1]), slice(*ends[:2]), slice(*ends[1:])
+        self.arrays = dict(arrays)
+        self.terms = terms
+        self.embedder = embedder
+        self._stems = column_index(arrays["stems"])
+        words_end = len(arrays["words"])
+        stems_end = words_end + len(arrays["stems"])
+        self.text_columns = slice(stems_end)
+        self.stem_columns = slice(words_end, stems_end)
+        self.device_columns = slice(stems_end, stems_end + len(arrays["device"]))
 
     @classmethod
     def fit(cls, texts: Sequence[str], task: Task, embedder: Any = None) -> "Reader":
+        """Learns the vocabularies from an even sample of the training texts."""
         sample = texts[:: len(texts) // MAX_FIT_REPORTS + 1]
         arrays: dict[str, Any] = {"entries": np.array(max(MAX_ENTRIES // len(texts), 64))}
         arrays["words"], arrays["words_idf"] = _hashed_vocabulary(sample, MAX_WORDS)
         arrays["device"], arrays["device_idf"] = _hashed_vocabulary(list(map(device_of, sample)), MAX_DEVICE_WORDS)
         words = Words(list(map(description_of, sample)))
         names, counts = zip(*(Counter(words.stem_counts()).most_common(MAX_STEMS) or [("word", 0)]), strict=True)
-        arrays["stems"], arrays["stems_idf"] = np.array(names), features.idf_of(np.array(counts), len(sample))
-        lengths = _lengths(words.present(words.columns(numbered(names)), len(names)) * arrays["stems_idf"])
+        arrays["stems"] = np.array(names)
+        arrays["stems_idf"] = features.idf_of(np.array(counts), len(sample))
+        lengths = _lengths(words.present(words.columns(column_index(names)), len(names)) * arrays["stems_idf"])
         arrays["usual_length"] = np.array(max(lengths.mean(), 1), np.float32)
         return cls(arrays, LabelWords(task.labels, task.taxonomy, sample), embedder)
 
@@ -84,23 +97,26 @@ class Reader:
         # Not quite to length 1: a symptom in a long report counts nearly as much as in a short one.
         return vectors / (np.maximum(_lengths(vectors), 1) ** 0.75 * self.arrays["usual_length"] ** 0.25)[:, None]
 
-    def read(self, texts: Sequence[str], words: Words) -> Readings:
-        """`words` are those of the texts' descriptions."""
-        named, device = self.terms.named(words), self._hashed(list(map(device_of, texts)), "device")
+    def read(self, texts: Sequence[str], words: Words) -> Vectors:
+        """Returns the vectors of one batch. `words` are those of the texts' descriptions."""
+        named = self.terms.named(words)
+        device = self._hashed(list(map(device_of, texts)), "device")
         blocks = [self._hashed(texts, "words"), self._stem_vectors(words)]
         blocks += [SIDE_WEIGHT * device, SIDE_WEIGHT * features.unit_vectors(named.copy())]
         vectors = sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr", dtype=np.float32)
         embeddings = self.embedder(texts) if self.embedder else np.empty((len(texts), 0), np.float32)
-        return Readings(features.keep_largest(vectors, int(self.arrays["entries"])), named, embeddings)
+        return Vectors(features.keep_largest(vectors, int(self.arrays["entries"])), named, embeddings)
 
-    def read_all(self, texts: Sequence[str]) -> Readings:
-        def read(start: int) -> Readings:
+    def read_all(self, texts: Sequence[str]) -> Vectors:
+        """Returns the vectors of any number of texts."""
+
+        def read(start: int) -> Vectors:
             batch = texts[start : start + _BATCH]
             return self.read(batch, Words(list(map(description_of, batch))))
 
         starts = range(0, len(texts), _BATCH)
         parts = list(progress(in_threads(read, starts), "Reading", total=len(starts), unit="batch"))
-        return Readings(
+        return Vectors(
             sparse.vstack([part.vectors for part in parts], format="csr"),
             sparse.vstack([part.named for part in parts], format="csr"),
             np.concatenate([part.embeddings for part in parts]),

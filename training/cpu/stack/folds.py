@@ -1,4 +1,4 @@
-"""Trains the CPU model. The network learns only from evidence about reports that the witness did not know."""
+"""Stacking: the network is trained on out-of-fold features, of reports that their extractor was not fitted on."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +14,7 @@ from made_runs.decisions.thresholds import folds
 from made_runs.task import Task
 
 from ..ridge import Ridge
-from .evidence import Evidence, Witness
+from .evidence import CandidateFeatures, FeatureExtractor
 from .features import Reader
 from .network import Examples
 
@@ -27,21 +27,20 @@ BATCH = 256
 
 
 def held_out_rows(order: np.ndarray, every_fold: bool) -> list[np.ndarray]:
-    """Stretches of `order`: each of five, or only the last."""
+    """Returns the rows of each fold, as stretches of `order`: all five, or only the last."""
     if every_fold:
         return [np.sort(order[held]) for held in folds(len(order)) if not held.all()]
     return [np.sort(order[-min(MAX_HELD_OUT, len(order) // 3) :])]
 
 
-def _examples(evidence: Evidence, gold: np.ndarray, random: np.random.Generator) -> Examples:
-    is_right, strong = (
-        gold[evidence.reports, evidence.labels],
-        ("ridge.score", "terms.precision", "hierarchy.named_below"),
-    )
-    is_easy = ~is_right & (evidence.values[:, [evidence.names.index(name) for name in strong]].max(axis=1) < 0.05)
+def _examples(candidates: CandidateFeatures, gold: np.ndarray, random: np.random.Generator) -> Examples:
+    """Keeps a share of the easy negatives, with a weight that makes up for the rest."""
+    is_right = gold[candidates.reports, candidates.labels]
+    strong = ("ridge.score", "terms.precision", "hierarchy.named_below")
+    is_easy = ~is_right & (candidates.values[:, [candidates.names.index(name) for name in strong]].max(axis=1) < 0.05)
     kept = ~is_easy | (random.random(len(is_easy)) < EASY_KEPT)
     weights = np.where(is_easy[kept], 1 / EASY_KEPT, 1).astype(np.float32)
-    return Examples(evidence.names, evidence.values[kept], is_right[kept], weights)
+    return Examples(candidates.names, candidates.values[kept], is_right[kept], weights)
 
 
 def _joined(parts: Sequence[Examples]) -> Examples:
@@ -51,7 +50,7 @@ def _joined(parts: Sequence[Examples]) -> Examples:
     return Examples(parts[0].names, *arrays)
 
 
-def gather(
+def out_of_fold_features(
     task: Task,
     texts: Sequence[str],
     gold: sparse.csr_array,
@@ -59,21 +58,36 @@ def gather(
     seed: int = 0,
     embedder: Any = None,
     work: Path | None = None,
-) -> tuple[Witness, Examples]:
-    """The witness that knows every report, and the network's examples. Folds are stretches of `order`."""
+) -> tuple[FeatureExtractor, Examples]:
+    """Fits the feature extractor, and makes the network's training examples.
+
+    Args:
+        task: Has the labels.
+        texts: The training reports.
+        gold: Reports by labels.
+        order: The reports' rows in order of time. Folds are stretches of it.
+        seed: For which reports lose their device, and which easy negatives are kept.
+        embedder: A `SentenceEmbedder`, if any.
+        work: A folder in which a large release keeps its progress.
+
+    Returns:
+        The extractor that is fitted on all reports, and the examples.
+    """
     reader = Reader.fit(texts, task, embedder)
-    readings, everything = reader.read_all(texts), np.arange(len(texts))
-    ridge, is_bare = Ridge(readings.vectors, gold, PENALTY), np.random.default_rng(seed).random(len(texts)) < BARE_SHARE
+    vectors = reader.read_all(texts)
+    everything = np.arange(len(texts))
+    ridge = Ridge(vectors.vectors, gold, PENALTY)
+    is_bare = np.random.default_rng(seed).random(len(texts)) < BARE_SHARE
 
     def held_out_examples(held: np.ndarray, weights: np.ndarray | None = None) -> Examples:
         known = np.setdiff1d(everything, held)
-        witness = Witness(
-            task, reader, readings[known], gold[known], ridge.weights(known) if weights is None else weights
+        extractor = FeatureExtractor(
+            task, reader, vectors[known], gold[known], ridge.weights(known) if weights is None else weights
         )
 
         def of_batch(rows: np.ndarray) -> Examples:
             shown = [DESCRIPTION_PREFIX + description_of(texts[i]) if is_bare[i] else texts[i] for i in rows.tolist()]
-            return _examples(witness(shown), gold[rows].toarray() > 0, np.random.default_rng([seed, rows[0]]))
+            return _examples(extractor(shown), gold[rows].toarray() > 0, np.random.default_rng([seed, rows[0]]))
 
         batches = np.array_split(held, len(held) // BATCH + 1)
         if ridge.is_exact:  # the folds themselves run side by side
@@ -89,4 +103,4 @@ def gather(
         parts = [held_out_examples(held_out[0], weights)]
         weights = ridge.weights(everything, weights, work)
     weights[:] = weights.astype(np.float16)  # as they are saved
-    return Witness(task, reader, readings, gold, weights), _joined(parts)
+    return FeatureExtractor(task, reader, vectors, gold, weights), _joined(parts)

@@ -20,20 +20,22 @@ from made_runs.task import Task
 
 from ...text.label_match import LabelWords
 from .deciding import Decider, Decisions
-from .evidence import Witness
+from .evidence import FeatureExtractor
 from .excerpts import Excerpts
-from .features import Reader, Readings
+from .features import Reader, Vectors
 from .folds import BATCH
 from .network import Network
 
 FORMAT_VERSION = 1
-INFO, ARRAYS, EMBEDDER = "stack.json", "stack.npz", "embedder"
+INFO = "stack.json"
+ARRAYS = "stack.npz"
+EMBEDDER = "embedder"
 NEAREST = 3
 
 
 @dataclass
-class Opinions:
-    """Before anything that is fitted on validation."""
+class RawScores:
+    """What the network says about some reports, before calibration."""
 
     probabilities: np.ndarray  # reports by labels; 0 for a label that is no candidate
     nearest_rows: np.ndarray  # reports by `NEAREST`, among the training reports
@@ -57,40 +59,53 @@ def _unpacked(arrays: Mapping[str, np.ndarray]) -> sparse.csr_array:
 
 @dataclass
 class StackModel:
+    """The CPU model. `load_model` gives it behind the interface that all models share.
+
+    Example:
+        >>> decisions = StackModel.load(Path("runs/baseline/model")).predict(texts)
+    """
+
     task: Task
-    witness: Witness
+    extractor: FeatureExtractor
     network: Network
     decider: Decider | None = None
 
-    def opinions(self, texts: Sequence[str]) -> Opinions:
+    def raw_scores(self, texts: Sequence[str]) -> RawScores:
+        """Returns the network's probabilities, and the nearest training reports."""
         probabilities = np.zeros((len(texts), len(self.task.labels)), np.float32)
-        rows, similarities = np.zeros((len(texts), NEAREST), np.int64), np.zeros((len(texts), NEAREST), np.float32)
+        rows = np.zeros((len(texts), NEAREST), np.int64)
+        similarities = np.zeros((len(texts), NEAREST), np.float32)
 
-        def weigh(start: int) -> int:
-            evidence = self.witness(texts[batch := slice(start, start + BATCH)])
-            probabilities[start + evidence.reports, evidence.labels] = self.network(evidence.names, evidence.values)
-            rows[batch], similarities[batch] = evidence.found.rows[:, :NEAREST], evidence.found.text[:, :NEAREST]
-            return len(evidence.found.rows)
+        def score_batch(start: int) -> int:
+            batch = slice(start, start + BATCH)
+            pairs = self.extractor(texts[batch])
+            probabilities[start + pairs.reports, pairs.labels] = self.network(pairs.names, pairs.values)
+            rows[batch] = pairs.found.rows[:, :NEAREST]
+            similarities[batch] = pairs.found.text[:, :NEAREST]
+            return len(pairs.found.rows)
 
         with progress(None, "Predicting", total=len(texts), unit="report") as bar:
-            for done in in_threads(weigh, range(0, len(texts), BATCH)):
+            for done in in_threads(score_batch, range(0, len(texts), BATCH)):
                 bar.update(done)
-        return Opinions(probabilities, rows, similarities)
+        return RawScores(probabilities, rows, similarities)
 
-    def decide(self, opinions: Opinions) -> Decisions:
+    def decide(self, raw: RawScores) -> Decisions:
+        """Calibrates raw scores, and applies the thresholds."""
         assert self.decider, "A model is saved only once its decider is fitted."
-        return self.decider(opinions.probabilities, opinions.similarities[:, 0], self.task)
+        return self.decider(raw.probabilities, raw.similarities[:, 0], self.task)
 
     def predict(self, texts: Sequence[str]) -> Decisions:
-        return self.decide(self.opinions(texts))
+        """Codes texts that are in the template."""
+        return self.decide(self.raw_scores(texts))
 
     def save(self, folder: Path) -> None:
         assert self.decider
-        witness, reader = self.witness, self.witness.reader
+        extractor = self.extractor
+        reader = extractor.reader
         groups = {"reader": reader.arrays, "terms": reader.terms.arrays, "network": self.network.arrays}
-        matrices = {"vectors": witness.known.vectors, "named": witness.known.named, "gold": witness.gold}
+        matrices = {"vectors": extractor.known.vectors, "named": extractor.known.named, "gold": extractor.gold}
         groups |= {name: _packed(matrix) for name, matrix in matrices.items()}
-        groups["dense"] = {"weights": witness.weights.astype(np.float16), "embeddings": witness.known.embeddings}
+        groups["dense"] = {"weights": extractor.weights.astype(np.float16), "embeddings": extractor.known.embeddings}
         flat = {f"{group}.{name}": array for group, arrays in groups.items() for name, array in arrays.items()}
         write_arrays(folder / ARRAYS, flat)
         if reader.embedder:
@@ -113,10 +128,10 @@ class StackModel:
         embedder = SentenceEmbedder(str(folder / EMBEDDER), cached=False) if info.has_embedder else None
         with naming_damage(folder / ARRAYS):
             reader = Reader(group("reader"), LabelWords(task.labels, task.taxonomy, saved=group("terms")), embedder)
-            known = Readings(_unpacked(group("vectors")), _unpacked(group("named")), flat["dense.embeddings"])
+            known = Vectors(_unpacked(group("vectors")), _unpacked(group("named")), flat["dense.embeddings"])
             weights = flat.pop("dense.weights").astype(np.float32)
-            witness = Witness(task, reader, known, _unpacked(group("gold")), weights)
-        return cls(task, witness, Network(group("network")), info.decider)
+            extractor = FeatureExtractor(task, reader, known, _unpacked(group("gold")), weights)
+        return cls(task, extractor, Network(group("network")), info.decider)
 
 
 class _LoadedStack(BatchModel):
@@ -129,11 +144,12 @@ class _LoadedStack(BatchModel):
         super().__init__(self.model.task)
 
     def outputs(self, keys: Sequence[int], texts: Sequence[str]) -> Outputs:
-        raw = self.model.opinions(texts)
+        raw = self.model.raw_scores(texts)
         outputs = self.model.decide(raw).outputs(self.task.labels, keys)
         outputs.nearest = self.excerpts.neighbours(raw.nearest_rows, raw.similarities)
         return outputs
 
 
 def load(run: Run, options: Any) -> BatchModel:
+    """Returns the model of a finished run."""
     return _LoadedStack(run.model_folder)

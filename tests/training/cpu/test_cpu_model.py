@@ -17,7 +17,7 @@ from made_runs import score
 from made_runs.decisions.hierarchy import Hierarchy
 from made_training.cpu import ridge
 from made_training.cpu.baseline import train_baseline
-from made_training.cpu.stack import folds as fitting
+from made_training.cpu.stack import folds
 from made_training.cpu.stack.model import StackModel
 from made_training.neural import tiny
 from made_training.neural.pretrained import load_tokenizer
@@ -28,7 +28,7 @@ from tests.helpers import contents, python, read_lines, record, write_json, writ
 IN_A_NEW_PROCESS = """
 import json, sys
 from pathlib import Path
-from made_training.stack.model import StackModel
+from made_training.cpu.stack.model import StackModel
 model = StackModel.load(Path("model"))
 found = model.predict(json.loads(Path("texts.json").read_text())[::-1])
 print(json.dumps([found.scores[::-1].tolist(), found.chosen[::-1].tolist(), found.errors[::-1].tolist()]))
@@ -89,10 +89,10 @@ def test_nothing_is_learned_from_test_labels_and_no_dates_mean_random_folds(made
 def test_a_large_release_is_trained_another_way_and_goes_on_after_a_kill(release, tmp_path, monkeypatch, cpu_run):
     monkeypatch.setattr(ridge, "MAX_EXACT", 0)
     with monkeypatch.context() as killed, pytest.raises(ZeroDivisionError):
-        killed.setattr(fitting, "_joined", lambda _: 1 / 0)
+        killed.setattr(folds, "_joined", lambda _: 1 / 0)
         train_baseline(release, tmp_path / "run")
-    starts, improve = [], ridge._improve
-    monkeypatch.setattr(ridge, "_improve", lambda *given: starts.append(given[4].any()) or improve(*given))
+    starts, improve = [], ridge._conjugate_gradients
+    monkeypatch.setattr(ridge, "_conjugate_gradients", lambda *given: starts.append(given[4].any()) or improve(*given))
     run = train_baseline(release, tmp_path / "run")
     assert starts == [True] and not (run.folder / ".work").exists()
     assert score(run.folder)["jaccard"] == pytest.approx(score(cpu_run.folder)["jaccard"], abs=0.05)
@@ -133,11 +133,11 @@ def test_ridge_agrees_with_scikit_learn(monkeypatch, limit):
 
 
 def test_the_search_finds_the_nearest_report(cpu_run, release):
-    witness = StackModel.load(cpu_run.model_folder).witness
-    texts, columns = release.table("test")["text"].to_pylist(), witness.reader.text_columns
-    new, known = (own.vectors[:, columns].toarray() for own in (witness.reader.read_all(texts), witness.known))
+    extractor = StackModel.load(cpu_run.model_folder).extractor
+    texts, columns = release.table("test")["text"].to_pylist(), extractor.reader.text_columns
+    new, known = (own.vectors[:, columns].toarray() for own in (extractor.reader.read_all(texts), extractor.known))
     cosines = new @ known.T / np.linalg.norm(known, axis=1) / np.linalg.norm(new, axis=1)[:, None]
-    assert witness(texts).found.text[:, 0] == pytest.approx(cosines.max(axis=1), abs=1e-5)
+    assert extractor(texts).found.text[:, 0] == pytest.approx(cosines.max(axis=1), abs=1e-5)
 
 
 def test_how_a_text_matches_a_term():
