@@ -15,8 +15,8 @@ from transformers import TrainingArguments, set_seed
 from trl import get_peft_config
 
 from made_training.neural.discriminative import ClassifierTrainer, examples, head_modules, load_classifier
-from made_training.neural.finishing import finish
 from made_training.neural.job import Job, start_job
+from made_training.neural.prediction import finish
 from made_training.neural.pretrained import choose_attention, fit_context, load_config, load_tokenizer
 from made_training.neural.trainer import fit, is_trained
 from made_training.options.arguments import DiscArguments

@@ -13,10 +13,11 @@ from collections.abc import Sequence
 from transformers import AutoModelForCausalLM, set_seed
 from trl import SFTConfig, get_peft_config
 
-from made_training.neural.finishing import finish
+from made_training.models import SEED_BY_TEXT
 from made_training.neural.generative import LabelTrainer
 from made_training.neural.job import Job, start_job
 from made_training.neural.label_format import LabelText, add_label_tokens
+from made_training.neural.prediction import finish
 from made_training.neural.pretrained import (
     choose_attention,
     context_of,
@@ -57,7 +58,7 @@ def train(job: Job) -> None:
         head_learning_rate=options.head_learning_rate,
     )
     decoding = {name: getattr(options, name) for name in DecodingArguments.__dataclass_fields__}
-    fit(job, trainer, {"max_length": max_length, "seed": job.training.seed, **decoding})
+    fit(job, trainer, {"max_length": max_length, "seed": job.training.seed, **decoding, **SEED_BY_TEXT})
 
 
 def main(argv: Sequence[str] | None = None) -> None:

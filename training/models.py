@@ -1,8 +1,10 @@
 """The kinds of model, a row each, and `load_model`. What needs PyTorch is imported only when such a run is loaded."""
 
 import pkgutil
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from made_dataset.errors import InputError
 from made_dataset.extras import require_extra
@@ -31,18 +33,36 @@ class Kind:
     extra: str | None = None  # the libraries that it needs
     # Takes a `Run` that has its model, and its `Release`, and finishes the run. `predict.py` calls it.
     finish: str | None = None
+    # If so, every process calls `finish`, also with a batch size, `use_cpu` and `cpu_threads`; the last gets True.
+    is_distributed: bool = False
+    rerun: str = "Make a new run with the code that made this one."  # what to do where there is no `finish`
+    new_run_settings: Mapping[str, Any] = field(default_factory=dict)  # for `prediction` in a new run's run.json
+
+
+# Samples then depend on a report's text and not on its key, so `predict(texts)` gives what the run stored.
+SEED_BY_TEXT = {"seed_by_text": True}
 
 
 KINDS = {
     "stack": Kind("made_training.cpu.stack.model:load", finish="made_training.cpu.baseline:predict_baseline"),
     "linear": Kind("made_training.cpu.linear:load", finish="made_training.cpu.baseline:predict_baseline"),
     "discriminative": Kind(
-        "made_training.neural.model:load_classifier", "train", "made_training.neural.prediction:predict_run"
+        "made_training.neural.model:load_classifier",
+        extra="train",
+        finish="made_training.neural.prediction:predict_run",
+        is_distributed=True,
     ),
     "generative": Kind(
-        "made_training.neural.model:load_generator", "train", "made_training.neural.prediction:predict_run"
+        "made_training.neural.model:load_generator",
+        extra="train",
+        finish="made_training.neural.prediction:predict_run",
+        is_distributed=True,
+        new_run_settings=SEED_BY_TEXT,
     ),
-    "prompted": Kind("made_training.prompting.model:PromptedModel"),
+    "prompted": Kind(
+        "made_training.prompting.model:PromptedModel",
+        rerun="Run few_shot.py again, with --release and --answers_file.",
+    ),
 }
 
 

@@ -27,7 +27,7 @@ MODULES = {
     "made_training.classification": "made_training.neural.discriminative",
     "made_training.coding.coders": "made_training.compat",
     "made_training.decoding": "made_training.neural.decoding",
-    "made_training.finishing": "made_training.neural.finishing",
+    "made_training.finishing": "made_training.neural.prediction",
     "made_training.fitting": "made_training.neural.trainer",
     "made_training.generation": "made_training.neural.generative",
     "made_training.hardware": "made_training.neural.hardware",

@@ -163,7 +163,8 @@ def test_prediction_resumes_and_does_only_what_is_missing(train, release, monkey
     whole, run = train("gen", "llama"), train("gen", "llama", predict=False)
     with pytest.raises(InputError, match="not finished"):
         score(run.folder)
-    write, written = shares._write, []
+    part_format = shares.PART_FORMATS["generative"]
+    write, written = part_format.write, []
 
     def dies_once(path, predicted):
         if len(written) == 3 and written.append(None) is None:
@@ -171,7 +172,7 @@ def test_prediction_resumes_and_does_only_what_is_missing(train, release, monkey
         write(path, predicted)
         written.append(path)
 
-    monkeypatch.setattr(shares, "_write", dies_once)
+    monkeypatch.setattr(part_format, "write", dies_once)
     with pytest.raises(KeyboardInterrupt):
         predict.main(["--run", str(run.folder)])
     predict.main(["--run", str(run.folder), "--per_device_eval_batch_size", "2"])

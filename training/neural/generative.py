@@ -9,6 +9,7 @@ from transformers import AutoModelForCausalLM
 from trl import SFTTrainer
 
 from made_runs.generations import Generation, split_codes, token_spans
+from made_runs.model import text_key
 from made_runs.task import Task
 
 from .batching import IGNORED, by_length
@@ -51,7 +52,6 @@ class Generator:
     """Predicts with a trained model."""
 
     auto_class = AutoModelForCausalLM
-    suffix = ".jsonl"
 
     def __init__(
         self,
@@ -66,27 +66,40 @@ class Generator:
         num_samples: int = 5,
         constrained: bool = False,
         seed: int = 0,
+        seed_by_text: bool = False,  # runs of version 0.1.0 are seeded by the key
         **_: Any,
     ) -> None:
-        self.model, self.tokenizer, self.text = model, tokenizer, LabelText(tokenizer, task.labels, max_length)
-        self.batch_size, self.max_new_tokens, self.top_logprobs = batch_size, max_new_tokens, top_logprobs
-        self.num_samples, self.seed, self.ends = num_samples, seed, end_tokens(model, tokenizer)
-        self.grammar = (
-            CodeGrammar(self.text.first.values(), self.text.later.values(), self.ends) if constrained else None
-        )
+        self.model = model
+        self.tokenizer = tokenizer
+        self.text = LabelText(tokenizer, task.labels, max_length)
+        self.batch_size = batch_size
+        self.max_new_tokens = max_new_tokens
+        self.top_logprobs = top_logprobs
+        self.num_samples = num_samples
+        self.seed = seed
+        self.seed_by_text = seed_by_text
+        self.ends = end_tokens(model, tokenizer)
+        self.grammar = None
+        if constrained:
+            self.grammar = CodeGrammar(self.text.first.values(), self.text.later.values(), self.ends)
         self._words: dict[int, str] = {}
 
     def __call__(self, keys: Sequence[int], texts: Sequence[str]) -> list[Generation]:
-        prompts, generations = self.text.prompts(texts), dict[int, Generation]()
+        """Returns a generation for each report, in order."""
+        prompts = self.text.prompts(texts)
+        generations = {}
         for rows in by_length(prompts, self.batch_size):
-            # Seeded by the report, so that its samples do not depend on its batch, its rank or a resume.
-            seeds = ([self.seed, keys[row] % 2**64] for row in rows)
-            draws = np.stack([np.random.default_rng(s).random((self.num_samples, self.max_new_tokens)) for s in seeds])
-            decoded = decode(
-                self.model, [prompts[row] for row in rows], draws, self.ends, self.top_logprobs, self.grammar
-            )
-            generations |= {row: self._generation(keys[row], answer) for row, answer in zip(rows, decoded, strict=True)}
+            draws = np.stack([self._draws(keys[row], texts[row]) for row in rows])
+            batch = [prompts[row] for row in rows]
+            decoded = decode(self.model, batch, draws, self.ends, self.top_logprobs, self.grammar)
+            for row, answer in zip(rows, decoded, strict=True):
+                generations[row] = self._generation(keys[row], answer)
         return [generations[row] for row in range(len(prompts))]
+
+    def _draws(self, key: int, text: str) -> np.ndarray:
+        """Seeded by the report, so that its samples do not depend on its batch, its rank or a resume."""
+        report_seed = text_key(text) if self.seed_by_text else key % 2**64
+        return np.random.default_rng([self.seed, report_seed]).random((self.num_samples, self.max_new_tokens))
 
     def _word(self, token: int) -> str:
         if token not in self._words:
@@ -102,7 +115,8 @@ class Generator:
         return text, places
 
     def _generation(self, key: int, decoded: Decoded) -> Generation:
-        (text, places), tokens = self._read(decoded.tokens), list(map(self._word, decoded.tokens))
+        text, places = self._read(decoded.tokens)
+        tokens = [self._word(token) for token in decoded.tokens]
         return Generation(
             idx=key,
             text=text,

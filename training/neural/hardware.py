@@ -13,21 +13,10 @@ import torch
 from made_dataset.errors import InputError
 from made_dataset.parallel import cores
 
+from ..options.ranks import Ranks as Ranks
+
 # Of a GPU's memory, the share that weights may take; activations and the cache need the rest.
 WEIGHT_SHARE = 0.7
-
-
-@dataclass(frozen=True)
-class Ranks:
-    rank: int = 0
-    world: int = 1
-    local_rank: int = 0
-    local_world: int = 1
-
-    @classmethod
-    def of_environment(cls) -> "Ranks":
-        names = {"RANK": 0, "WORLD_SIZE": 1, "LOCAL_RANK": 0, "LOCAL_WORLD_SIZE": 1}
-        return cls(*(int(os.environ.get(name, default)) for name, default in names.items()))
 
 
 @dataclass(frozen=True)
@@ -57,6 +46,11 @@ def device_type(use_cpu: bool = False) -> str:
 
 def has_bf16(device: str) -> bool:
     return device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+
+
+def prediction_dtype(device: str) -> torch.dtype:
+    """Returns bfloat16 on a GPU that has it, and else float32."""
+    return torch.bfloat16 if has_bf16(device) else torch.float32
 
 
 def trainer_defaults(use_cpu: bool, fp16: bool) -> dict[str, Any]:

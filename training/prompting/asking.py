@@ -136,8 +136,9 @@ def answer_questions(
 
 def _complete(request: Request, model: Any, store: AnswerStore, samples: int) -> str | None:
     """Stores the replies that the request lacks. Returns why that failed, if it did."""
-    idx = request.question.idx
-    prompt = request.question.prompt()
+    question = request.question
+    idx = question.idx if question.sample_key is None else question.sample_key
+    prompt = question.prompt()
     key = request.greedy
     try:
         if not store.count(key):

@@ -5,11 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from transformers import AutoModelForCausalLM
 
 from ..neural.decoding import decode, end_tokens
-from ..neural.hardware import device_type, has_bf16, memory_advice, tune_cpu
+from ..neural.hardware import device_type, memory_advice, prediction_dtype, tune_cpu
 from ..neural.pretrained import load_trained
 from .answers import Reply, Token
 from .prompts import Prompt
@@ -38,13 +37,13 @@ class LocalModel:
         device = device_type(self.options.use_cpu)
         if device == "cpu":
             tune_cpu(self.options.cpu_threads)
-        dtype = torch.bfloat16 if has_bf16(device) else torch.float32
+        dtype = prediction_dtype(device)
         return load_trained(AutoModelForCausalLM, Path(self.name), "auto" if device == "cuda" else device, dtype)
 
     def ask(self, idx: int, prompt: Prompt, samples: int, first_sample: int = 0) -> list[Reply]:
         """Returns the greedy reply if `samples` is 0, and else that many sampled ones, from one pass over the prompt.
 
-        A sample depends only on the seed, the report's `idx` and its own number, which starts at `first_sample`.
+        A sample depends only on the seed, the key `idx` and its own number, which starts at `first_sample`.
         """
         options = self.options
         generator = np.random.default_rng([options.seed, idx % 2**64])

@@ -79,7 +79,7 @@ def ask_again(
     Args:
         run: A run of `few_shot.py`.
         task: Its labels and taxonomy.
-        keys: A number for each report, which also seeds a local model's samples.
+        keys: A number for each report. In a run of version 0.1.0 it also seeds a local model's samples.
         texts: The reports.
         dataset: Where the examples come from, if not from the dataset that the run names.
         base_url: The server's address, or None for a local model.
@@ -94,6 +94,8 @@ def ask_again(
     release = run.release(dataset) if options.shots or options.shortlist else None
     tokenizer, context = tokenizer_and_context(options)
     questions = questions_for(options, templates, task, release, keys, texts, tokenizer, context)
+    if run.metadata.prediction.get("seed_by_text"):
+        questions.seed_by_text(texts)
     reader = answer_reader(options, task)
     generations = []
     causes = {}

@@ -15,6 +15,7 @@ from made_dataset.release import Release, load
 from made_runs.run import PREDICTED_SPLITS, Run, asked_rows, describe, reports_asked
 from made_runs.task import Task
 
+from ..models import SEED_BY_TEXT
 from ..options.arguments import PromptArguments
 from ..options.parser import Parser, find_recipe
 from .asking import load_model
@@ -147,8 +148,11 @@ def plan_job(argv: Sequence[str], description: str | None = None) -> PromptJob:
     settings |= {"system_prompt": templates.system, "user_template": templates.user, "served": bool(options.base_url)}
     asked = reports_asked(release, options.max_eval_samples, options.max_validation_samples)
     info = describe(release, _paradigm(options), options.model or "", settings, options.seed, asked)
-    if not options.dry_run:
-        Run.is_resumable(Path(options.output_dir or ""), info, overwrite=options.overwrite)
+    folder = Path(options.output_dir or "")
+    if not options.dry_run and Run.is_resumable(folder, info, overwrite=options.overwrite):
+        info["prediction"] = Run(folder).metadata.prediction  # a run goes on as it began
+    elif not options.base_url:
+        info["prediction"] = dict(SEED_BY_TEXT)
 
     tokenizer, context = tokenizer_and_context(options)
     keys = []
@@ -160,4 +164,6 @@ def plan_job(argv: Sequence[str], description: str | None = None) -> PromptJob:
             texts.append(row["text"])
             splits.append(split)
     questions = questions_for(options, templates, Task.of_release(release), release, keys, texts, tokenizer, context)
+    if info.get("prediction", {}).get("seed_by_text"):
+        questions.seed_by_text(texts)
     return PromptJob(options, release, info, tokenizer, questions, splits)

@@ -9,6 +9,7 @@ from typing import Any
 from made_dataset.building.vocabulary import multi_hot
 from made_dataset.errors import InputError
 from made_dataset.progress import log, progress
+from made_runs.model import text_key
 from made_runs.task import Task
 
 from ..text.neighbours import Index
@@ -23,6 +24,7 @@ class Question:
 
     idx: int
     prompt: Callable[[], Prompt]  # made on demand: with the whole taxonomy, each is 200 kB
+    sample_key: int | None = None  # seeds a local model's samples, in place of `idx`
 
 
 @dataclass
@@ -31,6 +33,11 @@ class Questions:
 
     items: list[Question]
     shortened: Counter[str] = field(default_factory=Counter)
+
+    def seed_by_text(self, texts: Sequence[str]) -> None:
+        """Makes a local model's samples depend on each report's text, and not on its key."""
+        for question, text in zip(self.items, texts, strict=True):
+            question.sample_key = text_key(text)
 
 
 def _materials(options: Any, task: Task, release: Any, keys: Sequence[int], texts: Sequence[str]) -> list[Material]:

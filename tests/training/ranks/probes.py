@@ -11,7 +11,7 @@ from datetime import timedelta
 import torch
 from transformers import Trainer
 
-from made_training.neural import batch_sizes, distributed, finishing
+from made_training.neural import batch_sizes, distributed, prediction
 from made_training.neural.trainer_setup import HardwareSetup
 from tests.training.ranks.launcher import FAULTY_STEP
 
@@ -67,7 +67,7 @@ def install(folder, fault):
     training_step = Trainer.training_step
     save = Trainer._save
     release_memory = HardwareSetup.release_memory
-    predict_run = finishing.predict_run
+    predict_run = prediction.predict_run
 
     def write():
         (folder / f"rank-{rank}.json").write_text(json.dumps(report))
@@ -122,7 +122,7 @@ def install(folder, fault):
     batch_sizes.plan_training = probed_plan
     Trainer.train = probed_train
     Trainer.training_step = probed_step
-    finishing.predict_run = probed_predict
+    prediction.predict_run = probed_predict
     if fault == "slow disk":
         Trainer._save = slow_save
         HardwareSetup.release_memory = release_after_slow_save
