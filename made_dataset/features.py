@@ -1,5 +1,7 @@
 """Counts of words and word pairs, hashed into columns. No vocabulary is fitted, so no text affects another's row."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,14 +16,25 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 _FOLD = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256)).lower()
 
 
-def _count_batch(texts: list[str]) -> sparse.csr_array:
-    folded = pa.array([text.encode().translate(_FOLD) for text in texts], pa.large_binary()).cast(pa.large_string())
-    split = pc.ascii_split_whitespace(folded)
+def split_words(texts: Sequence[bytes]) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """Splits UTF-8 texts at white space.
+
+    Returns:
+        The distinct words; and for each word of each text, its position among those and the number of its text.
+    """
+    # Through buffers, since `pa.array` and `to_numpy` import pandas, which takes longer than coding a report.
+    offsets = np.cumsum([0, *map(len, texts)], dtype=np.int64)
+    joined = pa.LargeStringArray.from_buffers(len(texts), pa.py_buffer(offsets), pa.py_buffer(b"".join(texts)))
+    split = pc.ascii_split_whitespace(joined)
     words = pc.list_flatten(split).dictionary_encode()
+    return words.dictionary.to_pylist(), np.from_dlpack(words.indices), np.from_dlpack(pc.list_parent_indices(split))
+
+
+def _count_batch(texts: list[str]) -> sparse.csr_array:
+    distinct, ids, rows = split_words([text.encode().translate(_FOLD) for text in texts])
     # As in scikit-learn, a single character is no word.
-    known = [xxh3_64_intdigest(word.encode()) if len(word) > 1 else 0 for word in words.dictionary.to_pylist()]
-    hashes = np.array(known, dtype=np.uint64)[words.indices.to_numpy()]
-    rows = pc.list_parent_indices(split).to_numpy()
+    known = [xxh3_64_intdigest(word.encode()) if len(word) > 1 else 0 for word in distinct]
+    hashes = np.array(known, dtype=np.uint64)[ids]
     rows = rows[hashes > 0]
     hashes = hashes[hashes > 0]
     is_pair = rows[1:] == rows[:-1]

@@ -6,7 +6,6 @@ from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
-from sklearn.preprocessing import normalize
 
 from made_dataset.building.vocabulary import multi_hot
 from made_dataset.report import description_of
@@ -21,6 +20,15 @@ def _indicator(sets: Iterable[Iterable[str]], vocabulary: Iterable[str]) -> spar
 
 def _idf(present: sparse.csr_array) -> np.ndarray:
     return np.log((2 + present.shape[0]) / (1 + present.sum(axis=0))).astype(np.float32)
+
+
+def _normalized(matrix: sparse.sparray, order: int = 2) -> sparse.csr_array:
+    """Scales each row to an L1 or L2 norm of 1, to the same bits as scikit-learn, which takes too long to import."""
+    matrix = sparse.csr_array(matrix, copy=True)
+    rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+    norms = np.bincount(rows, np.abs(matrix.data) ** order, matrix.shape[0]) ** (1 / order)
+    matrix.data /= np.where(norms > 0, norms, 1)[rows]
+    return matrix
 
 
 class _Names:
@@ -55,8 +63,11 @@ class LabelWords:
         saved: Mapping[str, np.ndarray] | None = None,
     ) -> None:
         terms = [taxonomy[label].term for label in labels]
-        described = [" ".join(sorted(set(stems(f"{taxonomy[c].term} {taxonomy[c].definition}")))) for c in labels]
-        self.arrays = dict(saved or {"described": np.array(described)})
+        if saved:
+            self.arrays = dict(saved)
+        else:
+            described = (stems(f"{taxonomy[label].term} {taxonomy[label].definition}") for label in labels)
+            self.arrays = {"described": np.array([" ".join(sorted(set(text))) for text in described])}
         definitions = [text.split() for text in self.arrays["described"].tolist()]
         self._stems = column_index(sorted({stem for definition in definitions for stem in definition} | {"word"}))
         self._words = column_index(sorted({word for term in terms for word in tokens(term)} | {"word"}))
@@ -64,17 +75,17 @@ class LabelWords:
             words = Words(list(map(description_of, training_texts)))
             self.arrays |= {"stem_idf": _idf(self._stems_in(words)), "word_idf": _idf(self._words_in(words))}
         self._idf = self.arrays["stem_idf"]
-        self._definitions = normalize(_indicator(definitions, self._stems) * self._idf)
-        self._spellings = normalize(_indicator(map(tokens, terms), self._words) * self.arrays["word_idf"], "l1")
+        self._definitions = _normalized(_indicator(definitions, self._stems) * self._idf)
+        self._spellings = _normalized(_indicator(map(tokens, terms), self._words) * self.arrays["word_idf"], 1)
 
         # "Heartburn/Indigestion" is two names, and so is "Chronic Obstructive Pulmonary Disease (COPD)".
         self._names = _Names([[term, *term.split("/")] if "/" in term else [term] for term in terms])
         self._short_names = _Names([[term, *re.split(r"[/()]", term)] for term in terms])
         self._weighted = sparse.csr_array(_indicator(self._names.stems, self._stems) * self._idf)
-        self._shares = normalize(_indicator(self._short_names.stems, self._stems), "l1")
+        self._shares = _normalized(_indicator(self._short_names.stems, self._stems), 1)
         phrases = [self._phrase_parts([self._stems[stem] for stem in name]) for name in self._short_names.stems]
         self._parts = np.array(sorted({part for phrase in phrases for part in phrase} | {0}))
-        self._phrases = normalize(_indicator((map(str, phrase) for phrase in phrases), map(str, self._parts)), "l1")
+        self._phrases = _normalized(_indicator((map(str, phrase) for phrase in phrases), map(str, self._parts)), 1)
 
     def _pair(self, first: np.ndarray | int, second: np.ndarray | int) -> np.ndarray:
         """Returns one number for two stems in either order, which no single stem has."""
@@ -105,7 +116,7 @@ class LabelWords:
 
     def named(self, words: Words) -> sparse.csr_array:
         """Marks the labels of which a text has a whole name."""
-        scattered = (self._stems_in(words) @ normalize(self._weighted, "l1").T > 0.99) @ self._names.labels
+        scattered = (self._stems_in(words) @ _normalized(self._weighted, 1).T > 0.99) @ self._names.labels
         together = (self._parts_in(words).sign() @ self._phrases.T > 0.99) @ self._short_names.labels
         return sparse.csr_array(scattered + together).sign().sorted_indices()
 
@@ -122,7 +133,7 @@ class LabelWords:
         return {
             "term_share": self._names.best(share),
             "term_rarity": self._names.best(found * share),
-            "definition": (normalize(present * self._idf) @ self._definitions.T).toarray(),
+            "definition": (_normalized(present * self._idf) @ self._definitions.T).toarray(),
         }
 
     def close_matches(self, words: Words) -> dict[str, np.ndarray]:

@@ -6,10 +6,11 @@ from functools import lru_cache
 from itertools import repeat
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from scipy import sparse
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+from made_dataset.features import split_words
+
+from .stop_words import STOP_WORDS
 
 STEM = 6  # letters: enough to join "fracture" with "fractured", and "thrombosis" with "thrombus"
 # What follows one of these in a sentence is often negated, or is the patient's past and not the event.
@@ -21,7 +22,7 @@ _LETTERS = bytes(byte if chr(byte) in "abcdefghijklmnopqrstuvwxyz." else 32 for 
 @lru_cache(maxsize=1 << 18)
 def stem(word: str) -> str:
     """Returns a lower-case word's stem, which is empty for a stop word."""
-    if len(word) < 3 or word in ENGLISH_STOP_WORDS:
+    if len(word) < 3 or word in STOP_WORDS:
         return ""
     return re.sub("(ing|ed|es|e|s)$", "", word)[:STEM]
 
@@ -50,13 +51,8 @@ class Words:
 
     def __init__(self, texts: Sequence[str]) -> None:
         plain = [f"{text.lower()}.".encode().replace(b";", b".").replace(b".", b" . ") for text in texts]
-        folded = pa.array([text.translate(_LETTERS) for text in plain], pa.large_binary()).cast(pa.large_string())
-        split = pc.ascii_split_whitespace(folded)
-        words = pc.list_flatten(split).dictionary_encode()
         self.n_texts = len(texts)
-        self.rows = pc.list_parent_indices(split).to_numpy()
-        self._ids = words.indices.to_numpy()
-        self._distinct = words.dictionary.to_pylist()
+        self._distinct, self._ids, self.rows = split_words([text.translate(_LETTERS) for text in plain])
         self._stems = list(map(stem, self._distinct))
 
     def _look_up(self, table: Mapping[str, int], keys: Sequence[str], default: int) -> np.ndarray:

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from sklearn.linear_model import Ridge as PeerRidge
 
 import made_dataset
@@ -22,6 +23,7 @@ from made_training.cpu.stack.model import StackModel
 from made_training.neural import tiny
 from made_training.neural.pretrained import load_tokenizer
 from made_training.text.label_match import LabelWords
+from made_training.text.stop_words import STOP_WORDS
 from made_training.text.words import Words
 from tests.helpers import contents, python, read_lines, record, write_json, write_lines
 
@@ -45,6 +47,24 @@ def test_a_saved_run_predicts_the_same_in_a_new_process_without_the_release(cpu_
         assert row["predictions"] == np.array(release.labels)[chosen].tolist()
         assert row["uncertainty"] == pytest.approx(error, abs=1e-6)
     assert {path.suffix for path in cpu_run.model_folder.iterdir()} == {".json", ".npz", ".parquet"}
+
+
+def test_coding_a_row_imports_no_slow_library(cpu_run, tmp_path):
+    (tmp_path / "in.csv").write_text("Text\nThe tip broke off.\n")
+    script = f"""
+import sys
+from made_dataset import Columns
+from made_training import code_reports
+code_reports({str(cpu_run.folder)!r}, "in.csv", "out.xlsx", columns=Columns("Text"))
+print(*sys.modules)
+"""
+    imported = set(python("-c", script, cwd=tmp_path).stdout.split())
+    assert "xlsxwriter" in imported
+    assert not imported & {"sklearn", "pandas", "scipy.linalg", "scipy.stats", "torch"}
+
+
+def test_the_stop_words_are_those_of_scikit_learn():
+    assert {word for word in ENGLISH_STOP_WORDS if len(word) > 2} == STOP_WORDS
 
 
 def test_predictions_respect_the_hierarchy_and_the_uncertainty_is_the_expected_error(cpu_run):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from made_dataset.report import description_of
 from made_dataset.taxonomy import NO_INFORMATION, level
@@ -18,6 +18,7 @@ from ...text.words import Words, stems
 from .features import Reader, Vectors
 from .search import NearestReports, Search
 
+BATCH = 256  # reports whose features are computed at a time
 Features = dict[str, np.ndarray]  # each broadcasts to reports by labels
 
 # A label is a candidate where one of these is exceeded. The others are too unlikely to be worth weighing.
@@ -108,6 +109,8 @@ class FeatureExtractor:
             self._learn_embeddings(task)
 
     def _learn_embeddings(self, task: Task) -> None:
+        from scipy import linalg  # here, since few models need it and it is slow to import
+
         known = self.known.embeddings
         system = known.T @ known + np.eye(known.shape[1], dtype=np.float32)
         self.embedding_weights = linalg.solve(system, (self.gold.T @ known).T, assume_a="pos")
@@ -118,8 +121,16 @@ class FeatureExtractor:
     def _by_annex(self, patient: np.ndarray, device: np.ndarray) -> np.ndarray:
         return np.where(self.is_patient, patient[:, None], device[:, None])
 
+    def _ridge_scores(self, vectors: sparse.csr_array) -> np.ndarray:
+        if self.weights.dtype != np.float16:
+            return vectors @ self.weights
+        # As loaded. Widening only the rows that are used is far quicker for a few reports, and gives the same bits.
+        used, columns = np.unique(vectors.indices, return_inverse=True)
+        compact = sparse.csr_array((vectors.data, columns, vectors.indptr), (vectors.shape[0], len(used)))
+        return compact @ self.weights[used].astype(np.float32)
+
     def _ridge(self, new: Vectors) -> Features:
-        score = new.vectors @ self.weights
+        score = self._ridge_scores(new.vectors)
         roots = score.clip(0) * self.hierarchy.is_root
         nothing = score * self.says_nothing
         annexes = self.is_patient, ~self.is_patient

@@ -51,7 +51,8 @@ class Excerpts:
         """Returns the excerpts at `rows`, which is reports by neighbours like `similarities`."""
         if self.table is None:
             return []
-        excerpts = iter(self.table.take(rows.ravel()).to_pylist())
+        # Not with `take`, which imports pandas.
+        excerpts = (self.table.slice(row, 1).to_pylist()[0] for row in rows.ravel().tolist())
         neighbours: list[list[Neighbour]] = []
         for of_report in similarities.tolist():
             neighbours.append([])

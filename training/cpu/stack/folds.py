@@ -14,7 +14,7 @@ from made_runs.decisions.thresholds import folds
 from made_runs.task import Task
 
 from ..ridge import Ridge
-from .evidence import CandidateFeatures, FeatureExtractor
+from .evidence import BATCH, CandidateFeatures, FeatureExtractor
 from .features import Reader
 from .network import Examples
 
@@ -23,7 +23,6 @@ MAX_HELD_OUT = 8_000  # reports, where there are too many to solve each fold
 # The network also meets reports as spreadsheets have them, without the device or the event type.
 BARE_SHARE = 0.1
 EASY_KEPT = 0.2  # of the wrong candidates for which next to nothing speaks
-BATCH = 256
 
 
 def held_out_rows(order: np.ndarray, every_fold: bool) -> list[np.ndarray]:

@@ -20,10 +20,9 @@ from made_runs.task import Task
 
 from ...text.label_match import LabelWords
 from .deciding import Decider, Decisions
-from .evidence import FeatureExtractor
+from .evidence import BATCH, FeatureExtractor
 from .excerpts import Excerpts
 from .features import Reader, Vectors
-from .folds import BATCH
 from .network import Network
 
 FORMAT_VERSION = 1
@@ -72,6 +71,8 @@ class StackModel:
 
     def raw_scores(self, texts: Sequence[str]) -> RawScores:
         """Returns the network's probabilities, and the nearest training reports."""
+        if len(texts) > BATCH:  # then it pays to widen all the stored weights, once
+            self.extractor.weights = self.extractor.weights.astype(np.float32, copy=False)
         probabilities = np.zeros((len(texts), len(self.task.labels)), np.float32)
         rows = np.zeros((len(texts), NEAREST), np.int64)
         similarities = np.zeros((len(texts), NEAREST), np.float32)
@@ -129,7 +130,7 @@ class StackModel:
         with naming_damage(folder / ARRAYS):
             reader = Reader(group("reader"), LabelWords(task.labels, task.taxonomy, saved=group("terms")), embedder)
             known = Vectors(_unpacked(group("vectors")), _unpacked(group("named")), flat["dense.embeddings"])
-            weights = flat.pop("dense.weights").astype(np.float32)
+            weights = flat.pop("dense.weights")
             extractor = FeatureExtractor(task, reader, known, _unpacked(group("gold")), weights)
         return cls(task, extractor, Network(group("network")), info.decider)
 
