@@ -43,6 +43,13 @@ class Neighbour(msgspec.Struct):
     text: str  # its beginning
 
 
+class UnseenCodes(msgspec.Struct):
+    """What a model says about codes outside its vocabulary. A coded sheet shows them; a run's predictions never do."""
+
+    predictions: list[str]
+    scores: dict[str, float]  # of those, and of other likely ones
+
+
 def dense_scores(labels: Sequence[str], scores: np.ndarray) -> dict[str, float]:
     return dict(zip(labels, scores.astype(float).round(DECIMALS).tolist(), strict=True))
 
@@ -62,6 +69,7 @@ class Outputs:
     generations: Sequence[Generation] | None = None
     nearest: Sequence[list[Neighbour]] | None = None
     failures: dict[int, str] = field(default_factory=dict)  # why a report has no answer, by its key
+    unseen: Sequence[UnseenCodes] | None = None
     signal: str | None = None
 
     @classmethod
