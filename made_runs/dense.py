@@ -18,22 +18,24 @@ class DenseDecoder:
         options: dict[str, Any] = {"rename": {name: code for code, name in self.names.items()}, "gc": False}
 
         def by_code(kind: Any) -> type:
-            return msgspec.defstruct(
-                "ByCode", [(n, kind) for n in self.names.values()], forbid_unknown_fields=True, **options
-            )
+            fields = [(name, kind) for name in self.names.values()]
+            return msgspec.defstruct("ByCode", fields, forbid_unknown_fields=True, **options)
 
         fields: list[Any] = [("scores", by_code(Probability) | None, None)]
-        fields += [("uncertainties", by_code(float) | None, None)] * dense_uncertainties
+        if dense_uncertainties:
+            fields.append(("uncertainties", by_code(float) | None, None))
         self.decoder = msgspec.json.Decoder(msgspec.defstruct("DenseLine", fields, bases=(line_type,)))
         position = {code: number for number, code in enumerate(codes)}
-        self.order, self.pack = np.array([position[label] for label in labels]), struct.Struct(f"{len(codes)}d").pack
+        self.order = np.array([position[label] for label in labels])
+        self.pack = struct.Struct(f"{len(codes)}d").pack
 
     def decode(self, text: bytes) -> Any:
-        """Its `scores` are an array in the order of the labels, and its `uncertainties` those that can matter."""
+        """Returns the line, with `scores` as an array in the labels' order, and only the `uncertainties` in use."""
         line: Any = self.decoder.decode(text)
         if line.scores is not None:
             line.scores = np.frombuffer(self.pack(*msgspec.structs.astuple(line.scores)))[self.order]
-        if isinstance(stated := line.uncertainties, msgspec.Struct):
+        stated = line.uncertainties
+        if isinstance(stated, msgspec.Struct):
             wanted = [code for code in line.predictions or () if code in self.names] or list(self.names)[:1]
             line.uncertainties = {code: getattr(stated, self.names[code]) for code in wanted}
         return line

@@ -18,7 +18,8 @@ from made_dataset.stored import naming_damage
 
 FORMAT_VERSION = 1
 NAME = "familiarity.npz"
-MAX_REPORTS, FEATURES = 5_000, 400  # training reports to compare with, and the weightiest features of each
+MAX_REPORTS = 5_000  # training reports to compare with
+FEATURES = 400  # of each text, those with the largest weights are kept
 UNFAMILIAR_SHARE = 0.02  # of validation
 _BATCH = 500
 
@@ -33,6 +34,8 @@ def _vectors(descriptions: Sequence[str], idf: np.ndarray) -> sparse.csr_array:
 
 @dataclass
 class Familiarity:
+    """A sample of the training reports as hashed TF-IDF vectors, and how near the validation reports are to it."""
+
     columns: np.ndarray  # the hashed features that the sample has, and in how many of its reports
     counts: np.ndarray
     data: np.ndarray  # the sample's vectors
@@ -46,30 +49,34 @@ class Familiarity:
 
     @classmethod
     def of_release(cls, release: Release) -> "Familiarity":
-        train, sample, hashes = release.table("train", ["text"]), [], []
+        """Summarizes a release's training split."""
+        train = release.table("train", ["text"])
+        sample = []
+        hashes = []
         for batch in train.to_batches(10_000):
             descriptions = list(map(description_of, batch["text"].to_pylist()))
             hashes.append(_hashes(descriptions))
             sample += descriptions[:: len(train) // MAX_REPORTS + 1]
         columns, counts = np.unique(features.hashed_counts(sample).indices, return_counts=True)
         validation = release.table("validation", ["idx", "text", "event_type"]).to_pydict()
-        kinds, none = np.array([kind or "" for kind in validation["event_type"]], dtype=str), np.empty(0)
-        starts = np.zeros(len(sample) + 1)
-        own = cls(
-            columns,
-            counts.astype(np.int32),
-            none,
-            none,
-            starts,
-            np.concatenate(hashes),
-            np.array(validation["idx"]),
-            kinds,
-            none,
+        # The vectors and the similarities are filled in below, since they need this object's IDF.
+        familiarity = cls(
+            columns=columns,
+            counts=counts.astype(np.int32),
+            data=np.empty(0),
+            indices=np.empty(0),
+            starts=np.zeros(len(sample) + 1),
+            training_hashes=np.concatenate(hashes),
+            validation_keys=np.array(validation["idx"]),
+            validation_event_types=np.array([kind or "" for kind in validation["event_type"]], dtype=str),
+            validation_similarities=np.empty(0),
         )
-        vectors = _vectors(sample, own._idf)
-        own.data, own.indices, own.starts = vectors.data, vectors.indices, vectors.indptr
-        own.validation_similarities = own.similarities(list(map(description_of, validation["text"])))
-        return own
+        vectors = _vectors(sample, familiarity._idf)
+        familiarity.data = vectors.data
+        familiarity.indices = vectors.indices
+        familiarity.starts = vectors.indptr
+        familiarity.validation_similarities = familiarity.similarities(list(map(description_of, validation["text"])))
+        return familiarity
 
     @cached_property
     def _idf(self) -> np.ndarray:
@@ -79,8 +86,9 @@ class Familiarity:
         return idf
 
     def similarities(self, descriptions: Sequence[str]) -> np.ndarray:
-        """Each one's cosine with the nearest of the sample."""
-        shape, idf = (len(self.starts) - 1, features.COLUMNS), self._idf
+        """Returns each description's cosine with its nearest in the sample."""
+        shape = (len(self.starts) - 1, features.COLUMNS)
+        idf = self._idf
         known = sparse.csr_array((self.data, self.indices, self.starts), shape).T.tocsr()
 
         def nearest(start: int) -> np.ndarray:
@@ -89,10 +97,12 @@ class Familiarity:
         return np.concatenate([np.empty(0, np.float32), *in_threads(nearest, range(0, len(descriptions), _BATCH))])
 
     def is_unfamiliar(self, similarities: np.ndarray) -> np.ndarray:
+        """Marks the similarities that are lower than nearly all of validation's."""
         usual = self.validation_similarities
         return (similarities < (np.quantile(usual, UNFAMILIAR_SHARE) if len(usual) else 0)) | (similarities == 0)
 
     def was_trained_on(self, descriptions: Sequence[str]) -> np.ndarray:
+        """Marks the descriptions that are, word for word, in the training split."""
         return np.isin(_hashes(descriptions), self.training_hashes)
 
     def save(self, model_folder: Path) -> None:

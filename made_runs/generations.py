@@ -17,6 +17,8 @@ Place = tuple[int, int]
 
 
 class Generation(msgspec.Struct, omit_defaults=True, gc=False):
+    """One answer of a generative model."""
+
     idx: int
     text: str
     predictions: list[str]  # distinct, in the order written
@@ -29,9 +31,11 @@ class Generation(msgspec.Struct, omit_defaults=True, gc=False):
     finish: Literal["stop", "length"] = "stop"
 
     def label_logprobs(self, code: str) -> list[float]:
+        """Returns the log-probability of each of the code's tokens."""
         return self.logprobs[slice(*self.spans[code])]
 
     def label_alternatives(self, code: str) -> list[list[float]]:
+        """Returns, for each of the code's tokens, the log-probabilities of its top alternatives."""
         return [[logprob for _, logprob in token] for token in self.alternatives[slice(*self.spans[code])]]
 
 
@@ -50,10 +54,12 @@ def token_spans(tokens: Sequence[str], places: dict[str, Place]) -> dict[str, Pl
 
 
 def generations_file(run: StrPath, split: str) -> Path:
+    """Returns where a run keeps the generations of "test" or "validation"."""
     return Path(run) / "generations" / f"{split}.jsonl"
 
 
 def read_generation_file(path: Path) -> Iterator[Generation]:
+    """Yields the generations of a JSON Lines file."""
     decoder = msgspec.json.Decoder(Generation)
     for number, line in numbered_lines(path):
         try:
@@ -63,7 +69,18 @@ def read_generation_file(path: Path) -> Iterator[Generation]:
 
 
 def read_generations(run: StrPath, split: str = "test") -> Iterator[Generation]:
-    """The generations that a run saved for "test" or "validation"."""
+    """Reads what a generative or prompted model wrote.
+
+    Args:
+        run: Its run's folder, or its repository on the Hub.
+        split: "test" or "validation".
+
+    Returns:
+        A generation for each report, read as they are asked for.
+
+    Example:
+        >>> next(read_generations("runs/mine")).tokens
+    """
     from .run import Run  # which imports this module
 
     opened = Run(run) if not Path(run).is_file() else None
@@ -73,5 +90,6 @@ def read_generations(run: StrPath, split: str = "test") -> Iterator[Generation]:
 
 
 def write_generation_file(path: Path, generations: Iterable[Generation]) -> None:
+    """Writes generations as JSON Lines, whole or not at all."""
     with replacing(path) as temporary, temporary.open("wb") as file:
         file.writelines(msgspec.json.encode(generation) + b"\n" for generation in generations)

@@ -22,11 +22,15 @@ _BLOCK_ROWS = 1024
 
 
 class Signal(msgspec.Struct, gc=False):
+    """One measure of uncertainty: about the report, and about each predicted label. Larger means less sure."""
+
     report: float | None = None
     labels: dict[str, float] = {}
 
 
 class Prediction(msgspec.Struct, omit_defaults=True, gc=False):
+    """What a model says about one report: its codes, and any scores and uncertainties, by code."""
+
     idx: int
     predictions: list[str]
     scores: dict[str, float] | None = None
@@ -60,24 +64,27 @@ class Predictions:
 
     @classmethod
     def of(cls, rows: Iterable[Prediction], labels: Sequence[str]) -> "Predictions":
+        """Collects rows, a block at a time, so that their dicts of scores are never all in memory."""
         index = {code: column for column, code in enumerate(labels)}
         kept: list[Prediction] = []
         blocks: list[LabelValues] = []
         for number, row in enumerate(rows):
-            if number % _BLOCK_ROWS == 0:
+            position = number % _BLOCK_ROWS
+            if position == 0:
                 blocks.append(LabelValues.absent(_BLOCK_ROWS, len(labels)))
             if row.scores is not None and not blocks[-1].matrix.flags.writeable:
                 blocks[-1] = LabelValues.empty(_BLOCK_ROWS, len(labels))
             if isinstance(row.scores, np.ndarray):  # from the fast path, in the order of `labels`
-                blocks[-1].matrix[number % _BLOCK_ROWS], blocks[-1].given[number % _BLOCK_ROWS] = row.scores, True
+                blocks[-1].matrix[position] = row.scores
+                blocks[-1].given[position] = True
             elif row.scores:
-                blocks[-1].set_row(number % _BLOCK_ROWS, row.scores, index)
+                blocks[-1].set_row(position, row.scores, index)
             kept.append(msgspec.structs.replace(row, scores=None, uncertainties=_needed_uncertainties(row)))
         return cls(kept, LabelValues.stack(blocks, len(kept), len(labels)), labels)
 
 
 def _needed_uncertainties(row: Prediction) -> dict[str, float] | None:
-    """Those of the predicted codes. One other is kept if need be, as a row with any does not fall back on scores."""
+    """Keeps those of the predicted codes, or else any one: a row that has some does not fall back on its scores."""
     if not row.uncertainties:
         return None
     stated = row.uncertainties
@@ -85,7 +92,7 @@ def _needed_uncertainties(row: Prediction) -> dict[str, float] | None:
 
 
 def classifier_prediction(idx: int, predictions: list[str], scores: dict[str, float]) -> Prediction:
-    """With the paper's uncertainties for a classifier: binary entropy, summed over all labels for the report."""
+    """Makes a row with the paper's uncertainties for a classifier: binary entropy, summed for the report."""
     entropies = dict(zip(scores, signals.binary_entropy(np.array(list(scores.values()))).tolist(), strict=True))
     of_predicted = {code: entropies[code] for code in predictions if code in entropies}
     return Prediction(idx, predictions, scores, of_predicted, sum(entropies.values()) if scores else None)
@@ -138,11 +145,18 @@ def _explain(error: Exception, text: bytes) -> str:
     return f'{error}. A row looks like {{"idx": 20031503, "predictions": ["A04"], "scores": {{"A04": 0.9}}}}'
 
 
+def _is_field_name(code: str) -> bool:
+    """A struct's field may hold no character that JSON escapes."""
+    return code.isprintable() and not set(code) & set('"\\')
+
+
 class _LineDecoder:
     """Changes to the fast path once two rows in a row score all of `labels` in one order."""
 
     def __init__(self, labels: Sequence[str]) -> None:
-        self.labels, self.plain, self.codes = labels, msgspec.json.Decoder(_Line), list[str]()
+        self.labels = labels
+        self.plain = msgspec.json.Decoder(_Line)
+        self.previous_codes: list[str] = []
         self.dense: DenseDecoder | None = None
 
     def decode(self, text: bytes) -> _Line:
@@ -150,21 +164,18 @@ class _LineDecoder:
             with suppress(msgspec.DecodeError):
                 return self.dense.decode(text)
         line = self.plain.decode(text)
-        before, self.codes = self.codes, list(line.scores or ())
-        is_dense = self.codes and self.codes == before and set(self.codes) == set(self.labels)
-        # A field's name may hold no character that JSON escapes.
-        if (
-            is_dense
-            and not self.dense
-            and all(code.isprintable() and not set(code) & set('"\\') for code in self.codes)
-        ):
-            self.dense = DenseDecoder(_Line, self.codes, self.labels, list(line.uncertainties or ()) == self.codes)
+        codes = list(line.scores or ())
+        is_dense = codes and codes == self.previous_codes and set(codes) == set(self.labels)
+        self.previous_codes = codes
+        if is_dense and not self.dense and all(map(_is_field_name, codes)):
+            self.dense = DenseDecoder(_Line, codes, self.labels, list(line.uncertainties or ()) == codes)
         return line
 
 
 def iter_predictions(path: StrPath, labels: Sequence[str] = ()) -> Iterator[Prediction]:
-    """With `labels`, a row's `scores` may come as an array, which only `Predictions.of` takes."""
-    decoder, first_seen = _LineDecoder(labels), dict[int, int]()
+    """Yields a file's rows. With `labels`, a row's `scores` may come as an array, which only `Predictions.of` takes."""
+    decoder = _LineDecoder(labels)
+    first_seen: dict[int, int] = {}
     for number, text in numbered_lines(Path(path)):
         try:
             row = _prediction(decoder.decode(text))
@@ -190,6 +201,18 @@ def read_own_rows(path: Path) -> Iterator[Prediction]:
 
 
 def read_predictions(path: StrPath, labels: Sequence[str]) -> Predictions:
+    """Reads a predictions file, in any of the authors' three forms.
+
+    Args:
+        path: A JSON Lines file, a row a report.
+        labels: The release's labels, which become the columns of the scores.
+
+    Returns:
+        The rows, and their scores as one matrix.
+
+    Example:
+        >>> read_predictions("runs/mine/test.jsonl", release.labels).rows[0].predictions
+    """
     return Predictions.of(iter_predictions(path, labels), labels)
 
 
@@ -203,6 +226,15 @@ def plain_value(value: Any) -> Any:
 
 
 def write_predictions(path: StrPath, rows: Iterable[Prediction]) -> None:
+    """Writes a predictions file, whole or not at all.
+
+    Args:
+        path: The file.
+        rows: One for each report. Their numbers may be NumPy's or PyTorch's.
+
+    Example:
+        >>> write_predictions("mine.jsonl", [Prediction(20031503, ["A04"], {"A04": 0.9})])
+    """
     encoder = msgspec.json.Encoder(enc_hook=plain_value)
     with replacing(Path(path)) as temporary, temporary.open("wb") as file:
         for row in rows:

@@ -80,7 +80,8 @@ def reports_asked(
 def asked_rows(
     release: Release, split: str, asked: Mapping[str, Any], columns: Sequence[str] = ("idx", "text", "labels")
 ) -> Any:
-    table, keys = release.table(split, columns), asked[split]["idx"]
+    table = release.table(split, columns)
+    keys = asked[split]["idx"]
     return table if keys is None else table.filter(np.isin(table["idx"].to_numpy(), keys))
 
 
@@ -325,18 +326,18 @@ class Run:
 
     def release(self, dataset: StrPath | None = None, name: str | None = None) -> Release:
         """The release that the run was made on, or the one that `name` asks for."""
-        own = self.info["release"]
-        places = [dataset] if dataset is not None else [place for place in ("made", own["dataset"]) if place]
+        made_on = self.metadata.release
+        places = [dataset] if dataset is not None else [place for place in ("made", made_on.dataset) if place]
         if name is not None:
             return load(next((place for place in places if is_on_hub(place) or Path(place).exists()), places[0]), name)
         for place in places:
             for release in releases(place) if is_on_hub(place) or Path(place).is_dir() else ():
-                if release.digest == own["digest"]:
+                if release.digest == made_on.digest:
                     return release
         found = load(places[0])
         raise InputError(
-            f"{self.folder} was made on release {own['name']} ({own['digest'][:12]}), which {places[0]} does not hold. "
-            f"Name its dataset with --dataset, or ask for another release with --release {found.name}."
+            f"{self.folder} was made on release {made_on.name} ({made_on.digest[:12]}), which {places[0]} does "
+            f"not hold. Name its dataset with --dataset, or ask for another release with --release {found.name}."
         )
 
     def asked(self, release: Release, split: str, columns: Sequence[str] = ("idx", "text", "labels")) -> Any:

@@ -60,19 +60,21 @@ def classifier_signals(labels: Sequence[str], scores: np.ndarray, predicted: np.
 
 
 def of_labels(values: Mapping[str, float]) -> Signal:
-    """A report's uncertainty is the mean over its predicted labels."""
+    """Makes a signal from a value for each predicted label. The report's value is their mean."""
     return Signal(fmean(values.values()) if values else None, dict(values))
 
 
 def signals_of(generation: Generation) -> dict[str, Signal]:
-    """Those that follow from what was saved. The others are absent."""
-    found, codes = {}, generation.spans
+    """Returns, by name, the signals that follow from what was saved of a generation. The others are absent."""
+    found = {}
+    codes = generation.spans
     if generation.alternatives:
         found["entropy"] = of_labels({code: signals.entropy(generation.label_alternatives(code)) for code in codes})
     if generation.logprobs:
         for name, signal in signals.FROM_LOGPROBS.items():
             found[name] = of_labels({code: signal(generation.label_logprobs(code)) for code in codes})
-    if len(samples := generation.samples) > 1:
+    samples = generation.samples
+    if len(samples) > 1:
         factor = signals.consistency(samples)
         combined = {
             f"{name}_x_consistency": of_labels({code: value * factor for code, value in signal.labels.items()})
@@ -86,13 +88,20 @@ def signals_of(generation: Generation) -> dict[str, Signal]:
     return found
 
 
+def report_signal(row: Prediction, name: str) -> float | None:
+    """Returns a saved signal's value for the report, or None where the row lacks it."""
+    signal = (row.signals or {}).get(name)
+    return signal.report if signal else None
+
+
 def with_signal(row: Prediction, signal: Signal | None) -> Prediction:
+    """Returns the row with `signal` as its uncertainty, of the report and of its labels."""
     signal = signal or Signal()
     return msgspec.structs.replace(row, uncertainties=signal.labels or None, uncertainty=signal.report)
 
 
 def prediction_of(generation: Generation, signal: str = "entropy") -> Prediction:
-    """With every signal, of which `signal` is also the row's own uncertainty."""
+    """Returns the generation's row, with every signal. The one that `signal` names is also its uncertainty."""
     found = signals_of(generation)
     codes = generation.spans if generation.logprobs else ()
     scores = {code: signals.label_score(generation.label_logprobs(code)) for code in codes}
@@ -105,15 +114,24 @@ def prediction_of(generation: Generation, signal: str = "entropy") -> Prediction
 def _as_signal(value: Any) -> Signal:
     if isinstance(value, Mapping):
         signal = of_labels({str(code): float(number) for code, number in value.items()})
+    elif isinstance(value, Signal):
+        signal = value
     else:
-        signal = value if isinstance(value, Signal) else Signal(None if value is None else float(value))
+        signal = Signal(None if value is None else float(value))
     if not all(math.isfinite(number) for number in (signal.report or 0, *signal.labels.values())):
         raise ValueError("it returned NaN or infinity")
     return signal
 
 
 def load_signal(address: str) -> Callable[[Generation], Signal]:
-    """The function at `FILE.py:NAME`. It takes a `Generation`, and returns a number, a dict by code, or None."""
+    """Loads a researcher's own signal, by running its file.
+
+    Args:
+        address: `FILE.py:NAME` of a function that takes a `Generation`, and returns a number, a dict by code, or None.
+
+    Returns:
+        That function, with its result checked and made a `Signal`.
+    """
     file, _, name = address.rpartition(":")
     if not Path(file).is_file():
         raise InputError(f"{file} does not exist. Give the signal as my_file.py:function.")

@@ -15,6 +15,7 @@ from made_uq_metric.signals import binary_entropy
 from made_uq_metric.signals import expected_jaccard as expected_jaccard
 
 from ..predictions import Prediction
+from ..signals import report_signal
 from ..task import Task
 from .hierarchy import Hierarchy
 
@@ -38,12 +39,13 @@ class Evidence:
         return Evidence([self.rows[i] for i in positions], self.scores[chosen], [self.samples[i] for i in positions])
 
     def predicted(self, task: Task) -> np.ndarray:
+        """Returns reports by labels, 1 where a label is predicted."""
         return multi_hot((row.predictions for row in self.rows), task.labels).toarray().astype(np.float32)
 
 
 @dataclass
 class Logistic:
-    """On standardized inputs, of which NaN is the mean."""
+    """Logistic regression on standardized inputs. A NaN input counts as its column's mean."""
 
     mean: list[float]
     scale: list[float]
@@ -52,7 +54,13 @@ class Logistic:
 
     @classmethod
     def fit(cls, inputs: np.ndarray, targets: np.ndarray, strength: float) -> "Logistic":
-        """`targets` may be fractions."""
+        """Fits the model.
+
+        Args:
+            inputs: Examples by features.
+            targets: For each example 0, 1, or a fraction between them.
+            strength: Of the L2 penalty.
+        """
         from sklearn.linear_model import LogisticRegression
 
         known = np.maximum((~np.isnan(inputs)).sum(axis=0), 1)
@@ -60,64 +68,79 @@ class Logistic:
         scale = np.maximum(np.sqrt(np.nansum((inputs - mean) ** 2, axis=0) / known), 1e-3)
         model = cls(mean.tolist(), scale.tolist(), [], 0)
         # A row counts as a positive and as a negative by its target. One neutral pair keeps both kinds present.
-        standard, weights = model._standard(inputs), np.concatenate([targets, 1 - targets, [0.5, 0.5]])
-        rows = np.concatenate([standard[targets > 0], standard[targets < 1], np.zeros((2, inputs.shape[1]))])
-        classes = np.repeat([1, 0, 1, 0], [(targets > 0).sum(), (targets < 1).sum(), 1, 1])
+        standardized = model._standardized(inputs)
+        positives = standardized[targets > 0]
+        negatives = standardized[targets < 1]
+        rows = np.concatenate([positives, negatives, np.zeros((2, inputs.shape[1]))])
+        classes = np.repeat([1, 0, 1, 0], [len(positives), len(negatives), 1, 1])
+        weights = np.concatenate([targets, 1 - targets, [0.5, 0.5]])
         fitted = LogisticRegression(C=1 / strength, solver="newton-cholesky").fit(rows, classes, weights[weights > 0])
-        model.weights, model.bias = fitted.coef_[0].tolist(), float(fitted.intercept_[0])
+        model.weights = fitted.coef_[0].tolist()
+        model.bias = float(fitted.intercept_[0])
         return model
 
-    def _standard(self, inputs: np.ndarray) -> np.ndarray:
+    def _standardized(self, inputs: np.ndarray) -> np.ndarray:
         return np.nan_to_num((inputs - np.array(self.mean)) / np.array(self.scale))
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        return expit(self._standard(inputs) @ np.array(self.weights) + self.bias)
+        """Returns a probability for each row of `inputs`."""
+        return expit(self._standardized(inputs) @ np.array(self.weights) + self.bias)
 
 
 def jaccard_errors(predicted: np.ndarray, gold: np.ndarray) -> np.ndarray:
+    """Returns 1 - Jaccard for each row of two boolean matrices, and 0 where both sets are empty."""
     union = (predicted | gold).sum(axis=1)
     return np.where(union > 0, 1 - (predicted & gold).sum(axis=1) / np.maximum(union, 1), 0)
 
 
 def _label_signal(evidence: Evidence, name: str, task: Task) -> np.ndarray:
-    index, values = {label: column for column, label in enumerate(task.labels)}, np.zeros(evidence.scores.shape)
-    for own, row in zip(values, evidence.rows, strict=True):
-        for code, value in row.signals[name].labels.items() if row.signals and name in row.signals else ():
-            if code in index:
-                own[index[code]] = np.log1p(max(value, 0))
+    """Returns a saved signal as reports by labels, on a log scale, and 0 where it has no value."""
+    column_of = {label: column for column, label in enumerate(task.labels)}
+    values = np.zeros(evidence.scores.shape)
+    for number, row in enumerate(evidence.rows):
+        if not row.signals or name not in row.signals:
+            continue
+        for code, value in row.signals[name].labels.items():
+            if code in column_of:
+                values[number, column_of[code]] = np.log1p(max(value, 0))
     return values
 
 
+def sampled_shares(evidence: Evidence, task: Task) -> np.ndarray:
+    """Returns reports by labels: the share of a report's sampled answers that have the label."""
+    shares = np.zeros(evidence.scores.shape, dtype=np.float32)
+    for number, samples in enumerate(evidence.samples):
+        if samples:
+            shares[number] = multi_hot(samples, task.labels).mean(axis=0)
+    return shares
+
+
 def pair_inputs(evidence: Evidence, task: Task) -> np.ndarray:
-    """Pairs by inputs, report after report."""
-    has_score, score, predicted = ~np.isnan(evidence.scores), np.nan_to_num(evidence.scores), evidence.predicted(task)
-    margin = logit(np.clip(score, 1e-6, 1 - 1e-6)) * has_score
+    """Returns the features of every (report, label) pair, a row each, report after report."""
+    has_score = ~np.isnan(evidence.scores)
+    score = np.nan_to_num(evidence.scores)
+    predicted = evidence.predicted(task)
+    score_logit = logit(np.clip(score, 1e-6, 1 - 1e-6)) * has_score
     frequency = logit((np.array(task.label_counts) + 0.5) / (task.n_train + 1))
-    sampled = np.zeros_like(predicted)
-    for own, samples in zip(sampled, evidence.samples, strict=True):
-        own += multi_hot(samples, task.labels).mean(axis=0) if samples else 0
+    sampled = sampled_shares(evidence, task)
     levels = np.array([level(label) for label in task.labels])
     belief = np.maximum(np.where(has_score, score, predicted), sampled)
     hierarchy = Hierarchy(task.labels, task.taxonomy)
-    columns = [has_score, margin, score, predicted, np.sqrt(sampled)]
+
+    # Stored weights follow this order.
+    columns = [has_score, score_logit, score, predicted, np.sqrt(sampled)]
     columns += [hierarchy.of_parents(belief), hierarchy.of_children(belief)]
-    columns += [column * frequency for column in columns] + [
-        frequency,
-        sampled,
-        predicted * margin,
-        levels == 2,
-        levels == 3,
-    ]
+    columns += [column * frequency for column in columns]
+    columns += [frequency, sampled, predicted * score_logit, levels == 2, levels == 3]
     columns += [_label_signal(evidence, name, task) for name in ("entropy", "verbalized")]
     columns.append(np.log1p(predicted.sum(axis=1, keepdims=True)))
     return np.stack(np.broadcast_arrays(*columns), axis=-1, dtype=np.float32).reshape(score.size, -1)
 
 
 def report_inputs(evidence: Evidence, probabilities: np.ndarray, signals: Sequence[str], task: Task) -> np.ndarray:
+    """Returns the features of each report: what `probabilities` say of its set, and the saved `signals`."""
     predicted = evidence.predicted(task)
-    saved = [
-        [own.report if (own := (row.signals or {}).get(name)) else None for name in signals] for row in evidence.rows
-    ]
+    saved = [[report_signal(row, name) for name in signals] for row in evidence.rows]
     columns = [
         logit(np.clip(expected_jaccard(probabilities, predicted), 0.01, 0.99)),
         np.log1p(predicted.sum(axis=1)),
@@ -128,25 +151,32 @@ def report_inputs(evidence: Evidence, probabilities: np.ndarray, signals: Sequen
 
 @dataclass
 class Calibrator:
+    """Turns what any model saved into probabilities and expected errors."""
+
     pairs: Logistic
     reports: Logistic
-    signals: list[str]
+    signals: list[str]  # the saved signals that `reports` takes
 
     @classmethod
     def fit(cls, evidence: Evidence, gold: np.ndarray, task: Task) -> "Calibrator":
+        """Fits both models on held-out reports. `gold` is reports by labels, true for their real labels."""
         sample = slice(None, None, gold.size // MAX_PAIRS + 1)
-        evidence, gold = evidence[sample], gold[sample]
-        pairs = Logistic.fit(inputs := pair_inputs(evidence, task), gold.ravel().astype(float), strength=1)
+        evidence = evidence[sample]
+        gold = gold[sample]
+        pair_features = pair_inputs(evidence, task)
+        pairs = Logistic.fit(pair_features, gold.ravel().astype(float), strength=1)
         signals = sorted({name for row in evidence.rows for name in row.signals or ()})
-        error = jaccard_errors(evidence.predicted(task) > 0, gold)
-        of_reports = report_inputs(evidence, pairs(inputs).reshape(gold.shape), signals, task)
-        return cls(pairs, Logistic.fit(of_reports, error, strength=3), signals)
+        errors = jaccard_errors(evidence.predicted(task) > 0, gold)
+        report_features = report_inputs(evidence, pairs(pair_features).reshape(gold.shape), signals, task)
+        return cls(pairs, Logistic.fit(report_features, errors, strength=3), signals)
 
     def __call__(self, evidence: Evidence, task: Task) -> tuple[np.ndarray, np.ndarray]:
-        """Each label's probability, and each report's expected error: 1 - its Jaccard."""
-        probabilities, errors = np.empty(evidence.scores.shape, dtype=np.float32), np.empty(len(evidence))
+        """Returns each label's probability, and each report's expected error: 1 - its Jaccard."""
+        probabilities = np.empty(evidence.scores.shape, dtype=np.float32)
+        errors = np.empty(len(evidence))
         for start in range(0, len(evidence), _BATCH):
-            own = evidence[batch := slice(start, start + _BATCH)]
-            probabilities[batch] = self.pairs(pair_inputs(own, task)).reshape(own.scores.shape)
-            errors[batch] = self.reports(report_inputs(own, probabilities[batch], self.signals, task))
+            batch = slice(start, start + _BATCH)
+            part = evidence[batch]
+            probabilities[batch] = self.pairs(pair_inputs(part, task)).reshape(part.scores.shape)
+            errors[batch] = self.reports(report_inputs(part, probabilities[batch], self.signals, task))
         return probabilities, errors

@@ -14,21 +14,28 @@ _POWERS = (0.0, 0.05, 0.1, 0.15, 0.2, 0.3)
 def _candidates(
     scores: np.ndarray, gold: np.ndarray, label_counts: np.ndarray, powers: Sequence[float], macro_weight: float
 ) -> tuple[list[np.ndarray], np.ndarray]:
-    """Thresholds for each power and base, and the merit of each: macro-F1, weighted, plus Jaccard."""
+    """Returns the thresholds for each power and base, and as powers by bases their weighted macro-F1 plus Jaccard."""
     rarity = np.maximum(label_counts, 1) / max(label_counts.max(), 1)
     candidates = [base * rarity**power for power, base in product(powers, _BASES)]
+    n_reports, n_labels = gold.shape
+    # Only the pairs that some candidate would choose matter.
     rows, columns = np.nonzero(scores >= np.min(candidates, axis=0))
-    values, correct = scores[rows, columns], gold[rows, columns]
-    gold_by_label, gold_by_report = gold.sum(axis=0), gold.sum(axis=1)
+    values = scores[rows, columns]
+    correct = gold[rows, columns]
+    gold_by_label = gold.sum(axis=0)
+    gold_by_report = gold.sum(axis=1)
 
-    def merit(thresholds: np.ndarray) -> float:
+    def objective(thresholds: np.ndarray) -> float:
         chosen = values >= thresholds[columns]
-        hits, predicted = (np.bincount(columns[m], minlength=gold.shape[1]) for m in (chosen & correct, chosen))
-        right, wrong = (np.bincount(rows[chosen & m], minlength=len(gold)) for m in (correct, ~correct))
-        macro_f1 = np.mean(2 * hits / np.maximum(predicted + gold_by_label, 1))
-        return float(macro_weight * macro_f1 + np.mean(right / np.maximum(gold_by_report + wrong, 1)))
+        hits_by_label = np.bincount(columns[chosen & correct], minlength=n_labels)
+        predicted_by_label = np.bincount(columns[chosen], minlength=n_labels)
+        macro_f1 = np.mean(2 * hits_by_label / np.maximum(predicted_by_label + gold_by_label, 1))
+        hits_by_report = np.bincount(rows[chosen & correct], minlength=n_reports)
+        wrong_by_report = np.bincount(rows[chosen & ~correct], minlength=n_reports)
+        jaccard = np.mean(hits_by_report / np.maximum(gold_by_report + wrong_by_report, 1))
+        return float(macro_weight * macro_f1 + jaccard)
 
-    return candidates, np.array(list(map(merit, candidates))).reshape(len(powers), -1)
+    return candidates, np.array([objective(thresholds) for thresholds in candidates]).reshape(len(powers), -1)
 
 
 def shared(scores: np.ndarray, gold: np.ndarray, label_counts: np.ndarray) -> np.ndarray:
@@ -36,16 +43,16 @@ def shared(scores: np.ndarray, gold: np.ndarray, label_counts: np.ndarray) -> np
 
     A label with three examples cannot fit a threshold of its own, but all rare labels together can fit two numbers.
     """
-    candidates, merits = _candidates(scores, gold, label_counts, _POWERS, 1)
-    return candidates[merits.argmax()]
+    candidates, objectives = _candidates(scores, gold, label_counts, _POWERS, 1)
+    return candidates[objectives.argmax()]
 
 
 def for_the_tail(scores: np.ndarray, gold: np.ndarray, label_counts: np.ndarray) -> np.ndarray:
-    """`shared`, with macro-F1 counted twice. One lucky hit moves that, so nearby merits are averaged."""
+    """`shared`, with macro-F1 counted twice. One lucky hit moves that, so nearby objectives are averaged."""
     from scipy.ndimage import uniform_filter
 
-    candidates, merits = _candidates(scores, gold, label_counts, np.arange(0, 0.4, 0.05).tolist(), 2)
-    return candidates[uniform_filter(merits, 3).argmax()]
+    candidates, objectives = _candidates(scores, gold, label_counts, np.arange(0, 0.4, 0.05).tolist(), 2)
+    return candidates[uniform_filter(objectives, 3).argmax()]
 
 
 def per_label(scores: np.ndarray, gold: np.ndarray, label_counts: np.ndarray) -> np.ndarray:
@@ -59,6 +66,7 @@ def per_label(scores: np.ndarray, gold: np.ndarray, label_counts: np.ndarray) ->
 
 
 def fixed(scores: np.ndarray, gold: np.ndarray, label_counts: np.ndarray) -> np.ndarray:
+    """0.5 for every label."""
     return np.full(scores.shape[1], DEFAULT)
 
 
@@ -70,7 +78,17 @@ RULES: dict[str, Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]] = {
 
 
 def fit_thresholds(rule: str, scores: np.ndarray, gold: np.ndarray, label_counts: np.ndarray) -> np.ndarray:
-    """A threshold for each label; 0.5 where there are no validation reports."""
+    """Fits thresholds on held-out reports.
+
+    Args:
+        rule: One of `RULES`.
+        scores: Reports by labels.
+        gold: Reports by labels, true for their real labels.
+        label_counts: How many training reports have each label.
+
+    Returns:
+        A threshold for each label; 0.5 where there are no reports.
+    """
     return RULES[rule if len(scores) else "fixed"](scores, gold, np.asarray(label_counts))
 
 

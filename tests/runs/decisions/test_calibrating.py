@@ -51,7 +51,7 @@ def test_it_is_fitted_on_validation_alone_and_stored_cross_fitted(run, release, 
     write_lines(other / "test.jsonl", [row | {"predictions": []} for row in read_lines(other / "test.jsonl")])
     Run(other).update(finished=True)
     first, second = (calibrate(source, tmp_path / name) for name, source in (("a", run.folder), ("b", other)))
-    before, after = (own.validation(release.labels)[0] for own in (first, second))
+    before, after = (calibrated.validation(release.labels)[0] for calibrated in (first, second))
     assert (before.scores.matrix[0] == after.scores.matrix[0]).all() and before.rows[0] == after.rows[0]
     assert (before.scores.matrix[-1] != after.scores.matrix[-1]).any()
     shutil.copy(run.folder / "validation.jsonl", other)
