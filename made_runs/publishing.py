@@ -14,6 +14,7 @@ from made_dataset.release import Release
 from made_dataset.stored import as_typed, read_json, read_versioned
 
 from . import run_files
+from .card_usage import Adapter
 from .evaluation.gold import Gold
 from .evaluation.scoring import score
 from .metadata import RunMetadata
@@ -21,11 +22,11 @@ from .model_card import model_card
 from .run import FORMAT_VERSION, Run
 from .run_files import CARD, EXCERPTS, INFO, SCORES
 from .task import NAME as TASK
+from .transformers_files import ADAPTER_CONFIG, BASE_CONFIG, CONFIG, FINE_TUNED_KINDS, set_tokenizer_to_run
 
 # A model's answers can quote the report.
 MAY_HOLD_TEXT = ("generations", EXCERPTS)
 PROMPT_SETTINGS = ("system_prompt", "user_template")
-ADAPTER_CONFIG = "adapter_config.json"
 
 
 def _is_local_path(text: str) -> bool:
@@ -45,6 +46,7 @@ def _published_info(run: Run, with_text: bool) -> dict[str, Any]:
     info = _without_local_paths(run.info)
     dataset = run.metadata.release.dataset
     info["release"]["dataset"] = dataset if dataset and is_on_hub(dataset) else None
+    info["kind"] = run.metadata.kind
     info.pop("server", None)
     if not with_text:  # a user's own prompt may quote reports, and a server's error the prompt
         prompts = [info["settings"].pop(key, None) for key in PROMPT_SETTINGS]
@@ -65,7 +67,29 @@ def _files_to_copy(run: Run, with_text: bool) -> dict[str, Path]:
         # The Hub's cache is made of links. Elsewhere only a hash can show that one leads to the run's own file.
         if is_behind_link(run.folder, name) and not (run.is_on_hub or run.inventory.files.get(name)):
             raise InputError(f"{path} is a link, and is not published. Put the file itself in its place.")
+    if ADAPTER_CONFIG in files and CONFIG in files:  # as version 0.1.0 saved it
+        files[BASE_CONFIG] = files.pop(CONFIG)
     return files
+
+
+def _adapter(files: dict[str, Path]) -> Adapter | None:
+    """Describes the base model of a LoRA run, by the name that is published."""
+    if ADAPTER_CONFIG not in files or BASE_CONFIG not in files:
+        return None
+    config = read_json(files[ADAPTER_CONFIG])
+    base = config["base_model_name_or_path"]
+    return Adapter(
+        base=_without_local_paths(base),
+        revision=config.get("revision"),
+        is_local=_is_local_path(base) or Path(base).exists(),
+        is_quantized="quantization_config" in read_json(files[BASE_CONFIG]),
+    )
+
+
+def _base_on_hub(metadata: RunMetadata, adapter: Adapter | None) -> str | None:
+    """Returns the Hub repository that was fine-tuned, if one was."""
+    base = adapter.base if adapter else metadata.model
+    return base if metadata.kind in FINE_TUNED_KINDS and is_on_hub(base) else None
 
 
 def _copy(source: Path, target: Path) -> None:
@@ -79,8 +103,13 @@ def _copy(source: Path, target: Path) -> None:
         share_or_copy(source, target)
 
 
-def export_run(run: Run, release: Release, out: Path, with_definitions: bool, with_text: bool) -> None:
-    """Writes what goes up into `out`. The model lies at the top, where `from_pretrained` looks."""
+def export_run(
+    run: Run, release: Release, out: Path, with_definitions: bool, with_text: bool, repo: str | None = None
+) -> None:
+    """Writes what goes up into `out`. The model lies at the top, where `from_pretrained` looks.
+
+    The card's examples load it from `repo`, or without one from the working folder.
+    """
     run.require_finished()
     if release.has_own_reports and not with_text:
         raise InputError(
@@ -92,20 +121,23 @@ def export_run(run: Run, release: Release, out: Path, with_definitions: bool, wi
     run.validation(task.labels)  # checks the counts
     scores = score(run.folder, gold=Gold.of_release(release))
     info = _published_info(run, with_text)
-    base_model = run.metadata.model if is_on_hub(run.metadata.model) else None
-    if ADAPTER_CONFIG in files and Path(run.metadata.model).exists():
-        log.warning(f"The adapter's base model is the folder {info['model']}, which others need too. Publish it apart.")
+    adapter = _adapter(files)
+    if adapter and adapter.is_local:
+        log.warning(f"The adapter's base model is the folder {adapter.base}, which others need too. Publish it apart.")
 
     published = Inventory.empty(out, run_files.published_layout(run.metadata))
     published.claim([*files, TASK, INFO, SCORES, CARD])
     for name, path in files.items():
         _copy(path, out / name)
+    set_tokenizer_to_run(out, run.metadata)
     if not with_definitions:
         task.taxonomy = task.taxonomy.without_definitions()
     task.save(out)
     write_json(out / INFO, info)
     write_json(out / SCORES, scores)
-    write_text(out / CARD, model_card(info, scores, base_model))
+    base_model = _base_on_hub(run.metadata, adapter)
+    card = model_card(info, scores, base_model, repo=repo or ".", n_train=task.n_train, adapter=adapter)
+    write_text(out / CARD, card)
     published.close()
 
 
@@ -122,8 +154,22 @@ def _published_before(to: Destination, names: list[str]) -> list[str]:
 def publish_run(
     run: Run, release: Release, to: Destination, *, with_definitions: bool = False, with_text: bool = False
 ) -> str:
-    """Uploads a finished run, and removes what an earlier one left in the repository. Returns where it went."""
+    """Uploads a finished run, and removes what an earlier one left in the repository.
+
+    Args:
+        run: The run.
+        release: The release that it was made on, for its scores.
+        to: The repository, or for a dry run a folder.
+        with_definitions: Include IMDRF's definitions.
+        with_text: Include what may quote reports: generations, prompts and excerpts.
+
+    Returns:
+        Where it went.
+
+    Example:
+        >>> publish_run(run, run.release(), Destination("my-lab/coder"))
+    """
     to.require_ready()
     with to.staging() as out:
-        export_run(run, release, out, with_definitions, with_text)
+        export_run(run, release, out, with_definitions, with_text, to.repo)
         return to.deliver(out, "model", "Add the model and its scores", ours=lambda names: _published_before(to, names))

@@ -25,6 +25,7 @@ WORK_IN_PROGRESS = Layout(KIND, [r"checkpoints/checkpoint-\d+/.+", r"parts/(test
 _EVERY_MODEL = [r"(task|calibration)\.json", r"familiarity\.npz"]
 _TRANSFORMERS = [
     r"(config|generation_config|adapter_config|tokenizer|tokenizer_config|special_tokens_map|added_tokens)\.json",
+    r"base_model/config\.json",
     r"(adapter_)?model(-\d+-of-\d+)?\.safetensors(\.index\.json)?",
     r"(vocab\.json|vocab\.txt|merges\.txt|(tokenizer|spiece|spm|sentencepiece\.bpe)\.model|chat_template\.jinja)",
 ]

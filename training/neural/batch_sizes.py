@@ -8,8 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from transformers import AutoConfig
-
 from made_dataset.errors import InputError
 from made_dataset.progress import log
 from made_dataset.release import Release
@@ -19,7 +17,7 @@ from made_runs.task import NAME as TASK
 from .hardware import Ranks
 from .launch_checks import check_sharding
 from .planning import PAPER_MODELS, Launch, Plan, batch_plan, paper_config, plan_training
-from .pretrained import require_model
+from .pretrained import read_config, require_model
 
 BATCH_SIZE = "per_device_train_batch_size"
 ACCUMULATION = "gradient_accumulation_steps"
@@ -70,10 +68,7 @@ def _model_config(values: Mapping[str, Any]) -> Any:
             raise
         log.warning(f"{error} This plan is from the model's published dimensions.")
         return paper_config(name)
-    try:
-        return AutoConfig.from_pretrained(name, revision=revision)
-    except (OSError, ValueError) as error:
-        raise InputError(f"The config of {name} cannot be read: {str(error).splitlines()[0]}") from None
+    return read_config(name, revision)
 
 
 def _fsdp_checkpoints_activations() -> bool:

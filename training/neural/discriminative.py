@@ -17,6 +17,7 @@ from .hardware import require_finite
 from .padding_free import is_faster_without_padding, remove_padding
 from .pretrained import load_for_training
 from .trainer import MadeTrainer
+from .warm_start import keep_trained_head
 
 # The length of a label's weights where they start from its term.
 TERM_SCALE = 1.5
@@ -92,6 +93,7 @@ def load_classifier(settings: Any, config: Any, tokenizer: Any, task: Task, head
         share = (torch.tensor(task.label_counts) + 0.5) / (task.n_train + 1)
         with gathered([output.bias]):
             output.bias.data.copy_(torch.logit(share))
+    keep_trained_head(model, settings, head_modules(config))
     return model
 
 

@@ -4,7 +4,6 @@ A run's weights are read from safetensors only. A pretrained model may instead h
 which Transformers reads with PyTorch's `weights_only`: that builds tensors, and runs no code from the file.
 """
 
-import json
 import os
 import pickle
 import re
@@ -13,17 +12,20 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import transformers
 from huggingface_hub import constants, errors, get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
 from peft import PeftModel
-from transformers import AutoConfig, AutoTokenizer, BitsAndBytesConfig, logging
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig, logging
 from transformers.integrations import is_deepspeed_zero3_enabled
 
 from made_dataset.errors import InputError
 from made_dataset.extras import require_extra
 from made_dataset.progress import log
+from made_dataset.stored import read_json
 from made_runs.task import NAME as TASK
+from made_runs.transformers_files import ADAPTER_CONFIG, CONFIG, PRETRAINED_LENGTH, config_folder
 
-from .distributed import without_weights
+from .distributed import requested_strategy, without_weights
 from .padding_free import VARLEN, is_faster_without_padding, remove_padding, require_varlen_support
 
 HUB_PATIENCE = 5  # seconds
@@ -55,6 +57,7 @@ def _hub_error(name: str, revision: str | None = None) -> Exception | None:
 
 
 def is_available(name: str) -> bool:
+    """Whether the model can be had from the Hub or, failing that, from the cache."""
     if _hub_error(name) is None:
         return True
     if _is_cached(name):
@@ -63,8 +66,11 @@ def is_available(name: str) -> bool:
 
 
 def require_model(name: str, revision: str | None = None) -> None:
-    if (Path(name) / "config.json").is_file():
+    """Raises `InputError`, within seconds, unless `name` is a model's folder, in the cache or on the Hub."""
+    if Path(config_folder(name), CONFIG).is_file():
         return
+    if Path(name, "model", TASK).is_file():
+        raise InputError(f"{name} is a run. Give the folder of its model, {Path(name, 'model')}.")
     if Path(name).exists() or not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name):
         raise InputError(f"{name} is not a model's folder: it has no config.json. Check --model_name_or_path.")
     if _is_cached(name, revision) or (error := _hub_error(name, revision)) is None:
@@ -81,8 +87,30 @@ def require_model(name: str, revision: str | None = None) -> None:
     raise InputError(f"The Hub cannot be reached for the model {name}. Download it elsewhere, and give its folder.")
 
 
+def read_adapter_config(name: str | Path) -> dict[str, Any] | None:
+    """Returns PEFT's settings if `name` is the folder of an adapter, and else None."""
+    path = Path(name, ADAPTER_CONFIG)
+    return read_json(path) if path.is_file() else None
+
+
+def read_config(name: str | Path, revision: str | None = None) -> Any:
+    """Returns a model's config, or for a run's adapter that of its base. No code that it names is run."""
+    try:
+        return AutoConfig.from_pretrained(config_folder(name), revision=revision, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        cause = str(error).splitlines()[0]
+        if "trust_remote_code" in str(error):
+            cause = "its architecture is in code of its own, which MADE does not run. Choose one that Transformers has."
+        raise InputError(f"The config of {name} cannot be read: {cause}") from None
+
+
 def load_tokenizer(name: str | Path, revision: str | None = None) -> Any:
-    tokenizer = AutoTokenizer.from_pretrained(name, revision=revision)
+    """Returns a model's tokenizer, with an end token and a padding token."""
+    tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
+    if length := tokenizer.init_kwargs.pop(PRETRAINED_LENGTH, None):
+        # A run's tokenizer is set to that run, and must not limit the next one.
+        tokenizer.model_max_length = length
+        tokenizer.split_special_tokens = False
     tokenizer.truncation_side = "right"
     if tokenizer.eos_token is None:  # a decoder that shares an encoder's tokenizer ends its texts with [SEP]
         tokenizer.eos_token = tokenizer.sep_token
@@ -92,7 +120,10 @@ def load_tokenizer(name: str | Path, revision: str | None = None) -> Any:
 
 
 def load_config(name: str | Path, tokenizer: Any, revision: str | None = None, dropout: float | None = None) -> Any:
-    config = AutoConfig.from_pretrained(name, revision=revision)
+    """Returns the config to train with. `dropout` replaces every dropout rate."""
+    config = read_config(name, revision)
+    if read_adapter_config(name):
+        vars(config).pop("quantization_config", None)  # how its base was loaded then, and not how it is stored
     # A decoder's classifier finds the last real token by this id.
     config.get_text_config().pad_token_id = tokenizer.pad_token_id
     for key, value in config.to_dict().items():
@@ -104,7 +135,9 @@ def load_config(name: str | Path, tokenizer: Any, revision: str | None = None, d
 
 
 def context_of(config: Any, tokenizer: Any) -> int:
-    return min(getattr(config.get_text_config(), "max_position_embeddings", None) or 10**9, tokenizer.model_max_length)
+    """Returns the most tokens that the model takes."""
+    positions = getattr(config.get_text_config(), "max_position_embeddings", None) or 10**9
+    return min(positions, tokenizer.model_max_length)
 
 
 def fit_context(wanted: int | None, config: Any, tokenizer: Any, reserved: int = 0) -> int:
@@ -147,11 +180,30 @@ def _keep_4bit_layout(model: Any) -> Any:
     return model
 
 
+def _require_no_other_class(auto_class: Any, name: str | Path, config: Any) -> None:
+    """A model's `auto_map` may name a class in its own code, and Transformers then loads the plain one unasked."""
+    auto_map = getattr(config, "auto_map", None) or {}
+    if not auto_class.__name__.startswith("Auto"):  # the user has named the class
+        return
+    references = [auto_map[key] for key in (auto_class.__name__, "AutoModel") if key in auto_map]
+    for reference in references:
+        if not hasattr(transformers, reference.rpartition(".")[2]):
+            raise InputError(
+                f"{name} has a class of its own, {reference}, and MADE runs no code that a model names. To train a "
+                "classifier of that class, give disc_ft.py --model_class FILE.py:CLASS. To use the plain "
+                f"{config.model_type} model instead, delete `auto_map` from a copy of its config.json."
+            )
+    if references:  # from before Transformers had the architecture, as with Phi-3
+        log.warning(f"{name} comes with code for {references[0]}. Transformers' class of that name is used instead.")
+        del config.auto_map  # the code is not saved with the model
+
+
 def load_weights(auto_class: Any, name: str | Path, **options: Any) -> Any:
     """Loads a model from safetensors or, with `use_safetensors=None`, from `pytorch_model.bin` where it has none."""
     # Otherwise Transformers asks a service on the Hub to convert such a model, and to open a pull request on it.
     os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "true")
     options = {"use_safetensors": True, "weights_only": True} | options
+    _require_no_other_class(auto_class, name, options.get("config") or read_config(name, options.get("revision")))
     try:
         return _keep_4bit_layout(auto_class.from_pretrained(name, **options))
     except (pickle.UnpicklingError, EOFError):
@@ -166,7 +218,38 @@ def load_weights(auto_class: Any, name: str | Path, **options: Any) -> Any:
         ) from None
 
 
+def _load_under_adapter(auto_class: Any, adapter: dict[str, Any], **options: Any) -> Any:
+    base = adapter["base_model_name_or_path"]
+    require_model(base, adapter.get("revision"))
+    options |= {"revision": adapter.get("revision"), "ignore_mismatched_sizes": True, "use_safetensors": None}
+    # The base would be reported as lacking its head and needing training, though the adapter brings the head.
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        return load_weights(auto_class, base, **options)
+    finally:
+        logging.set_verbosity(verbosity)
+
+
+def _load_to_train_on(auto_class: Any, settings: Any, adapter: dict[str, Any], **options: Any) -> Any:
+    """For LoRA, returns the adapter's base, and `keep_trained_adapter` does the rest. Else it merges the two."""
+    folder = settings.model_name_or_path
+    if (adapter.get("task_type") == "CAUSAL_LM") != (auto_class is AutoModelForCausalLM):
+        raise InputError(f"{folder} is an adapter for another task. Train it on with the script that made it.")
+    if requested_strategy({}) in ("fsdp", "zero3"):
+        raise InputError(
+            f"{folder} is an adapter, which cannot be trained on under FSDP or ZeRO-3. Launch it with DDP, or merge "
+            "it into its base with PEFT first."
+        )
+    base = _load_under_adapter(auto_class, adapter, **options)
+    if settings.use_peft:
+        return base
+    merged = PeftModel.from_pretrained(base, folder, ignore_mismatched_sizes=True).merge_and_unload()
+    return merged.requires_grad_()
+
+
 def load_for_training(auto_class: Any, settings: Any, config: Any, device: Any, keep: list[str] | None = None) -> Any:
+    """Loads the model that TRL's `ModelConfig` names. The modules in `keep` are never quantized."""
     quantized = quantization(settings, settings.dtype, keep)
     options = {"quantization_config": quantized} if quantized else {}
     if quantized and not is_deepspeed_zero3_enabled():  # which takes no map, and uses the rank's own GPU
@@ -175,6 +258,8 @@ def load_for_training(auto_class: Any, settings: Any, config: Any, device: Any, 
         require_varlen_support(config)  # `choose_attention` turns it on
     elif settings.attn_implementation:
         options["attn_implementation"] = settings.attn_implementation
+    if adapter := read_adapter_config(settings.model_name_or_path):
+        return _load_to_train_on(auto_class, settings, adapter, config=config, dtype=settings.dtype, **options)
     # A checkpoint may already have a head, for other labels.
     options |= {"revision": settings.model_revision, "dtype": settings.dtype, "ignore_mismatched_sizes": True}
     return load_weights(auto_class, settings.model_name_or_path, config=config, use_safetensors=None, **options)
@@ -190,7 +275,8 @@ def choose_attention(model: Any, settings: Any, training: Any) -> None:
 
 
 def weight_bytes(auto_class: Any, folder: Path, dtype: Any) -> int:
-    config = AutoConfig.from_pretrained(folder)
+    """Returns about how much memory a run's model takes."""
+    config = read_config(folder)
     with without_weights():
         count = auto_class.from_config(config).num_parameters()
     return count * 6 // 10 if getattr(config, "quantization_config", None) else count * dtype.itemsize
@@ -208,22 +294,14 @@ def leave_sharded_mode() -> None:
 def load_trained(auto_class: Any, folder: Path, device_map: str, dtype: Any) -> Any:
     """A run's model. LoRA's adapter goes onto its base model, which is quantized if it was in training."""
     options = {"device_map": device_map, "dtype": dtype}
-    if not (folder / "adapter_config.json").exists():
+    adapter = read_adapter_config(folder)
+    if not adapter:
         # Prompting loads pretrained models this way too. They have no task, and may have no safetensors.
         options["use_safetensors"] = True if (folder / TASK).exists() else None
         return load_weights(auto_class, folder.as_posix(), **options).eval()
-    adapter = json.loads((folder / "adapter_config.json").read_text(encoding="utf-8"))
-    config = AutoConfig.from_pretrained(folder)
-    require_model(adapter["base_model_name_or_path"], adapter.get("revision"))
+    config = read_config(folder)
     if quantized := vars(config).pop("quantization_config", None):
         options["quantization_config"] = BitsAndBytesConfig.from_dict(quantized)
-    options |= {"config": config, "revision": adapter.get("revision"), "ignore_mismatched_sizes": True}
-    # The base would be reported as lacking its head and needing training, though the adapter brings the head.
-    verbosity = logging.get_verbosity()
-    logging.set_verbosity_error()
-    try:
-        base = load_weights(auto_class, adapter["base_model_name_or_path"], use_safetensors=None, **options)
-    finally:
-        logging.set_verbosity(verbosity)
+    base = _load_under_adapter(auto_class, adapter, config=config, **options)
     model = PeftModel.from_pretrained(base, folder)
     return (model if quantized else model.merge_and_unload()).eval()

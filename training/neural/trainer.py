@@ -16,6 +16,7 @@ from made_dataset.errors import InputError
 from made_dataset.progress import log
 from made_runs.familiarity import Familiarity
 from made_runs.task import NAME as TASK
+from made_runs.transformers_files import BASE_FOLDER, set_tokenizer_to_run
 
 from .batching import StepSampler
 from .distributed import becomes_visible, waiting_for_writer
@@ -24,6 +25,7 @@ from .hardware import memory_advice
 from .job import Job, wait_for_all
 from .launch_checks import check_checkpoint
 from .trainer_setup import HardwareSetup
+from .warm_start import keep_trained_adapter
 
 _ADVICE = (
     "Lower --per_device_train_batch_size (--global_batch_size keeps the step as it is) or --max_length, or add "
@@ -109,6 +111,7 @@ def is_trained(job: Job) -> bool:
 
 def fit(job: Job, trainer: Any, prediction: dict[str, Any]) -> None:
     """Trains from the last checkpoint on, and saves the model with the settings that `prediction` needs."""
+    keep_trained_adapter(trainer.model, job.model)
     checkpoints = Path(job.training.output_dir)
     if checkpoint := job.training.resume_from_checkpoint or last_checkpoint(checkpoints):
         check_checkpoint(Path(checkpoint), trainer)
@@ -140,12 +143,13 @@ def _complete_model(job: Job, trainer: Any, prediction: dict[str, Any], seconds:
     folder = job.run.model_draft
     (folder / "training_args.bin").unlink(missing_ok=True)  # a pickle; run.json has the settings
     if job.model.use_peft:
-        trainer.accelerator.unwrap_model(trainer.model).get_base_model().config.save_pretrained(folder)
+        trainer.accelerator.unwrap_model(trainer.model).get_base_model().config.save_pretrained(folder / BASE_FOLDER)
     history = [entry for entry in trainer.state.log_history if {"loss", "eval_loss"} & set(entry)]
     kept = ("step", "loss", "eval_loss", "grad_norm")
     # JSON has no infinity, which is the gradient's norm in a step that fp16 skipped.
     losses = [{key: entry[key] for key in kept if math.isfinite(entry.get(key, math.nan))} for entry in history]
     job.run.update(prediction=prediction, losses=losses, processes=job.training.world_size)
+    set_tokenizer_to_run(folder, job.run.metadata)
     job.run.add_time("train", seconds)
     Familiarity.of_release(job.release).save(folder)
     job.task.save(folder)

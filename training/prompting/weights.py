@@ -7,9 +7,10 @@ from xxhash import xxh3_128
 
 from made_dataset.files import digest_of, read_json
 from made_dataset.progress import progress
+from made_runs.transformers_files import BASE_CONFIG
 
 # The files that decide what a model answers.
-_PATTERNS = ("*.safetensors", "pytorch_model*.bin", "*config.json", "tokenizer*", "chat_template*")
+_PATTERNS = ("*.safetensors", "pytorch_model*.bin", "*config.json", BASE_CONFIG, "tokenizer*", "chat_template*")
 _CHUNK = 1 << 24
 
 

@@ -1,0 +1,80 @@
+"""The card of a published run."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from huggingface_hub import ModelCard
+
+from made_dataset.hub import Destination
+from made_runs import Run, score, write_run
+from made_runs.model_card import model_card
+from made_runs.publishing import publish_run
+from tests.helpers import DATA
+
+
+@pytest.fixture(autouse=True)
+def stored(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(DATA / "stored" / "v1", tmp_path / "v1"))
+
+
+def card_of(run):
+    publish_run(run, run.release(), Destination("me/coder", dry_run=Path("me/coder")))
+    return ModelCard.load("me/coder/README.md")
+
+
+@pytest.mark.parametrize(
+    ("name", "pipeline_tag", "library", "words"),
+    [
+        ("stack", "text-classification", None, "A CPU model"),
+        ("discriminative", "text-classification", "transformers", "received until 2023-01-05"),
+        ("generative-lora", "text-generation", "peft", "give the path of your copy"),
+        ("prompted", "text-classification", None, "without training"),
+        ("calibrated", "text-classification", None, "allow_remote=True"),
+    ],
+)
+def test_the_metadata_has_the_task_and_the_scores(name, pipeline_tag, library, words):
+    card = card_of(Run(name))
+    assert (card.data.pipeline_tag, card.data.library_name, card.data.base_model) == (pipeline_tag, library, None)
+    results = {result.metric_type: result.metric_value for result in card.data.eval_results}
+    expected = json.loads(Path(f"{name}.json").read_text())
+    assert results["macro_f1"] == pytest.approx(expected["macro_f1"]["overall"], abs=1e-4)
+    assert results["jaccard"] == pytest.approx(expected["jaccard"], abs=1e-4)
+    assert "synthetic" in card.data.eval_results[0].dataset_name
+    assert words in card.text and "capped" not in card.text
+
+
+def test_the_cpu_models_usage_runs():
+    [code] = re.findall(r"```python\n(.*?)```", card_of(Run("baseline")).text, re.DOTALL)
+    names = {}
+    exec(code, names)
+    assert set(names["row"].scores) == set(Run("baseline").task().labels)
+
+
+def test_a_card_claims_nothing_about_a_model_of_ones_own():
+    release = Run("stack").release()
+    card = card_of(write_run("mine", release, name="lab/knn", test=[["A24"]] * 4))
+    assert "not the model" in card.text and not re.search("trained|load_model", card.text)
+    assert card.data.base_model is None
+
+
+def test_a_card_names_its_data_set_and_every_cap():
+    info = Run("discriminative").info | {"kind": "discriminative"}
+    info["settings"] |= {"max_train_samples": 10, "max_steps": 7}
+    info["reports"]["test"]["of"] = 1_000
+    info["release"]["dataset"] = "hf://lab/made@2025q2"
+    card = ModelCard(model_card(info, score("discriminative") | {"n_test": 1_000}, "lab/encoder", n_train=30))
+    assert (card.data.datasets, card.data.base_model) == (["lab/made"], "lab/encoder")
+    assert card.data.eval_results[0].dataset_type == "lab/made"
+    assert "4 of 1,000" in card.data.eval_results[0].dataset_name
+    for words in ("capped at 10 of 30 reports", "capped at 7 step", "capped at 4 of 1,000 test reports"):
+        assert words in card.text
+
+
+@pytest.mark.parametrize("settings", [{"head": "terms"}, {"model_class": "mine.py:Mine"}])
+def test_a_class_that_transformers_lacks_is_not_said_to_load_there(settings):
+    info = Run("discriminative").info | {"kind": "discriminative", "settings": settings}
+    card = ModelCard(model_card(info, score("discriminative"), None))
+    assert card.data.library_name is None and "load_model" in card.text and "AutoModel" not in card.text
