@@ -141,6 +141,12 @@ def _with_transformers(info: Mapping[str, Any], repo: str, adapter: Adapter | No
             predicting += _DECIDE
         if adapter:
             notes.append("The base model is reported to lack its head, which the adapter then brings.")
+        if adapter and not (adapter.is_local or adapter.is_quantized):
+            notes.append(
+                "`AutoModelForSequenceClassification`, `AutoPeftModelForSequenceClassification` and, in "
+                "`model_kwargs`, `pipeline` also load this repository by its name, if given the `id2label`, "
+                "`problem_type` and `pad_token_id` of that `config`."
+            )
     if info.get("calibrated"):
         notes.append("This gives the model's output before calibration, which only the toolkit applies.")
     loading = _loading(info, repo, auto_class, adapter)

@@ -93,15 +93,18 @@ def test_a_generative_card_gives_the_runs_answer(run_of, models, method):
 def test_a_classifiers_own_folder_loads_in_every_usual_way(run_of, method):
     run = run_of("disc", method)
     folder = str(run.model_folder)
-    options = {"config": AutoConfig.from_pretrained(folder, subfolder="base_model")} if method == "lora" else {}
-    loaded = [folder, AutoModelForSequenceClassification.from_pretrained(folder, **options)]
-    if method == "lora":
-        labels = {"id2label": options["config"].id2label, "pad_token_id": options["config"].pad_token_id}
-        labels["problem_type"] = "multi_label_classification"
+    labels = {}
+    loaded = [folder]
+    if method == "lora":  # Transformers builds the head from the base's config, which has no labels
+        config = AutoConfig.from_pretrained(folder, subfolder="base_model")
+        labels = {name: getattr(config, name) for name in ("id2label", "problem_type", "pad_token_id")}
         loaded.append(AutoPeftModelForSequenceClassification.from_pretrained(folder, **labels))
+        loaded.append(AutoModelForSequenceClassification.from_pretrained(folder, config=config))
+    else:
+        loaded.append(AutoModelForSequenceClassification.from_pretrained(folder))
     stored = read_lines(run.predictions_file("test"))[0]["scores"]
     for model in loaded:
-        classify = pipeline("text-classification", model=model, tokenizer=folder, **options)
+        classify = pipeline("text-classification", model=model, tokenizer=folder, model_kwargs=dict(labels))
         assert scores_of(classify, first_text(run)) == pytest.approx(stored, abs=1e-5)
 
 
