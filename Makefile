@@ -14,7 +14,7 @@ test: lint
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 test-launches: .venv/dev-installed
-	$(BIN)/python -m pytest -m slow tests/training/test_two_ranks.py
+	$(BIN)/python -m pytest -m slow tests/training/neural/test_two_ranks.py
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

@@ -13,7 +13,7 @@ from transformers import Trainer
 
 from made_training.neural import batch_sizes, distributed, prediction
 from made_training.neural.trainer_setup import HardwareSetup
-from tests.training.ranks.launcher import FAULTY_STEP
+from tests.training.neural.ranks.launcher import FAULTY_STEP
 
 
 def _storages(tensors):

@@ -17,7 +17,7 @@ from made_runs import Run
 from made_training.neural.pretrained import load_tokenizer
 from made_training.options.parser import find_recipe
 from tests.helpers import ROOT, read_lines
-from tests.training.ranks.launcher import FAULTY_STEP, launcher
+from tests.training.neural.ranks.launcher import FAULTY_STEP, launcher
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="needs fork and DeepSpeed")]
 

@@ -54,7 +54,7 @@ def launcher(new_folder):
     if "lo" in dict(socket.if_nameindex()).values():
         environment["GLOO_SOCKET_IFNAME"] = "lo"
     reading, writing = os.pipe()
-    command = [sys.executable, "-m", "tests.training.ranks.server", str(writing)]
+    command = [sys.executable, "-m", "tests.training.neural.ranks.server", str(writing)]
     options = {"cwd": ROOT, "env": environment, "stdin": subprocess.PIPE, "pass_fds": [writing], "text": True}
     with subprocess.Popen(command, **options) as server, os.fdopen(reading) as replies:
         os.close(writing)

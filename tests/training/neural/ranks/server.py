@@ -29,7 +29,7 @@ from accelerate import DistributedType, PartialState
 from accelerate.commands import launch
 from torch.distributed.elastic.multiprocessing.subprocess_handler import SubprocessHandler
 
-from tests.training.ranks import probes
+from tests.training.neural.ranks import probes
 
 PRELOADED = (
     *("made_training.disc_ft", "made_training.gen_ft", "bitsandbytes", "peft.tuners.lora.bnb"),
