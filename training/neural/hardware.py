@@ -17,6 +17,9 @@ from ..options.ranks import Ranks as Ranks
 
 # Of a GPU's memory, the share that weights may take; activations and the cache need the rest.
 WEIGHT_SHARE = 0.7
+# glibc's numbers for these settings of malloc.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_MAX = -4
 
 
 @dataclass(frozen=True)
@@ -40,11 +43,13 @@ def place(ranks: Ranks, device: str, model_bytes: int, device_bytes: int | None)
 
 
 def device_type(use_cpu: bool = False) -> str:
+    """Returns "cpu", or the type of the accelerator that PyTorch finds, such as "cuda"."""
     found = None if use_cpu else torch.accelerator.current_accelerator(check_available=True)
     return found.type if found else "cpu"
 
 
 def has_bf16(device: str) -> bool:
+    """Whether the device computes in bfloat16 natively."""
     return device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
@@ -54,7 +59,7 @@ def prediction_dtype(device: str) -> torch.dtype:
 
 
 def trainer_defaults(use_cpu: bool, fp16: bool) -> dict[str, Any]:
-    """Without `use_cpu`, several CPU processes would each train alone."""
+    """Returns the trainer's settings for this machine. Without `use_cpu`, CPU processes would each train alone."""
     device = device_type(use_cpu)
     return {
         "use_cpu": device == "cpu",
@@ -64,19 +69,20 @@ def trainer_defaults(use_cpu: bool, fp16: bool) -> dict[str, Any]:
 
 
 def tune_cpu(threads: int | None = None) -> None:
+    """Sets PyTorch's threads, by default to this process's share of the cores, and keeps freed memory for reuse."""
     # `accelerate launch` sets OMP_NUM_THREADS=1, even for a single process.
     is_launched = "ACCELERATE_MIXED_PRECISION" in os.environ or "LOCAL_RANK" in os.environ
     if threads or (is_launched and os.environ.get("OMP_NUM_THREADS") == "1"):
         torch.set_num_threads(threads or max(cores() // Ranks.of_environment().local_world, 1))
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
         # By default glibc returns each large tensor to the kernel, and every step faults the pages in again.
-        trim_threshold, mmap_max = -1, -4
-        libc.mallopt(mmap_max, 0)
-        libc.mallopt(trim_threshold, 2**31 - 1)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
 @contextmanager
 def memory_advice(advice: str) -> Iterator[None]:
+    """Turns running out of memory into an `InputError` with this advice."""
     try:
         yield
     except (MemoryError, RuntimeError) as error:
@@ -86,6 +92,7 @@ def memory_advice(advice: str) -> Iterator[None]:
 
 
 def require_finite(values: Any) -> Any:
+    """Returns the tensor, or raises `InputError` if it has a NaN or an infinity."""
     if not values.isfinite().all():
         raise InputError("The model gives NaN: its training diverged. Train again with a lower --learning_rate.")
     return values

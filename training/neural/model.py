@@ -33,8 +33,10 @@ class _GenerativeModel(_FineTunedModel):
 
 
 def load_classifier(run: Run, options: Any) -> BatchModel:
+    """Loads a run of `disc_ft.py`."""
     return _ClassifierModel(run)
 
 
 def load_generator(run: Run, options: Any) -> BatchModel:
+    """Loads a run of `gen_ft.py`."""
     return _GenerativeModel(run)

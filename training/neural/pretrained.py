@@ -141,7 +141,7 @@ def context_of(config: Any, tokenizer: Any) -> int:
 
 
 def fit_context(wanted: int | None, config: Any, tokenizer: Any, reserved: int = 0) -> int:
-    """The longest prompt, up to `wanted` tokens, that leaves `reserved` of the model's positions free."""
+    """Returns the longest prompt, up to `wanted` tokens, that leaves `reserved` of the model's positions free."""
     context = context_of(config, tokenizer)
     wanted = wanted or context - reserved
     if context - reserved < 16:
@@ -154,7 +154,7 @@ def fit_context(wanted: int | None, config: Any, tokenizer: Any, reserved: int =
 
 
 def quantization(settings: Any, dtype: Any, keep: list[str] | None = None) -> Any:
-    """From TRL's `ModelConfig`. The modules in `keep` are trained in full, and so stay as they are."""
+    """Returns the quantization that TRL's `ModelConfig` asks for, if any. The modules in `keep` are left out."""
     if not (settings.load_in_4bit or settings.load_in_8bit):
         return None
     require_extra("qlora", "QLoRA")
@@ -292,7 +292,7 @@ def leave_sharded_mode() -> None:
 
 
 def load_trained(auto_class: Any, folder: Path, device_map: str, dtype: Any) -> Any:
-    """A run's model. LoRA's adapter goes onto its base model, which is quantized if it was in training."""
+    """Loads a run's model. LoRA's adapter goes onto its base model, which is quantized if it was in training."""
     options = {"device_map": device_map, "dtype": dtype}
     adapter = read_adapter_config(folder)
     if not adapter:

@@ -17,7 +17,8 @@ END = "<|end|>"
 
 def _tokenizer(texts: Iterable[str], size: int) -> PreTrainedTokenizerFast:
     bpe = Tokenizer(models.BPE())
-    bpe.pre_tokenizer, bpe.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    bpe.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    bpe.decoder = decoders.ByteLevel()
     alphabet = pre_tokenizers.ByteLevel.alphabet()
     trainer = trainers.BpeTrainer(vocab_size=size, special_tokens=[END], initial_alphabet=alphabet, show_progress=False)
     bpe.train_from_iterator(texts, trainer)
@@ -26,6 +27,7 @@ def _tokenizer(texts: Iterable[str], size: int) -> PreTrainedTokenizerFast:
 
 
 def write_model(architecture: str, texts: Iterable[str], folder: Path, width: int = 32, vocabulary: int = 600) -> Path:
+    """Saves a random two-layer model, with a tokenizer trained on `texts`, and returns its folder."""
     tokenizer = _tokenizer(texts, vocabulary)
     special = {"pad_token_id": None, "bos_token_id": None, "eos_token_id": tokenizer.eos_token_id}
     if architecture != "llama":
@@ -42,13 +44,14 @@ def write_model(architecture: str, texts: Iterable[str], folder: Path, width: in
         **({"classifier_pooling": "mean"} if architecture == "modernbert" else {}),
     )
     set_seed(0)
-    (AutoModel if architecture == "modernbert" else AutoModelForCausalLM).from_config(config).save_pretrained(folder)
+    auto_class = AutoModel if architecture == "modernbert" else AutoModelForCausalLM
+    auto_class.from_config(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder
 
 
 def cached_model(paradigm: str, release: Release) -> Path:
-    """Made once for a release, so that every rank, and a resumed run, starts from the same one."""
+    """Returns the folder of a tiny model. It is made once, so that every rank and a resumed run start alike."""
     architecture = "modernbert" if paradigm == "discriminative" else "llama"
     folder = cache_folder() / "tiny" / release.digest[:12] / f"tiny-{architecture}"
     folder.parent.mkdir(parents=True, exist_ok=True)

@@ -9,6 +9,7 @@ CPU_MODELS = ("stack", "linear")  # which need no recipe
 
 
 def require_baseline_settings(model: str, embedder: str | None, seed: int) -> None:
+    """Raises `InputError` unless a CPU model can be trained with these."""
     if model not in CPU_MODELS:
         raise InputError(f"There is no model {model!r}. Give --model {' or '.join(CPU_MODELS)}.")
     if not 0 <= seed < 2**32:
@@ -18,6 +19,7 @@ def require_baseline_settings(model: str, embedder: str | None, seed: int) -> No
 
 
 def shipped(paradigm: str) -> dict[str, Path]:
+    """Returns the paradigm's shipped recipes, by name."""
     return _named(RECIPES / paradigm)
 
 
@@ -26,6 +28,7 @@ def _named(folder: Path) -> dict[str, Path]:
 
 
 def find_yaml(kind: str, name: str, folder: Path) -> Path:
+    """Returns the file `name`, or else the one of that name in `folder`. `kind` is what an error calls it."""
     if Path(name).is_file():
         return Path(name)
     if path := _named(folder).get(name.removeprefix(f"{folder.name}/").removesuffix(".yaml")):
@@ -34,5 +37,5 @@ def find_yaml(kind: str, name: str, folder: Path) -> Path:
 
 
 def find_recipe(paradigm: str, name: str) -> Path:
-    """A file, or a shipped recipe as `ettin-1b` or `generative/ettin-1b`."""
+    """Returns the path of a file, or of a shipped recipe as `ettin-1b` or `generative/ettin-1b`."""
     return find_yaml("recipe", name, RECIPES / paradigm)
