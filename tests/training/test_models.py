@@ -30,7 +30,11 @@ def assert_gives_the_stored_rows(run, release, **options):
     stored = read_lines(run.predictions_file("test"))
     rows = load_model(run.folder, **options).predict(run.asked(release, "test")["text"].to_pylist())
     found = [msgspec.to_builtins(row) | {"idx": expected["idx"]} for row, expected in zip(rows, stored, strict=True)]
-    assert leaves(found) == pytest.approx(leaves(stored), rel=1e-5, abs=1e-4)
+    # Relative too, since a perplexity can be in the thousands.
+    assert leaves(found) == {
+        place: pytest.approx(leaf, rel=1e-5, abs=1e-4) if isinstance(leaf, float) else leaf
+        for place, leaf in leaves(stored).items()
+    }
 
 
 @pytest.fixture
