@@ -91,6 +91,9 @@ def predict(
     base_url: Annotated[str | None, Option(metavar="URL", help="A served run's server, if it moved.")] = None,
     allow_remote: Annotated[bool, Option("--allow-remote", help="Allow sending the text to a run's server.")] = False,
     encoding: Encoding = None,
+    trust_code: Annotated[
+        bool, Option("--trust-code", help="Allow running the Python file that a run of --model_class holds.")
+    ] = False,
 ) -> None:
     """Code reports with a trained run, and mark those that a person should check.
 
@@ -112,6 +115,7 @@ def predict(
         dataset=dataset,
         base_url=base_url,
         allow_remote=allow_remote,
+        trust_code=trust_code,
         encoding=encoding,
     )
     print(*(f"{name}: {text}" for name, text in coded.findings().items()), sep="\n")

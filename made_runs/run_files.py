@@ -14,6 +14,7 @@ VALIDATION_SCORES = "validation_scores.npy"
 EXCERPTS = "training_reports.parquet"  # in the CPU model's folder
 CARD = "README.md"
 SCORES = "scores.json"
+MODEL_CODE = "model_class.py"  # in the folder of a classifier of the user's own class
 
 PREDICTIONS = Layout(
     KIND,
@@ -50,6 +51,8 @@ def folder_layout(metadata: RunMetadata) -> Layout:
     model_files = _model_files(metadata)
     if metadata.settings.get("use_peft"):
         model_files.append(r"README\.md")  # PEFT writes one
+    if metadata.settings.get("model_class"):
+        model_files.append(r"model_class\.py")
     patterns = [*PREDICTIONS.patterns, *(f"model/{name}" for name in model_files)]
     if metadata.kind in ("discriminative", "generative") and not metadata.finished:
         patterns += WORK_IN_PROGRESS.patterns

@@ -14,11 +14,15 @@ from peft import get_peft_model
 from transformers import TrainingArguments, set_seed
 from trl import get_peft_config
 
+from made_runs.signals import PAPERS
 from made_training.neural.discriminative import ClassifierTrainer, examples, head_modules, load_classifier
 from made_training.neural.job import Job, start_job
+from made_training.neural.losses import named_loss
+from made_training.neural.model_classes import classifier_class
 from made_training.neural.prediction import finish
 from made_training.neural.pretrained import choose_attention, fit_context, load_config, load_tokenizer
 from made_training.neural.trainer import fit, is_trained
+from made_training.neural.validation_metrics import classifier_metrics
 from made_training.options.arguments import DiscArguments
 from made_training.options.startup import as_program
 
@@ -31,11 +35,12 @@ def train(job: Job) -> None:
     config = load_config(settings.model_name_or_path, tokenizer, settings.model_revision, options.dropout)
     max_length = fit_context(options.max_length, config, tokenizer)
 
-    model = load_classifier(settings, config, tokenizer, job.task, options.head_init, job.training.device)
+    auto_class = classifier_class(options.head, job.code.model_class)
+    model = load_classifier(settings, config, tokenizer, job.task, options.head_init, job.training.device, auto_class)
     choose_attention(model, settings, job.training)
     if lora := get_peft_config(settings):
         lora.task_type, lora.revision = "SEQ_CLS", settings.model_revision
-        lora.modules_to_save = [*(lora.modules_to_save or ()), *head_modules(config)]
+        lora.modules_to_save = [*(lora.modules_to_save or ()), *head_modules(config, auto_class)]
         # The trainer makes the adapter float32, except under DeepSpeed, which needs one dtype throughout.
         model = get_peft_model(model, lora, autocast_adapter_dtype=job.training.deepspeed_plugin is None)
 
@@ -45,10 +50,15 @@ def train(job: Job) -> None:
         processing_class=tokenizer,
         **job.datasets(lambda reports: examples(reports, tokenizer, labels, max_length)),
         labels=labels,
+        loss=job.code.loss.load() if job.code.loss else named_loss(options.loss, job.task),
+        label_weighting=options.label_weighting,
+        metrics=None if job.training.eval_strategy == "no" else classifier_metrics(job),
         global_batch_size=options.global_batch_size,
         head_learning_rate=options.head_learning_rate,
+        term_learning_rate=options.term_learning_rate,
     )
-    fit(job, trainer, {"max_length": max_length, "thresholds": options.thresholds})
+    signal = job.run.metadata.settings.get("signal", PAPERS)  # a run of version 0.1.0 has none
+    fit(job, trainer, {"max_length": max_length, "thresholds": options.thresholds, "signal": signal})
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -14,7 +14,7 @@ from transformers import AutoModelForCausalLM, set_seed
 from trl import SFTConfig, get_peft_config
 
 from made_training.models import SEED_BY_TEXT
-from made_training.neural.generative import LabelTrainer
+from made_training.neural.generative import Generator, LabelTrainer
 from made_training.neural.job import Job, start_job
 from made_training.neural.label_format import LabelText, add_label_tokens
 from made_training.neural.prediction import finish
@@ -26,7 +26,9 @@ from made_training.neural.pretrained import (
     load_for_training,
     load_tokenizer,
 )
+from made_training.neural.steering import can_decode
 from made_training.neural.trainer import fit, is_trained
+from made_training.neural.validation_metrics import generative_metrics
 from made_training.options.arguments import DecodingArguments, GenArguments
 from made_training.options.startup import as_program
 
@@ -58,7 +60,11 @@ def train(job: Job) -> None:
         head_learning_rate=options.head_learning_rate,
     )
     decoding = {name: getattr(options, name) for name in DecodingArguments.__dataclass_fields__}
-    fit(job, trainer, {"max_length": max_length, "seed": job.training.seed, **decoding, **SEED_BY_TEXT})
+    prediction = {"max_length": max_length, "seed": job.training.seed, **decoding, **SEED_BY_TEXT}
+    if job.training.eval_strategy != "no" and can_decode(vars(job.training)):
+        greedy = prediction | {"num_samples": 0, "batch_size": job.training.per_device_eval_batch_size}
+        trainer.decoding_metrics = generative_metrics(job, Generator(trainer.model, tokenizer, job.task, **greedy))
+    fit(job, trainer, prediction)
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -14,6 +14,8 @@ from made_runs.model import BatchModel, Model, WrappedModel, as_batch_model
 from made_runs.run import Run
 from made_runs.writer import EXTERNAL
 
+from .options.user_code import require_trust
+
 
 @dataclass(frozen=True)
 class LoadOptions:
@@ -23,6 +25,7 @@ class LoadOptions:
     base_url: str | None = None
     allow_remote: bool = False
     answers: Path | None = None  # where a prompted model's replies are stored
+    trust_code: bool = False  # a run of the user's own model class holds that class's file
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,8 @@ class Kind:
     extra: str | None = None  # the libraries that it needs
     # Takes a `Run` that has its model, and its `Release`, and finishes the run. `predict.py` calls it.
     finish: str | None = None
-    # If so, every process calls `finish`, also with a batch size, `use_cpu` and `cpu_threads`; the last gets True.
+    # If so, every process calls `finish`, also with a batch size, `use_cpu`, `cpu_threads` and `trust_code`.
+    # The last to end gets True.
     is_distributed: bool = False
     rerun: str = "Make a new run with the code that made this one."  # what to do where there is no `finish`
     new_run_settings: Mapping[str, Any] = field(default_factory=dict)  # for `prediction` in a new run's run.json
@@ -94,6 +98,7 @@ def as_model_of(run: Run, model: Model) -> BatchModel:
 def load_with(run: Run, options: LoadOptions) -> BatchModel:
     run.require_finished()
     kind = kind_of(run)
+    require_trust(run, options.trust_code)
     if kind.extra:
         require_extra(kind.extra, f"The model of {run.folder}")
     run.model_files()  # checks them
@@ -101,7 +106,12 @@ def load_with(run: Run, options: LoadOptions) -> BatchModel:
 
 
 def load_model(
-    run: StrPath | Run, *, dataset: StrPath | None = None, base_url: str | None = None, allow_remote: bool = False
+    run: StrPath | Run,
+    *,
+    dataset: StrPath | None = None,
+    base_url: str | None = None,
+    allow_remote: bool = False,
+    trust_code: bool = False,
 ) -> BatchModel:
     """Loads the model of a finished run of any kind.
 
@@ -110,6 +120,7 @@ def load_model(
         dataset: Where a prompted run's examples are, if they moved.
         base_url: A served run's server, if it moved.
         allow_remote: Allow sending texts to that server. Without it, only stored answers are given.
+        trust_code: Allow running the Python file that a run of `--model_class` holds.
 
     Returns:
         A model whose `predict(texts)` gives rows as the run wrote them.
@@ -117,4 +128,5 @@ def load_model(
     Example:
         >>> [row] = load_model("runs/baseline").predict(["the pump stopped, and the patient felt dizzy"])
     """
-    return load_with(run if isinstance(run, Run) else Run(run), LoadOptions(dataset, base_url, allow_remote))
+    options = LoadOptions(dataset, base_url, allow_remote, trust_code=trust_code)
+    return load_with(run if isinstance(run, Run) else Run(run), options)

@@ -25,6 +25,7 @@ from made_training.options.arguments import DecodingArguments, RunArguments, opt
 from made_training.options.plain_parser import PlainParser
 from made_training.options.ranks import RANKS_LOCK, Ranks
 from made_training.options.startup import as_program
+from made_training.options.user_code import require_trust
 
 CAPS = ("max_eval_samples", "max_validation_samples")
 DECODING = tuple(DecodingArguments.__dataclass_fields__)
@@ -38,6 +39,7 @@ class PredictArguments(DecodingArguments, RunArguments):
     output_dir: str | None = option(None, "The new run's folder. Without it, the trained run itself is finished.")
     per_device_eval_batch_size: int = option(16, "Reports at a time.")
     use_cpu: bool = option(False, "Even where there is a GPU.")
+    trust_code: bool = option(False, "Allow running the Python file that a run of --model_class holds.")
 
 
 def _kind_to_predict_with(run: Run) -> Kind:
@@ -88,7 +90,8 @@ def _finish(run: Run, kind: Kind, release: Release, options: PredictArguments, r
         return ranks.rank == 0
     finish = pkgutil.resolve_name(kind.finish or "")
     if kind.is_distributed:
-        return finish(run, release, options.per_device_eval_batch_size, options.use_cpu, options.cpu_threads)
+        batch_size = options.per_device_eval_batch_size
+        return finish(run, release, batch_size, options.use_cpu, options.cpu_threads, options.trust_code)
     if ranks.rank == 0:
         finish(run, release)
     return ranks.rank == 0
@@ -102,6 +105,7 @@ def _predict(options: PredictArguments, flags: dict[str, Any], reservation: Exit
         raise InputError("--overwrite needs one process, as ranks do not wait for each other. Delete the folder first.")
     run = Run(options.run)
     kind = _kind_to_predict_with(run)
+    require_trust(run, options.trust_code)
 
     if options.output_dir:
         if "dataset" in flags and not options.release:

@@ -32,6 +32,7 @@ def code_reports(
     allow_remote: bool = False,
     encoding: str | None = None,
     model: Model | None = None,
+    trust_code: bool = False,
 ) -> CodedSheet:
     """Codes every row of some files, and marks those that a person should check.
 
@@ -41,6 +42,7 @@ def code_reports(
         out: The coded sheet to write, if any.
         columns: The names of a spreadsheet's columns.
         model: Your own object with `predict(texts)`, for a run from `write_run`.
+        trust_code: Allow running the Python file that a run of `--model_class` holds.
         review_rate, target_jaccard, threshold_from, always_review, dataset, base_url, allow_remote, encoding: As the
             flags of `made predict`.
 
@@ -60,6 +62,6 @@ def code_reports(
         if model is not None:
             # Its answers are not kept, since nothing tells whether it is the same model the next time.
             return job.code(as_model_of(run, model), goal, dataset, None, "Your own model was given the text.")
-        loaded = load_with(run, LoadOptions(dataset, base_url, allow_remote, work / "answers"))
+        loaded = load_with(run, LoadOptions(dataset, base_url, allow_remote, work / "answers", trust_code))
         privacy = f"The text was sent to {host}." if host else "The text did not leave the computer."
         return job.code(loaded, goal, dataset, work, privacy)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 import torch
 from datasets import Dataset, Features, List, Value
 
@@ -47,6 +48,11 @@ def training_rows(reports: Reports, convert: Callable[[Reports], Reports], blank
     # Named, since `datasets` would otherwise hash the tokenizer to name a result that it never caches.
     options = {"remove_columns": raw.column_names, "features": features, "new_fingerprint": "tokens"}
     return raw.map(convert, batched=True, desc="Tokenizing", **options).add_item(blank)
+
+
+def lengths_of(dataset: Dataset) -> np.ndarray:
+    """Returns each row's number of tokens."""
+    return pc.list_value_length(dataset.with_format("arrow")["input_ids"]).to_numpy()
 
 
 def padded(sequences: Sequence[Sequence[int]], pad_id: int, side: str = "right") -> dict[str, Any]:

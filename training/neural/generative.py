@@ -1,6 +1,6 @@
 """The generative paradigm: its trainer, and its answers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,16 @@ from .trainer import MadeTrainer
 
 class LabelTrainer(MadeTrainer, SFTTrainer):
     """The output layer sees only the positions that have a label, which are few beside the report's."""
+
+    # Decodes the validation reports with the model as it is, and gives the figures to log.
+    decoding_metrics: Callable[[], dict[str, float]] | None = None
+
+    def evaluation_loop(self, *arguments: Any, metric_key_prefix: str = "eval", **options: Any) -> Any:
+        output = super().evaluation_loop(*arguments, metric_key_prefix=metric_key_prefix, **options)
+        if self.decoding_metrics:
+            for name, value in self.decoding_metrics().items():
+                output.metrics[f"{metric_key_prefix}_{name}"] = value
+        return output
 
     def weight(self, batch: dict[str, Any]) -> Any:
         return (batch["labels"][:, 1:] != IGNORED).sum()

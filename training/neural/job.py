@@ -1,6 +1,5 @@
 """Everything that is settled, and can be refused, before a model loads."""
 
-import enum
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from transformers import AutoConfig
 from trl import ModelConfig
 
 from made_dataset.errors import InputError
@@ -26,18 +26,13 @@ from .batch_sizes import batch_settings, planned_settings, print_plan
 from .distributed import adapt_to_launch
 from .hardware import Ranks, trainer_defaults, tune_cpu
 from .launch_checks import check_launch, check_nodes
+from .method import MethodCode, recorded_settings
 from .planning import batch_plan
 from .pretrained import is_available
+from .steering import steering_settings
 
 __all__ = ["Job", "batch_plan", "read_settings", "start_job", "wait_for_all"]
 
-# These change how a run is carried out and not what comes of it, so a run resumes under other values.
-_INCIDENTAL = (
-    *("output_dir", "overwrite", "dataset", "release", "predict", "cpu_threads", "use_cpu", "model_name_or_path"),
-    *("per_device_", "gradient_accumulation_steps", "activation_", "gradient_checkpointing", "dataloader_", "ddp_"),
-    *("save_", "log", "report_to", "run_name", "disable_tqdm", "push_to_hub", "hub_", "resume_from_checkpoint"),
-    *("dry_run", "plan_"),
-)
 _TRIAL = (
     "This is a small trial: {model} on at most {reports:,} training reports. For real work give a recipe, such as "
     "--config ettin-1b on a GPU, or --config cpu."
@@ -55,6 +50,7 @@ class Job:
     upload: Destination | None
     # Holds the first rank's lock on the run's folder, until it is closed.
     reservation: ExitStack = field(default_factory=ExitStack)
+    code: MethodCode = field(default_factory=MethodCode)
 
     def __enter__(self) -> "Job":
         return self
@@ -135,23 +131,24 @@ def start_job(paradigm: str, classes: Sequence[type], argv: Sequence[str] | None
     release = load(values.get("dataset", "made"), values.get("release"))
     if is_trial:
         values = _trial_settings(paradigm, parser, flags, release)
+    code = MethodCode.read(values)
+    steering = steering_settings(paradigm, values, release)
     if values.get("dry_run"):
-        parser.instances(values | batch_settings(paradigm, values, flags, 1) | {"push_to_hub": False})
-        print_plan(paradigm, values, flags, release)
+        parser.instances(values | steering | batch_settings(paradigm, values, flags, 1) | {"push_to_hub": False})
+        print_plan(paradigm, values | steering, flags, release)
         return None
     check_launch(values)
-    values |= planned_settings(paradigm, values, flags, release)
+    values |= planned_settings(paradigm, values | steering, flags, release)
     upload, folder = _take_upload(values), Path(values["output_dir"])
-    options, model, training = parser.instances(values | {"output_dir": str(folder / "checkpoints")})
+    options, model, training = parser.instances(values | steering | {"output_dir": str(folder / "checkpoints")})
     adapt_to_launch(model, training)
     if training.use_cpu:
         tune_cpu(options.cpu_threads)
 
-    settings = {
-        key: value.value if isinstance(value, enum.Enum) else value
-        for key, value in sorted((vars(options) | values).items())
-        if not key.startswith(_INCIDENTAL)
-    }
+    code.check(
+        lambda: AutoConfig.from_pretrained(model.model_name_or_path, revision=model.model_revision), len(release.labels)
+    )
+    settings = recorded_settings(options, values, flags, code)
     asked = reports_asked(release, options.max_eval_samples, options.max_validation_samples)
     info = describe(release, paradigm, model.model_name_or_path, settings, training.seed, asked)
     Run.is_resumable(folder, info, overwrite=options.overwrite)  # so that every rank refuses another run's folder
@@ -171,7 +168,7 @@ def start_job(paradigm: str, classes: Sequence[type], argv: Sequence[str] | None
         f"{' with activation checkpointing' if training.activation_checkpointing else ''}, "
         f"release {release.name}{' (synthetic)' if release.synthetic else ''}, into {folder}."
     )
-    return Job(options, model, training, release, Task.of_release(release), Run(folder), upload, reservation)
+    return Job(options, model, training, release, Task.of_release(release), Run(folder), upload, reservation, code)
 
 
 def wait_for_all() -> None:

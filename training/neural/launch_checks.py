@@ -44,6 +44,8 @@ def check_sharding(settings: Mapping[str, Any], strategy: str) -> None:
         raise InputError("FSDP's sharded checkpoints always hold the optimizer. Leave out --save_only_model.")
     if strategy != "zero3":
         return
+    if settings.get("head") == "terms":
+        raise InputError("--head terms runs the model before training, which ZeRO-3 cannot do. Launch with fsdp.yaml.")
     if settings.get("head_init") == "terms":
         raise InputError(
             "--head_init terms runs the model before training, which ZeRO-3 cannot do. "

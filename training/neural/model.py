@@ -12,10 +12,10 @@ from .prediction import load_here
 class _FineTunedModel(BatchModel):
     batch_size = 64
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, trust_code: bool = False) -> None:
         super().__init__(run.task())
         self.signal = run.metadata.signal
-        self.predictor = load_here(run)
+        self.predictor = load_here(run, trust_code=trust_code)
 
 
 class _ClassifierModel(_FineTunedModel):
@@ -34,7 +34,7 @@ class _GenerativeModel(_FineTunedModel):
 
 def load_classifier(run: Run, options: Any) -> BatchModel:
     """Loads a run of `disc_ft.py`."""
-    return _ClassifierModel(run)
+    return _ClassifierModel(run, options.trust_code)
 
 
 def load_generator(run: Run, options: Any) -> BatchModel:

@@ -12,6 +12,7 @@ from made_dataset.release import Release
 from made_dataset.stored import read_array
 from made_runs.generations import Generation, read_generation_file, write_generation_file
 from made_runs.run import PREDICTED_SPLITS, Run
+from made_runs.signals import PAPERS
 from made_runs.task import Task
 from made_runs.writer import RunOutputs, classifier_outputs, generative_outputs
 
@@ -45,7 +46,9 @@ class ScoreParts:
         return np.empty((n_reports, len(task.labels)), np.float32)
 
     def outputs(self, run: Run, release: Release, task: Task, joined: Mapping[str, np.ndarray]) -> RunOutputs:
-        return classifier_outputs(run, release, task, joined, run.metadata.prediction["thresholds"])
+        settings = run.metadata.prediction
+        signal = settings.get("signal", PAPERS)  # a run of version 0.1.0 has none
+        return classifier_outputs(run, release, task, joined, settings["thresholds"], signal)
 
 
 class GenerationParts:

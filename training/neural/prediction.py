@@ -21,6 +21,7 @@ from .discriminative import Classifier
 from .generative import Generator
 from .hardware import Placement, device_type, memory_advice, place, prediction_dtype, tune_cpu
 from .job import Job, wait_for_all
+from .model_classes import classifier_class_of
 from .parts import PART_FORMATS, Part, join_parts, plan
 from .pretrained import leave_sharded_mode, load_tokenizer, load_trained, weight_bytes
 
@@ -28,37 +29,45 @@ PREDICTORS: dict[str, Any] = {"discriminative": Classifier, "generative": Genera
 _ADVICE = "The model is saved. Lower --per_device_eval_batch_size."
 
 
-def _placement(run: Run, device: str, dtype: Any) -> Placement | None:
+def _auto_class(run: Run, trust_code: bool) -> Any:
+    predictor_class = PREDICTORS[run.metadata.kind]
+    return classifier_class_of(run, trust_code) if predictor_class is Classifier else predictor_class.auto_class
+
+
+def _placement(run: Run, device: str, dtype: Any, trust_code: bool = False) -> Placement | None:
     ranks = Ranks.of_environment()
     if device != "cuda":
         return place(ranks, device, 0, None)
-    size = weight_bytes(PREDICTORS[run.metadata.kind].auto_class, run.model_folder, dtype)
+    size = weight_bytes(_auto_class(run, trust_code), run.model_folder, dtype)
     return place(ranks, device, size, torch.cuda.get_device_properties(ranks.local_rank).total_memory)
 
 
 def load_predictor(
-    run: Run, batch_size: int, device_map: str = "cpu", dtype: Any = torch.float32
+    run: Run, batch_size: int, device_map: str = "cpu", dtype: Any = torch.float32, trust_code: bool = False
 ) -> Callable[..., Any]:
     """Returns a function of keys and texts, which gives a classifier's scores or a generative model's generations."""
     predictor_class = PREDICTORS[run.metadata.kind]
     folder = run.model_folder
-    model = load_trained(predictor_class.auto_class, folder, device_map, dtype)
+    model = load_trained(_auto_class(run, trust_code), folder, device_map, dtype)
     settings = run.metadata.prediction
     return predictor_class(model, load_tokenizer(folder), Task.load(folder), batch_size=batch_size, **settings)
 
 
-def load_here(run: Run, batch_size: int = 16) -> Callable[..., Any]:
+def load_here(run: Run, batch_size: int = 16, trust_code: bool = False) -> Callable[..., Any]:
     """`load_predictor` for one process, on the GPUs if there are any."""
     device = device_type()
     if device == "cpu":
         tune_cpu()
     with memory_advice("Use a machine with more memory, or a smaller model."):
-        return load_predictor(run, batch_size, "auto" if device == "cuda" else device, prediction_dtype(device))
+        device_map = "auto" if device == "cuda" else device
+        return load_predictor(run, batch_size, device_map, prediction_dtype(device), trust_code)
 
 
-def _predict_parts(run: Run, parts: list[Part], batch_size: int, placement: Placement, dtype: Any) -> None:
+def _predict_parts(
+    run: Run, parts: list[Part], batch_size: int, placement: Placement, dtype: Any, trust_code: bool
+) -> None:
     part_format = PART_FORMATS[run.metadata.kind]
-    predictor = load_predictor(run, batch_size, placement.device_map, dtype)
+    predictor = load_predictor(run, batch_size, placement.device_map, dtype, trust_code)
     total = sum(len(part.keys) for part in parts)
     with progress(None, f"Predicting (share {placement.share + 1})", total=total, unit="report") as bar:
         for part in parts:
@@ -67,7 +76,12 @@ def _predict_parts(run: Run, parts: list[Part], batch_size: int, placement: Plac
 
 
 def predict_run(
-    run: Run, release: Release, batch_size: int = 16, use_cpu: bool = False, cpu_threads: int | None = None
+    run: Run,
+    release: Release,
+    batch_size: int = 16,
+    use_cpu: bool = False,
+    cpu_threads: int | None = None,
+    trust_code: bool = False,
 ) -> bool:
     """Predicts this rank's share of a run that has its model.
 
@@ -80,7 +94,7 @@ def predict_run(
         tune_cpu(cpu_threads)
     leave_sharded_mode()
     dtype = prediction_dtype(device)
-    placement = _placement(run, device, dtype)
+    placement = _placement(run, device, dtype, trust_code)
     parts = plan(run, release)
     share = parts[placement.share :: placement.shares] if placement else []
     missing = [part for part in share if not part.path.exists()]
@@ -89,7 +103,7 @@ def predict_run(
         return False
     if placement and missing:
         with memory_advice(_ADVICE):
-            _predict_parts(run, missing, batch_size, placement, dtype)
+            _predict_parts(run, missing, batch_size, placement, dtype, trust_code)
 
     with FileLock(run.folder / RANKS_LOCK):
         run = Run(run.folder)
@@ -117,7 +131,9 @@ def finish(job: Job) -> None:
         is_last = Ranks.of_environment().rank == 0
     elif job.options.predict:
         batch_size = job.training.per_device_eval_batch_size
-        is_last = predict_run(job.run, job.release, batch_size, job.training.use_cpu, job.options.cpu_threads)
+        trust_code = job.code.model_class is not None  # this command named the file, and the run has its hash
+        threads = job.options.cpu_threads
+        is_last = predict_run(job.run, job.release, batch_size, job.training.use_cpu, threads, trust_code)
     else:
         log.info(f"The model is saved. To predict: accelerate launch -m made_training.predict --run {job.run.folder}")
         return

@@ -1,7 +1,6 @@
 """What both trainers share: batches, the head's learning rate, resuming, and saving the model."""
 
 import json
-import math
 import shutil
 import time
 from collections.abc import Iterator
@@ -9,21 +8,22 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import pyarrow.compute as pc
 import torch
 
 from made_dataset.errors import InputError
 from made_dataset.progress import log
 from made_runs.familiarity import Familiarity
+from made_runs.run_files import MODEL_CODE
 from made_runs.task import NAME as TASK
 from made_runs.transformers_files import BASE_FOLDER, set_tokenizer_to_run
 
-from .batching import StepSampler
+from .batching import StepSampler, lengths_of
 from .distributed import becomes_visible, waiting_for_writer
 from .divergence import DivergenceCheck, DivergenceError
 from .hardware import memory_advice
 from .job import Job, wait_for_all
 from .launch_checks import check_checkpoint
+from .steering import Validation, add_callbacks, training_record
 from .trainer_setup import HardwareSetup
 from .warm_start import keep_trained_adapter
 
@@ -33,7 +33,17 @@ _ADVICE = (
 )
 
 
-class MadeTrainer(DivergenceCheck, HardwareSetup):
+def _move_to_new_groups(optimizer: Any, parameters: list[Any], learning_rate: float) -> None:
+    """Gives `parameters` another learning rate, and keeps whatever else their groups say, such as weight decay."""
+    ids = set(map(id, parameters))
+    for group in list(optimizer.param_groups):
+        moved = [parameter for parameter in group["params"] if id(parameter) in ids]
+        if moved:
+            group["params"] = [parameter for parameter in group["params"] if id(parameter) not in ids]
+            optimizer.add_param_group(group | {"params": moved, "lr": learning_rate})
+
+
+class MadeTrainer(Validation, DivergenceCheck, HardwareSetup):
     """Mixed into a Transformers trainer. The training set ends with the blank row of `StepSampler`."""
 
     args: Any
@@ -56,6 +66,10 @@ class MadeTrainer(DivergenceCheck, HardwareSetup):
     def head_parameters(self) -> list[Any]:
         raise NotImplementedError
 
+    def learning_rates(self) -> list[tuple[list[Any], float | None]]:
+        """Returns the parameters that may have a learning rate of their own, each with that rate."""
+        return [(self.head_parameters(), self.head_learning_rate)]
+
     def mean_over_step(self, total: Any, batch: dict[str, Any], step_weight: Any) -> Any:
         """A batch's share of the step's mean loss. Ranks average their gradients, which is undone here."""
         if not self.model.training:
@@ -70,7 +84,7 @@ class MadeTrainer(DivergenceCheck, HardwareSetup):
     def _get_train_sampler(self, train_dataset: Any = None) -> StepSampler:
         args = self.args
         return StepSampler(
-            lengths=pc.list_value_length(self.train_dataset.with_format("arrow")["input_ids"]).to_numpy()[:-1],
+            lengths=lengths_of(self.train_dataset)[:-1],
             size=self.global_batch_size,
             slots=args.train_batch_size * args.gradient_accumulation_steps * args.world_size,
             seed=args.seed if args.data_seed is None else args.data_seed,
@@ -81,12 +95,10 @@ class MadeTrainer(DivergenceCheck, HardwareSetup):
     def create_optimizer(self, *arguments: Any, **options: Any) -> Any:
         is_new = self.optimizer is None
         optimizer = super().create_optimizer(*arguments, **options)  # type: ignore[misc]
-        if is_new and self.head_learning_rate is not None:
-            head = set(map(id, self.head_parameters()))
-            for group in list(optimizer.param_groups):
-                if moved := [parameter for parameter in group["params"] if id(parameter) in head]:
-                    group["params"] = [parameter for parameter in group["params"] if id(parameter) not in head]
-                    optimizer.add_param_group(group | {"params": moved, "lr": self.head_learning_rate})
+        if is_new:
+            for parameters, rate in self.learning_rates():
+                if rate is not None:
+                    _move_to_new_groups(optimizer, parameters, rate)
         return optimizer
 
     def _save_rng_state(self, output_dir: str) -> None:
@@ -116,6 +128,7 @@ def fit(job: Job, trainer: Any, prediction: dict[str, Any]) -> None:
     if checkpoint := job.training.resume_from_checkpoint or last_checkpoint(checkpoints):
         check_checkpoint(Path(checkpoint), trainer)
         log.info(f"Resuming from {checkpoint}.")
+    add_callbacks(trainer, job.run.folder, job.options.early_stopping_patience)
     started = time.perf_counter()
     try:
         with memory_advice(_ADVICE):
@@ -144,11 +157,9 @@ def _complete_model(job: Job, trainer: Any, prediction: dict[str, Any], seconds:
     (folder / "training_args.bin").unlink(missing_ok=True)  # a pickle; run.json has the settings
     if job.model.use_peft:
         trainer.accelerator.unwrap_model(trainer.model).get_base_model().config.save_pretrained(folder / BASE_FOLDER)
-    history = [entry for entry in trainer.state.log_history if {"loss", "eval_loss"} & set(entry)]
-    kept = ("step", "loss", "eval_loss", "grad_norm")
-    # JSON has no infinity, which is the gradient's norm in a step that fp16 skipped.
-    losses = [{key: entry[key] for key in kept if math.isfinite(entry.get(key, math.nan))} for entry in history]
-    job.run.update(prediction=prediction, losses=losses, processes=job.training.world_size)
+    if job.code.model_class:
+        (folder / MODEL_CODE).write_bytes(job.code.model_class.source)
+    job.run.update(prediction=prediction, processes=job.training.world_size, **training_record(trainer))
     set_tokenizer_to_run(folder, job.run.metadata)
     job.run.add_time("train", seconds)
     Familiarity.of_release(job.release).save(folder)

@@ -5,7 +5,10 @@ from typing import Any
 
 from made_dataset.errors import InputError
 from made_runs.decisions.thresholds import RULES
+from made_runs.signals import CLASSIFIER_NAMES
 from made_runs.signals import NAMES as SIGNALS
+
+LOSSES = ("bce", "focal", "asymmetric", "distribution-balanced")
 
 # The least value of each count; 1 for those not listed.
 MINIMUM = {"max_validation_samples": 0, "num_samples": 0, "max_length": 8} | dict.fromkeys(
@@ -44,6 +47,9 @@ class FineTuneArguments(RunArguments):
     head_learning_rate: float | None = option(None, "For the output layer. Default: learning_rate.")
     predict: bool = option(True, "With false, stop once the model is saved, and leave the rest to predict.py.")
     _: KW_ONLY  # so that the subclasses' arguments keep their places
+    early_stopping_patience: int | None = option(
+        None, "Stop after so many validations without a better --metric_for_best_model, by default macro_f1."
+    )
     dry_run: bool = option(False, "Print the plan of memory, disk and steps from the model's config, and stop.")
     plan_launch: str | None = option(None, "For --dry_run: another launch file, or one_gpu, ddp, fsdp or zero3.")
     plan_gpus: int | None = option(None, "For --dry_run: the number of GPUs, over all nodes.")
@@ -58,6 +64,23 @@ class DiscArguments(FineTuneArguments):
         "frequency",
         "`frequency` starts each label's bias at its training frequency; `terms` also points its weights at its term.",
         choices=["random", "frequency", "terms"],
+    )
+    _: KW_ONLY
+    head: str = option(
+        "pooled",
+        "`pooled` is the architecture's own. With `terms`, each label's term attends to the text; it has no head_init.",
+        choices=["pooled", "terms"],
+    )
+    term_learning_rate: float | None = option(None, "For the labels' queries of --head terms. Default: learning_rate.")
+    model_class: str | None = option(None, "Your own subclass of a Transformers classifier, as file.py:Class.")
+    loss: str = option("bce", f"One of {', '.join(LOSSES)}; or your own, as file.py:function.")
+    label_weighting: str = option(
+        "levels",
+        "`levels` sums each level's mean loss, as the paper does; `equal` sums the loss over all labels.",
+        choices=["levels", "equal"],
+    )
+    signal: str = option(
+        "auto", "The run's uncertainty; `auto` chooses on validation.", choices=["auto", *CLASSIFIER_NAMES]
     )
 
 

@@ -12,4 +12,5 @@ learning_rate: 2.0e-4
 save_steps: 0.025
 max_length: 1024
 thresholds: per_label
+signal: entropy
 head_init: random

@@ -1,0 +1,69 @@
+"""Which class a classifier is made of: the architecture's own, one with a term head, or the user's."""
+
+from pathlib import Path
+from typing import Any
+
+from transformers import AutoConfig, AutoModelForSequenceClassification, PreTrainedModel
+
+from made_dataset.errors import InputError
+from made_runs.run import Run
+from made_runs.run_files import MODEL_CODE
+
+from ..options.user_code import UserCode, require_trust
+from .term_head import AutoModelWithTermHead
+
+HEADS: dict[str, Any] = {"pooled": AutoModelForSequenceClassification, "terms": AutoModelWithTermHead}
+
+
+class UserModelClass:
+    """Gives the user's subclass of `PreTrainedModel` the two methods of an auto class."""
+
+    def __init__(self, code: UserCode) -> None:
+        self.code = code
+        self.model_class = code.load()
+        self.__name__ = str(code)
+        if not (isinstance(self.model_class, type) and issubclass(self.model_class, PreTrainedModel)):
+            raise InputError(
+                f"{code} is not a Transformers model. Derive it from your architecture's classifier, such as "
+                "BertForSequenceClassification."
+            )
+
+    def _require_architecture(self, config: Any) -> None:
+        expected = self.model_class.config_class
+        if expected is not None and not isinstance(config, expected):
+            raise InputError(
+                f"{self.code} is for {expected.model_type} models, and {config.name_or_path} is a "
+                f"{config.model_type} model. Derive the class from that architecture, or choose another model."
+            )
+
+    def from_config(self, config: Any) -> Any:
+        self._require_architecture(config)
+        try:
+            return self.model_class._from_config(config)
+        except Exception as error:
+            raise InputError(f"{self.code.describe(error)}. The class must be built from a config alone.") from None
+
+    def from_pretrained(self, name: str | Path, *, config: Any = None, **options: Any) -> Any:
+        config = config or AutoConfig.from_pretrained(name, revision=options.get("revision"))
+        self._require_architecture(config)
+        return self.model_class.from_pretrained(name, config=config, **options)
+
+
+def classifier_class(head: str, code: UserCode | None = None) -> Any:
+    """Returns the auto class for `--head`, or for `--model_class` where that gave `code`."""
+    if code:
+        return UserModelClass(code)
+    if head not in HEADS:
+        raise InputError(f"There is no head {head!r}. This MADE has: {', '.join(HEADS)}.")
+    return HEADS[head]
+
+
+def classifier_class_of(run: Run, trust_code: bool = False) -> Any:
+    """Returns the auto class of a trained run. Only the copy of the code that the run holds is ever executed."""
+    require_trust(run, trust_code)
+    settings = run.metadata.settings
+    code = None
+    if name := settings.get("model_class"):
+        path = run.model_file(MODEL_CODE)
+        code = UserCode(path, name.rpartition(":")[2], path.read_bytes())
+    return classifier_class(settings.get("head", "pooled"), code)

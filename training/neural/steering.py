@@ -1,0 +1,197 @@
+"""Validates while training: logs the benchmark's metrics, keeps the best checkpoint, and stops early."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import TrainerCallback
+from transformers.integrations import TensorBoardCallback, get_reporting_integration_callbacks
+
+from made_dataset.errors import InputError
+from made_dataset.progress import log
+from made_dataset.release import Release
+
+from .batching import lengths_of
+from .distributed import requested_strategy
+
+DEFAULT_METRIC = "macro_f1"
+LOGS = "logs"  # TensorBoard's folder in a run
+# What --metric_for_best_model takes, beside each bucket's `macro_f1_NAME`, and whether more of it is better.
+METRICS = {"macro_f1": True, "micro_f1": True, "jaccard": True, "prr_stable": True, "loss": False}
+
+
+def _names(report_to: Any) -> list[str]:
+    names = [report_to] if isinstance(report_to, str) else report_to or []
+    return [name for name in names if name != "none"]
+
+
+def _require_loggers(names: list[str]) -> None:
+    """Makes each callback once, since the trainer would find a missing library only after the model has loaded."""
+    try:
+        callbacks = get_reporting_integration_callbacks("all" if names == ["all"] else names)
+    except ValueError as error:
+        raise InputError(f"--report_to: {error}") from None
+    for name, callback in zip(names, callbacks, strict=False):
+        try:
+            callback()
+        except (RuntimeError, ImportError):
+            raise InputError(f"--report_to {name} needs its library. Install it: pip install {name}") from None
+
+
+def can_decode(values: Mapping[str, Any]) -> bool:
+    """Whether each rank holds the whole model. One that decoded with shards would wait for ranks that had finished."""
+    return bool(values["use_cpu"]) or requested_strategy(values) in ("single", "ddp")
+
+
+def _criterion(paradigm: str, values: Mapping[str, Any], release: Release) -> dict[str, Any]:
+    """Returns the trainer's settings for keeping the best checkpoint, or none if the last one is to be kept."""
+    stops_early = values.get("early_stopping_patience") is not None
+    metric = values.get("metric_for_best_model")
+    if not metric and stops_early:
+        metric = DEFAULT_METRIC
+    if not metric and values.get("load_best_model_at_end"):
+        metric = "loss"
+    if not metric:
+        return {}
+    metric = metric.removeprefix("eval_")
+    known = METRICS | {f"macro_f1_{bucket}": True for bucket, labels in release.buckets.items() if labels}
+    # TRL logs figures of its own for its other losses, such as mean_token_accuracy.
+    if metric not in known and values.get("loss_type", "nll") == "nll":
+        raise InputError(f"--metric_for_best_model is {metric}. Give one of: {', '.join(known)}.")
+    if paradigm == "generative" and metric in known and metric != "loss" and not can_decode(values):
+        raise InputError(
+            f"{metric} needs decoded answers, which a model that FSDP or DeepSpeed shards cannot give while it trains. "
+            "Give --metric_for_best_model loss, or launch with ddp.yaml."
+        )
+    return {"metric_for_best_model": metric, "load_best_model_at_end": values.get("load_best_model_at_end", True)}
+
+
+def steering_settings(paradigm: str, values: Mapping[str, Any], release: Release) -> dict[str, Any]:
+    """Returns the trainer's settings that follow from asking for a best model, for early stopping, or for logs."""
+    loggers = _names(values.get("report_to"))
+    _require_loggers(loggers)
+    settings = _criterion(paradigm, values, release)
+    has_reports = release.size("validation") > 0 and values.get("max_validation_samples") != 0
+    wants_validation = bool(settings or values.get("eval_steps") or (loggers and has_reports))
+    strategy = values.get("eval_strategy", "steps" if wants_validation else "no")
+    if strategy == "no":
+        if settings:
+            raise InputError("Choosing the best model needs validation. Give --eval_strategy steps or epoch.")
+        return {}
+    if not has_reports:
+        raise InputError("Validating while training needs validation reports. Raise --max_validation_samples.")
+
+    settings["eval_strategy"] = strategy
+    if strategy == "steps":
+        settings["eval_steps"] = values.get("eval_steps") or values.get("save_steps") or 0.1
+    if settings.get("load_best_model_at_end") and values.get("save_strategy") != "best":
+        # Any validation may turn out to be the best, so each needs its checkpoint.
+        settings["save_strategy"] = strategy
+        if strategy == "steps":
+            settings["save_steps"] = settings["eval_steps"]
+    if paradigm == "discriminative":
+        settings["prediction_loss_only"] = False  # its metrics come from the logits
+    elif not can_decode(values):
+        log.warning("A sharded model cannot decode while it trains, so validation gives only the loss.")
+    return settings
+
+
+class EarlyStopping(TrainerCallback):
+    """Stops after `patience` validations in a row that are no better than the best.
+
+    It counts them in the trainer's history, which every checkpoint has. Transformers' own starts at zero on a resume.
+    """
+
+    def __init__(self, patience: int) -> None:
+        self.patience = patience
+
+    def is_exhausted(self, args: Any, state: Any) -> bool:
+        name = f"eval_{args.metric_for_best_model}"
+        # The untrained model of --eval_on_start is never kept.
+        history = {entry["step"]: entry[name] for entry in state.log_history if name in entry and entry["step"]}
+        if not history:
+            return False
+        sign = 1 if args.greater_is_better else -1
+        best_step = max(history, key=lambda step: sign * history[step])
+        return sum(step > best_step for step in history) >= self.patience
+
+    def on_evaluate(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if self.is_exhausted(args, state) and state.global_step < state.max_steps:
+            log.info(f"Stopping early: {args.metric_for_best_model} has not improved in {self.patience} validation(s).")
+            control.should_training_stop = True
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        # A training that was killed just after it stopped takes one step on resuming, which must count for nothing.
+        if self.is_exhausted(args, state):
+            control.should_training_stop = True
+            control.should_evaluate = False
+            control.should_save = False
+
+    on_epoch_end = on_step_end
+
+
+class Validation:
+    """Mixed into a Transformers trainer."""
+
+    args: Any
+    state: Any
+
+    def _get_eval_sampler(self, eval_dataset: Any) -> list[int]:
+        """Returns the reports' positions, the longest first. The trainer's own order by length is random."""
+        return np.argsort(-lengths_of(eval_dataset), kind="stable").tolist()
+
+    def evaluate(self, *arguments: Any, **options: Any) -> Any:
+        # A data loader draws a seed, so validating would otherwise change the dropout of the steps after it.
+        with torch.random.fork_rng(devices=[]):
+            return super().evaluate(*arguments, **options)  # type: ignore[misc]
+
+    def _determine_best_metric(self, metrics: dict[str, float], trial: Any) -> bool:
+        name = self.args.metric_for_best_model
+        if name and f"eval_{name}" not in metrics:
+            log.warning(f"{name} is undefined on validation at step {self.state.global_step}.")
+            return False
+        return bool(super()._determine_best_metric(metrics, trial))  # type: ignore[misc]
+
+
+class _FindBestCheckpoint(TrainerCallback):
+    """A checkpoint has the path that the best one had then. The run may have moved, or be resumed from elsewhere."""
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        best = Path(args.output_dir) / f"checkpoint-{state.best_global_step}"
+        if best.is_dir():
+            state.best_model_checkpoint = str(best)
+
+
+def add_callbacks(trainer: Any, folder: Path, patience: int | None) -> None:
+    """Adds early stopping, and has TensorBoard write beside the checkpoints, where a resumed run goes on writing."""
+    trainer.add_callback(_FindBestCheckpoint())
+    if patience is not None:
+        trainer.add_callback(EarlyStopping(patience))
+    for callback in trainer.callback_handler.callbacks:
+        if isinstance(callback, TensorBoardCallback) and callback.logging_dir is None:
+            callback.logging_dir = str(folder / LOGS)
+
+
+def training_record(trainer: Any) -> dict[str, Any]:
+    """Returns what run.json keeps of a training: its losses, its validations, and which step's weights were kept."""
+    state = trainer.state
+    losses = []
+    validations = []
+    for entry in state.log_history:
+        # JSON has no infinity, which is the gradient's norm in a step that fp16 skipped.
+        finite = {key: value for key, value in entry.items() if isinstance(value, int | float) and math.isfinite(value)}
+        if "loss" in entry or "eval_loss" in entry:
+            losses.append({key: finite[key] for key in ("step", "loss", "eval_loss", "grad_norm") if key in finite})
+        if "eval_loss" in entry:
+            kept = [key for key in finite if key.startswith("eval_") and not key.endswith(("runtime", "per_second"))]
+            validations.append({"step": entry["step"]} | {key.removeprefix("eval_"): finite[key] for key in kept})
+    record: dict[str, Any] = {"losses": losses}
+    if validations:
+        record["validations"] = validations
+    if trainer.args.load_best_model_at_end and state.best_model_checkpoint:
+        metric = trainer.args.metric_for_best_model
+        record["best"] = {"step": state.best_global_step, "metric": metric, "value": state.best_metric}
+    return record
