@@ -7,7 +7,6 @@ import numpy as np
 
 from made_runs import compare, load_paired
 from made_runs.decisions.calibrating import calibrate
-from made_runs.task import Task
 
 
 def main() -> None:
@@ -15,12 +14,14 @@ def main() -> None:
     parser.add_argument("runs", nargs="+", type=Path, help="each gets a sibling, RUN-calibrated")
     for folder in parser.parse_args().runs:
         run = calibrate(folder, folder.with_name(f"{folder.name}-calibrated"), overwrite=True)
-        task, gold = Task.load(run.model_folder), load_paired(run.folder).sets[1].within.toarray()
+        task = run.task()
+        gold = load_paired(run.folder).sets[1].within.toarray()
         print(f"{folder.name}: training frequencies have a Brier score of", end=" ")
         print(f"{np.mean((np.array(task.label_counts) / task.n_train - gold) ** 2):.5f}")
         differences = compare(folder, run.folder)["differences"]
         for name in ("brier", "ece", "ece_plus", "prr_stable"):
-            found, (low, high) = differences[name], differences[name]["interval"]
+            found = differences[name]
+            low, high = found["interval"]
             print(f"  {name}: {found['first']:.5f} to {found['second']:.5f}, a change of {low:+.5f} to {high:+.5f}")
 
 

@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from . import data, demo, grid, models, releases, results
+from . import data, decisions, demo, grid, models, releases, results
 
 app = typer.Typer(
     help="Code medical-device adverse events, and measure whether a model knows when it is wrong.",
@@ -33,6 +33,8 @@ for command in (
     results.score,
     results.compare,
     results.calibrate,
+    decisions.decide,
+    decisions.ensemble,
     results.report,
     grid.grid,
 ):

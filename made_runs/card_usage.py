@@ -1,6 +1,6 @@
 """The part of a model's card that shows how to use it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -89,18 +89,20 @@ def is_stock_model(info: Mapping[str, Any]) -> bool:
     return info["kind"] in FINE_TUNED_KINDS and has_stock_head
 
 
-def _with_made(info: Mapping[str, Any], repo: str) -> str:
-    settings = info["settings"]
+def _with_made(infos: Sequence[Mapping[str, Any]], repo: str) -> str:
+    """`infos` are the run's and its members'. Loading needs what any of them needs."""
+    prompted = [info["settings"] for info in infos if info["kind"] == "prompted"]
+    has_own_class = any(info["settings"].get("model_class") for info in infos)
     arguments = [repr(repo)]
-    if info["kind"] == "prompted":
-        if (settings.get("shots") or settings.get("shortlist")) and not info["release"]["dataset"]:
-            arguments.append("dataset='made'")
-        if settings.get("served"):
-            arguments += ["base_url='http://localhost:8000/v1'", "allow_remote=True"]
-    if settings.get("model_class"):
+    needs_dataset = any(settings.get("shots") or settings.get("shortlist") for settings in prompted)
+    if needs_dataset and not infos[0]["release"]["dataset"]:
+        arguments.append("dataset='made'")
+    if any(settings.get("served") for settings in prompted):
+        arguments += ["base_url='http://localhost:8000/v1'", "allow_remote=True"]
+    if has_own_class:
         arguments.append("trust_code=True")
     usage = _WITH_MADE.format(arguments=", ".join(arguments), example=EXAMPLE)
-    if settings.get("model_class"):
+    if has_own_class:
         usage += "\n\nThat runs the Python file in this repository, which defines the model's class. Read it first."
     return usage
 
@@ -136,7 +138,7 @@ def _with_transformers(info: Mapping[str, Any], repo: str, adapter: Adapter | No
         imports = "from transformers import pipeline\n"
         auto_class = "AutoModelForSequenceClassification"
         predicting = _CLASSIFY.format()
-        if not info.get("calibrated"):
+        if not (info.get("calibrated") or info.get("decided_for")):
             imports = f"import json\n\nfrom transformers.utils import cached_file\n{imports}"
             predicting += _DECIDE
         if adapter:
@@ -149,20 +151,25 @@ def _with_transformers(info: Mapping[str, Any], repo: str, adapter: Adapter | No
             )
     if info.get("calibrated"):
         notes.append("This gives the model's output before calibration, which only the toolkit applies.")
+    if info.get("decided_for"):
+        notes.append("The run's label sets come from a decision that only the toolkit applies.")
     loading = _loading(info, repo, auto_class, adapter)
     code = f"{imports}{loading}\ntext = {as_model_input(EXAMPLE)!r}\n{predicting}"
     return f"With Transformers{' and PEFT' if adapter else ''} alone:\n\n```python\n{code}```\n\n{' '.join(notes)}"
 
 
-def usage(info: Mapping[str, Any], repo: str, adapter: Adapter | None = None) -> str:
+def usage(
+    info: Mapping[str, Any], repo: str, adapter: Adapter | None = None, members: Sequence[Mapping[str, Any]] = ()
+) -> str:
     """Returns Markdown with code that predicts with the run in `repo`, whose `run.json` is `info`."""
-    is_elsewhere = info["kind"] == "prompted" and info["settings"].get("trained_run")
-    if info["kind"] == EXTERNAL or is_elsewhere:
+    infos = [info, *members]
+    is_elsewhere = any(one["kind"] == "prompted" and one["settings"].get("trained_run") for one in infos)
+    if is_elsewhere or any(one["kind"] == EXTERNAL for one in infos):
         return (
             "This repository holds the model's predictions, and not the model. With the MADE toolkit, "
             f"`made score {repo}` scores them, and `made compare` and `made report` set them beside another run's."
         )
-    ways = [_with_made(info, repo)]
+    ways = [_with_made(infos, repo)]
     if is_stock_model(info):
         ways.append(_with_transformers(info, repo, adapter))
     return "\n\n".join(ways)

@@ -51,7 +51,10 @@ class RunMetadata(msgspec.Struct):
     timings: dict[str, float]
     reports: AskedSplits
     kind: str = ""  # names the code that loads the model
+    steps: list[str] = []  # what is applied to the model's outputs, in order
     calibrated: bool = False
+    decided_for: str | None = None
+    members: list[str] = []  # the names of the models that it holds, each with a run.json of its own
     signal: str | None = None  # the saved signal that is a row's uncertainty
     classifier_signals: bool = False  # whether rows have the signals that follow from their scores
     prediction: dict[str, Any] = {}  # a fine-tuned model's settings for predicting
@@ -60,6 +63,8 @@ class RunMetadata(msgspec.Struct):
 
     def __post_init__(self) -> None:
         self.kind = self.kind or default_kind(self.paradigm, self.model)
+        if self.calibrated and not self.steps:  # from before runs listed their steps
+            self.steps = ["calibration"]
 
     def n_rows(self, split: str) -> int:
         """Returns how many reports of "validation" or "test" have a prediction."""

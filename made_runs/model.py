@@ -108,6 +108,26 @@ class Outputs:
             return [[]] * len(self.rows)
         return [generation.samples for generation in self.generations]
 
+    def take(self, chosen: np.ndarray | slice) -> "Outputs":
+        """Returns the outputs of some reports, given as a mask, as positions or as a slice."""
+        positions = np.arange(len(self.rows))[chosen].tolist()
+
+        def taken(values: Sequence[Any] | None) -> Any:
+            return [values[position] for position in positions] if values else values
+
+        return replace(
+            self,
+            rows=taken(self.rows),
+            dense=None if self.dense is None else self.dense[chosen],
+            generations=taken(self.generations),
+            nearest=taken(self.nearest),
+            unseen=taken(self.unseen),
+        )
+
+    def score_matrix(self) -> np.ndarray:
+        """Returns reports by labels, with NaN where the model gave no score."""
+        return self.dense if self.dense is not None else Predictions.of(self.rows, self.labels).scores.matrix
+
     def chosen(self) -> np.ndarray:
         """Returns reports by labels, true where a label is predicted."""
         return multi_hot((row.predictions for row in self.rows), self.labels).astype(bool).toarray()

@@ -1,6 +1,6 @@
 """The card of a published run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from huggingface_hub import EvalResult, ModelCardData
@@ -8,6 +8,7 @@ from huggingface_hub import EvalResult, ModelCardData
 from made_dataset.hub import HUB_PREFIX
 
 from .card_usage import Adapter, is_stock_model, usage
+from .decisions.notes import label_sets_note
 from .reporting.console import score_table
 from .transformers_files import FINE_TUNED_KINDS
 
@@ -43,6 +44,7 @@ DESCRIPTIONS = {
     "discriminative": "A fine-tuned classifier",
     "generative": "A fine-tuned generative model",
     "prompted": "A prompted language model",
+    "ensemble": "An ensemble of models",
 }
 METRICS = {
     "micro_f1": "Micro-F1",
@@ -61,6 +63,11 @@ def _origin(info: Mapping[str, Any]) -> str:
     reports = f"reports received until {info['training_cutoff']}" if info["training_cutoff"] else "its training split"
     if info["kind"] not in DESCRIPTIONS:
         return f"It was evaluated on {release}. `run.json` has what its author recorded about how it was made."
+    if info.get("members"):
+        names = ", ".join(f"`{name}`" for name in info["members"])
+        return (
+            f"It fuses {names}, with weights from the validation split of {release}. `members/` has each one's files."
+        )
     if info["kind"] != "prompted":
         return f"It was trained on {release}, on {reports}."
     if settings.get("trained_run"):
@@ -142,6 +149,7 @@ def model_card(
     repo: str = ".",
     n_train: int | None = None,
     adapter: Adapter | None = None,
+    members: Sequence[Mapping[str, Any]] = (),
 ) -> str:
     """Returns the text of a run's README.md.
 
@@ -152,14 +160,15 @@ def model_card(
         repo: Where the card's examples load the run from.
         n_train: The size of the release's training split.
         adapter: For a LoRA run, its base model.
+        members: For an ensemble, the published `run.json` of each run within it.
     """
-    limits = " ".join(_limits(info, n_train))
+    limits = " ".join(filter(None, [label_sets_note(info.get("decided_for")), *_limits(info, n_train)]))
     return CARD.format(
         header=_header(info, scores, base_model, adapter is not None),
         model=info["model"],
         description=DESCRIPTIONS.get(info["kind"], "A model"),
         origin=_origin(info),
-        usage=usage(info, repo, adapter),
+        usage=usage(info, repo, adapter, members),
         limits=f"{limits}\n\n" if limits else "",
         table=score_table({"score": scores}),
     )

@@ -61,6 +61,8 @@ def _files_to_copy(run: Run, with_text: bool) -> dict[str, Path]:
     predictions = filter(run_files.PREDICTIONS.matches, run.inventory.names())
     files = run.model_files() | {name: run.inventory.checked(name) for name in predictions}
     withheld = {TASK, CARD, INFO, *(() if with_text else MAY_HOLD_TEXT)}
+    if run.metadata.members:
+        withheld.add(run_files.MEMBERS)  # each is exported by these same rules
     files = {name: path for name, path in files.items() if name.partition("/")[0] not in withheld}
     for path in files.values():
         name = path.relative_to(run.folder).as_posix()
@@ -103,6 +105,19 @@ def _copy(source: Path, target: Path) -> None:
         share_or_copy(source, target)
 
 
+def _export_files(run: Run, files: dict[str, Path], out: Path, with_definitions: bool, with_text: bool) -> None:
+    """Writes the files of a run, or of one of its members, with its task and its `run.json`."""
+    out.mkdir(parents=True, exist_ok=True)
+    for name, path in files.items():
+        _copy(path, out / name)
+    set_tokenizer_to_run(out, run.metadata)
+    task = run.task()
+    if not with_definitions:
+        task.taxonomy = task.taxonomy.without_definitions()
+    task.save(out)
+    write_json(out / INFO, _published_info(run, with_text))
+
+
 def export_run(
     run: Run, release: Release, out: Path, with_definitions: bool, with_text: bool, repo: str | None = None
 ) -> None:
@@ -116,27 +131,29 @@ def export_run(
             f"{run.folder} learned from your own spreadsheets, and a model can give away words of its training text. "
             "To publish it all the same, add --with-text."
         )
-    files = _files_to_copy(run, with_text)
+    files = {held: _files_to_copy(held, with_text) for held in run.with_members()}
     task = run.task()
     run.validation(task.labels)  # checks the counts
     scores = score(run.folder, gold=Gold.of_release(release))
-    info = _published_info(run, with_text)
-    adapter = _adapter(files)
-    if adapter and adapter.is_local:
-        log.warning(f"The adapter's base model is the folder {adapter.base}, which others need too. Publish it apart.")
+    info, *members = (_published_info(held, with_text) for held in files)
+    for adapter in map(_adapter, files.values()):
+        if adapter and adapter.is_local:
+            log.warning(
+                f"The adapter's base model is the folder {adapter.base}, which others need too. Publish it apart."
+            )
 
     published = Inventory.empty(out, run_files.published_layout(run.metadata))
-    published.claim([*files, TASK, INFO, SCORES, CARD])
-    for name, path in files.items():
-        _copy(path, out / name)
-    set_tokenizer_to_run(out, run.metadata)
-    if not with_definitions:
-        task.taxonomy = task.taxonomy.without_definitions()
-    task.save(out)
-    write_json(out / INFO, info)
+    published.claim([SCORES, CARD])
+    for held, sources in files.items():
+        within = held.model_folder.relative_to(run.model_folder)
+        published.claim([(within / name).as_posix() for name in (*sources, TASK, INFO)])
+        _export_files(held, sources, out / within, with_definitions, with_text)
     write_json(out / SCORES, scores)
+    adapter = _adapter(files[run])
     base_model = _base_on_hub(run.metadata, adapter)
-    card = model_card(info, scores, base_model, repo=repo or ".", n_train=task.n_train, adapter=adapter)
+    card = model_card(
+        info, scores, base_model, repo=repo or ".", n_train=task.n_train, adapter=adapter, members=members
+    )
     write_text(out / CARD, card)
     published.close()
 

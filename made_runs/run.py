@@ -47,7 +47,7 @@ _LIBRARIES = ("made-benchmark", "numpy", "scikit-learn", "torch", "transformers"
 _IDENTITY = ("paradigm", "model", "seed", "settings", "reports")
 
 
-def _versions() -> dict[str, str]:
+def library_versions() -> dict[str, str]:
     versions = {"python": platform.python_version()}
     for name in _LIBRARIES:
         try:
@@ -110,7 +110,7 @@ def describe(
             "synthetic": release.synthetic,
         },
         "training_cutoff": release.manifest["splits"]["train"]["last"],
-        "versions": _versions(),
+        "versions": library_versions(),
         "timings": {},
         "reports": reports,
     }
@@ -270,6 +270,12 @@ class Run:
         """A scratch folder to save a model into, before `add_model`."""
         return self.folder / WORK / "model"
 
+    def new_model_draft(self) -> Path:
+        """Empties `model_draft`, and returns it."""
+        shutil.rmtree(self.model_draft, ignore_errors=True)
+        self.model_draft.mkdir(parents=True)
+        return self.model_draft
+
     def add_model(self) -> None:
         """Moves what is in `model_draft` into the run. task.json comes last, as it marks the model as whole."""
         draft = self.model_draft
@@ -310,11 +316,24 @@ class Run:
 
     def take_model(self, other: "Run") -> None:
         """Gives this run the model of `other`. The two share its files where the disk allows."""
-        shutil.rmtree(self.model_draft, ignore_errors=True)
+        self.new_model_draft()
         for name, path in other.model_files().items():
             (self.model_draft / name).parent.mkdir(parents=True, exist_ok=True)
             share_or_copy(path, self.model_draft / name)
         self.add_model()
+
+    def members(self) -> list["Run"]:
+        """Returns the runs whose models this one holds. They can be loaded, and have no predictions."""
+        return [_Member(self, number) for number in range(len(self.metadata.members))]
+
+    def with_members(self) -> list["Run"]:
+        """Returns this run, its members, and theirs."""
+        return [self, *(run for member in self.members() for run in member.with_members())]
+
+    @property
+    def is_served(self) -> bool:
+        """Whether its model, or that of a member, is behind a server."""
+        return any(run.metadata.settings.get("served") for run in self.with_members())
 
     def require_outside(self, out: Path) -> None:
         if self.folder.resolve().is_relative_to(out.resolve()):
@@ -409,3 +428,19 @@ class Run:
             return Predictions.of(rows, labels), gold
         scored = (_with_scores(row, labels, scores) for row, scores in zip(rows, matrix, strict=True))
         return Predictions.of(scored, labels), gold
+
+
+class _Member(Run):
+    """A run within another one's model, whose inventory vouches for its files."""
+
+    def __init__(self, holder: Run, number: int) -> None:
+        within = run_files.member_folder(number)
+        self.info = read_versioned(holder.model_file(f"{within}/{INFO}"), FORMAT_VERSION)
+        self.folder = holder.model_folder / within
+        self.is_on_hub = holder.is_on_hub
+        self.is_published = True  # its model lies at the top
+        prefix = holder._in_model(f"{within}/")
+        self.inventory = Inventory.empty(self.folder, run_files.PREDICTIONS)
+        for name, recorded in holder.inventory.files.items():
+            if name.startswith(prefix):
+                self.inventory.files[name.removeprefix(prefix)] = recorded

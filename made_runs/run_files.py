@@ -12,6 +12,7 @@ KIND = "run"
 INFO = "run.json"
 VALIDATION_SCORES = "validation_scores.npy"
 EXCERPTS = "training_reports.parquet"  # in the CPU model's folder
+MEMBERS = "members"  # a folder in an ensemble's model
 CARD = "README.md"
 SCORES = "scores.json"
 MODEL_CODE = "model_class.py"  # in the folder of a classifier of the user's own class
@@ -23,7 +24,7 @@ PREDICTIONS = Layout(
 # A finished run has none of these.
 WORK_IN_PROGRESS = Layout(KIND, [r"checkpoints/checkpoint-\d+/.+", r"parts/(test|validation)-\d+\.(npy|jsonl)"])
 
-_EVERY_MODEL = [r"(task|calibration)\.json", r"familiarity\.npz"]
+_EVERY_MODEL = [r"(task|calibration|decision)\.json", r"familiarity\.npz"]
 _TRANSFORMERS = [
     r"(config|generation_config|adapter_config|tokenizer|tokenizer_config|special_tokens_map|added_tokens)\.json",
     r"base_model/config\.json",
@@ -41,6 +42,11 @@ _MODEL_FILES = {
     "discriminative": _TRANSFORMERS,
     "generative": _TRANSFORMERS,
 }
+
+
+def member_folder(number: int) -> str:
+    """Returns where, within a run's model, one of its members lies. It is laid out as on the Hub."""
+    return f"{MEMBERS}/{number}"
 
 
 def _model_files(metadata: RunMetadata) -> list[str]:

@@ -20,6 +20,9 @@ INFORMATION = ("entropy", *signals.FROM_LOGPROBS)
 NAMES = (*INFORMATION, "consistency", *(f"{name}_x_consistency" for name in INFORMATION), "verbalized")
 PAPERS = "entropy"  # the paper's signal for a classifier
 CLASSIFIER_NAMES = (PAPERS, "mean_doubt", "expected_jaccard", "margin")
+# Hundreds of tiny scores add up to more than they tell, so the expected Jaccard ranks reports better without them.
+PLAUSIBLE = 0.1
+DISAGREEMENT = "disagreement"  # between the members of an ensemble
 
 
 def require_classifier_signal(name: str) -> None:
@@ -46,12 +49,12 @@ def classifier_signals(labels: Sequence[str], scores: np.ndarray, predicted: np.
     values = {
         PAPERS: (entropies.sum(axis=1), entropies),
         "mean_doubt": (signals.mean_doubt(scores, predicted), doubts),
-        "expected_jaccard": (1 - signals.expected_jaccard(scores, predicted), doubts),
+        "expected_jaccard": (1 - signals.expected_jaccard(scores, predicted, PLAUSIBLE), doubts),
         "margin": (1 - signals.margin(scores, predicted), doubts + best_rejected),
     }
     found = []
     for row, mask in enumerate(predicted):
-        codes = [labels[column] for column in np.flatnonzero(mask)]
+        codes = [labels[column] for column in np.flatnonzero(mask).tolist()]
         by_name = {}
         for name, (of_reports, of_pairs) in values.items():
             by_name[name] = Signal(float(of_reports[row]), dict(zip(codes, of_pairs[row, mask].tolist(), strict=True)))

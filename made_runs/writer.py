@@ -1,6 +1,5 @@
 """Finishes every run, whatever its model: fits on validation what is left to fit, and writes the predictions."""
 
-import shutil
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -143,8 +142,7 @@ def finish_run(run: Run, outputs: RunOutputs) -> None:
 
 def store_model(run: Run, release: Release, task: Task, save: Callable[[Path], None] | None = None) -> None:
     """Gives the run its model: what `save` writes into a folder, the task, and the summary of the training texts."""
-    shutil.rmtree(run.model_draft, ignore_errors=True)
-    run.model_draft.mkdir(parents=True)
+    run.new_model_draft()
     if save:
         save(run.model_draft)
     Familiarity.of_release(release).save(run.model_draft)

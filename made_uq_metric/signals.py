@@ -26,8 +26,13 @@ def mean_doubt(scores: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     return 1 - (scores * predicted).sum(axis=1) / np.maximum(predicted.sum(axis=1), 1)
 
 
-def expected_jaccard(probabilities: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """For each report, the ratio of expected intersection to expected union, which is close to the expected Jaccard."""
+def expected_jaccard(probabilities: np.ndarray, predicted: np.ndarray, floor: float = 0) -> np.ndarray:
+    """For each report, the ratio of expected intersection to expected union, which is close to the expected Jaccard.
+
+    A label that is not predicted, and less likely than `floor`, is taken to be absent.
+    """
+    if floor:
+        probabilities = np.where((probabilities < floor) & (predicted == 0), 0, probabilities)
     hits = (probabilities * predicted).sum(axis=1)
     return hits / np.maximum(predicted.sum(axis=1) + probabilities.sum(axis=1) - hits, 1e-6)
 

@@ -9,8 +9,8 @@ from typing import Any
 from made_dataset.errors import InputError
 from made_dataset.extras import require_extra
 from made_dataset.files import StrPath
-from made_runs.decisions.calibrating import CalibratedModel, load_calibrator
-from made_runs.model import BatchModel, Model, WrappedModel, as_batch_model
+from made_runs.decisions.steps import with_steps
+from made_runs.model import BatchModel, Model, as_batch_model
 from made_runs.run import Run
 from made_runs.writer import EXTERNAL
 
@@ -63,6 +63,9 @@ KINDS = {
         is_distributed=True,
         new_run_settings=SEED_BY_TEXT,
     ),
+    "ensemble": Kind(
+        "made_training.ensemble:EnsembleModel", rerun="Predict with each of its members, and run made ensemble again."
+    ),
     "prompted": Kind(
         "made_training.prompting.model:PromptedModel",
         rerun="Run few_shot.py again, with --release and --answers_file.",
@@ -83,16 +86,8 @@ def kind_of(run: Run) -> Kind:
 
 
 def as_model_of(run: Run, model: Model) -> BatchModel:
-    """Returns `model` with the run's signal and calibration, where the run has them and the model lacks them."""
-    model = as_batch_model(model, run.task())
-    if isinstance(model, CalibratedModel):
-        return model
-    metadata = run.metadata
-    if metadata.classifier_signals:
-        model = WrappedModel(model, lambda outputs: outputs.with_classifier_signals(metadata.signal))
-    if metadata.calibrated:
-        return CalibratedModel(model, load_calibrator(run))
-    return model
+    """Returns `model` with the run's signal and steps, such as its calibration, unless it has them already."""
+    return with_steps(as_batch_model(model, run.task()), run)
 
 
 def load_with(run: Run, options: LoadOptions) -> BatchModel:

@@ -49,8 +49,10 @@ def _kind_to_predict_with(run: Run) -> Kind:
     kind = kind_of(run)
     if not kind.finish:
         raise InputError(f"{run.folder} is a {run.metadata.kind} run. {kind.rerun}")
-    if run.metadata.calibrated:
-        raise InputError(f"{run.folder} is calibrated. Predict with the run that it was made from, and calibrate that.")
+    if run.metadata.steps:
+        raise InputError(
+            f"{run.folder} is calibrated or decided. Predict with the run that it was made from, and repeat that step."
+        )
     if kind.extra:
         require_extra(kind.extra, f"The model of {run.folder}")
     return kind

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from made_dataset.taxonomy import Taxonomy
 
+from ..decisions.notes import label_sets_note
 from ..run import Run
 
 _PROBABILITIES = (
@@ -33,6 +34,7 @@ def about_entries(
     name = Path(metadata.model).name if Path(metadata.model).is_absolute() else metadata.model
     until = f", with reports received until {metadata.training_cutoff}" if metadata.training_cutoff else ""
     kinds = f", and the event types {' and '.join(always_review)}" if always_review else ""
+    note = label_sets_note(metadata.decided_for)
     return {
         "Purpose": "The codes are suggestions. The model assists a person's coding and does not replace it.",
         "Model": f"{name}, a {description} that knows {n_labels:,} codes. Its run "
@@ -40,6 +42,7 @@ def about_entries(
         "Terminology": f"IMDRF adverse event terminology, release {taxonomy.release or 'not stated in its file'}. "
         "A code marked as retired was in use in the training reports, and should no longer be filed.",
         "Coded": "Annex A (device problems) and Annex E (clinical signs). Annexes B to D, F and G are not coded.",
+        **({"Label sets": note} if note else {}),
         "Always reviewed": f"An empty text, one unlike anything in training, one that lacks a code to file{kinds}.",
         "The numbers": _PROBABILITIES if gives_probabilities else _RANKS,
         "Made": f"{date.today()}. {privacy}",

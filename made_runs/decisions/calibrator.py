@@ -4,7 +4,7 @@ The first is shared by all labels and told each one's frequency, so that a rare 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit, logit
@@ -14,6 +14,7 @@ from made_dataset.taxonomy import level
 from made_uq_metric.signals import binary_entropy
 from made_uq_metric.signals import expected_jaccard as expected_jaccard
 
+from ..model import Outputs
 from ..predictions import Prediction
 from ..signals import report_signal
 from ..task import Task
@@ -30,6 +31,10 @@ class Evidence:
     rows: Sequence[Prediction]
     scores: np.ndarray  # NaN where there is none
     samples: Sequence[Sequence[Sequence[str]]]  # for each report, the codes of each sampled answer
+
+    @classmethod
+    def of(cls, outputs: Outputs) -> "Evidence":
+        return cls(outputs.rows, outputs.score_matrix(), outputs.samples())
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -53,13 +58,16 @@ class Logistic:
     bias: float
 
     @classmethod
-    def fit(cls, inputs: np.ndarray, targets: np.ndarray, strength: float) -> "Logistic":
+    def fit(
+        cls, inputs: np.ndarray, targets: np.ndarray, strength: float, counts: np.ndarray | None = None
+    ) -> "Logistic":
         """Fits the model.
 
         Args:
             inputs: Examples by features.
             targets: For each example 0, 1, or a fraction between them.
             strength: Of the L2 penalty.
+            counts: How many examples each one stands for, if not one.
         """
         from sklearn.linear_model import LogisticRegression
 
@@ -73,7 +81,8 @@ class Logistic:
         negatives = standardized[targets < 1]
         rows = np.concatenate([positives, negatives, np.zeros((2, inputs.shape[1]))])
         classes = np.repeat([1, 0, 1, 0], [len(positives), len(negatives), 1, 1])
-        weights = np.concatenate([targets, 1 - targets, [0.5, 0.5]])
+        counts = np.ones(len(targets)) if counts is None else counts
+        weights = np.concatenate([targets * counts, (1 - targets) * counts, [0.5, 0.5]])
         fitted = LogisticRegression(C=1 / strength, solver="newton-cholesky").fit(rows, classes, weights[weights > 0])
         model.weights = fitted.coef_[0].tolist()
         model.bias = float(fitted.intercept_[0])
@@ -180,3 +189,12 @@ class Calibrator:
             probabilities[batch] = self.pairs(pair_inputs(part, task)).reshape(part.scores.shape)
             errors[batch] = self.reports(report_inputs(part, probabilities[batch], self.signals, task))
         return probabilities, errors
+
+    def apply(self, outputs: Outputs, task: Task) -> Outputs:
+        """Returns the outputs with probabilities as scores, and expected errors as uncertainties."""
+        probabilities, errors = self(Evidence.of(outputs), task)
+        rows = [
+            Prediction(row.idx, row.predictions, uncertainty=error, signals=row.signals)
+            for row, error in zip(outputs.rows, errors.tolist(), strict=True)
+        ]
+        return replace(outputs, rows=rows, dense=probabilities)

@@ -14,8 +14,8 @@ from tests.helpers import read_lines
 
 
 def test_each_signal_worked_by_hand():
-    scores = np.array([[0.9, 0.6, 0.2], [0.3, 0.1, 0.0]])
-    found, empty = classifier_signals(["a", "b", "c"], scores, scores > 0.5)
+    scores = np.array([[0.9, 0.6, 0.2, 0.05], [0.3, 0.1, 0.0, 0.0]])
+    found, empty = classifier_signals(["a", "b", "c", "d"], scores, scores > 0.5)
     entropies = [-p * math.log(p) - (1 - p) * math.log(1 - p) for p in scores[0]]
     expected = {"entropy": sum(entropies), "mean_doubt": 0.25, "expected_jaccard": 1 - 1.5 / 2.2, "margin": 0.6}
     assert {name: signal.report for name, signal in found.items()} == pytest.approx(expected)

@@ -12,6 +12,7 @@ from made_runs import Run, score
 from made_runs.decisions.calibrating import calibrate
 from made_training import few_shot, load_model, models
 from made_training.cpu.baseline import train_baseline
+from made_training.ensemble import write_ensemble
 from made_training.neural import tiny
 from made_training.neural.pretrained import load_tokenizer
 from tests.helpers import ROOT, read_lines
@@ -56,6 +57,9 @@ def run_of(release, cpu_run, train, server, tmp_path):
         "discriminative": lambda: train("disc", "modernbert", max_eval_samples=21),
         "generative": lambda: train("gen", "llama", max_eval_samples=21, constrained=True, signal="consistency"),
         "prompted": prompted,
+        "ensemble": lambda: write_ensemble(
+            [cpu_run.folder, train_baseline(release, tmp_path / "linear", model="linear").folder], tmp_path / "run"
+        ),
     }
 
 

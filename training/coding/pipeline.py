@@ -14,7 +14,7 @@ from made_runs.model import Model
 from made_runs.run import Run
 
 from ..models import LoadOptions, as_model_of, load_with
-from .privacy import hub_offline, server_of
+from .privacy import hosts_of, hub_offline
 
 
 def code_reports(
@@ -55,7 +55,7 @@ def code_reports(
     goal = Goal.of(review_rate, target_jaccard)
     run = run if isinstance(run, Run) else Run(run)
     run.require_finished()
-    host = server_of(run, base_url, allow_remote)[1] if model is None else None
+    hosts = hosts_of(run, base_url, allow_remote) if model is None else []
     output = None if out is None else Path(out)
     job = CodingJob(run, as_list(inputs), output, columns, as_list(threshold_from), always_review, encoding)
     with job.workspace() as work, hub_offline(model is None and not allow_remote):
@@ -63,5 +63,5 @@ def code_reports(
             # Its answers are not kept, since nothing tells whether it is the same model the next time.
             return job.code(as_model_of(run, model), goal, dataset, None, "Your own model was given the text.")
         loaded = load_with(run, LoadOptions(dataset, base_url, allow_remote, work / "answers", trust_code))
-        privacy = f"The text was sent to {host}." if host else "The text did not leave the computer."
+        privacy = f"The text was sent to {' and '.join(hosts)}." if hosts else "The text did not leave the computer."
         return job.code(loaded, goal, dataset, work, privacy)

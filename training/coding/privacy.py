@@ -8,6 +8,10 @@ from made_dataset.errors import InputError
 from made_runs.run import Run
 
 
+def _not_allowed(run: Run, hosts: str) -> InputError:
+    return InputError(f"{run.folder} would send the reports' text to {hosts}. If that is allowed, add --allow-remote.")
+
+
 def server_of(run: Run, base_url: str | None, allow_remote: bool) -> tuple[str | None, str | None]:
     """The address to ask and its host, or twice None for a local run."""
     if not run.info["settings"].get("served"):
@@ -21,10 +25,18 @@ def server_of(run: Run, base_url: str | None, allow_remote: bool) -> tuple[str |
         )
     host = urlsplit(address).netloc.rpartition("@")[2]
     if not allow_remote:
-        raise InputError(
-            f"{run.folder} would send the reports' text to {host}. If that is allowed, add --allow-remote."
-        )
+        raise _not_allowed(run, host)
     return address, host
+
+
+def hosts_of(run: Run, base_url: str | None, allow_remote: bool) -> list[str]:
+    """Returns every host that the run or its members would send text to. Refuses unless that is allowed."""
+    served = [one for one in run.with_members() if one.metadata.settings.get("served")]
+    hosts = [server_of(one, base_url, True)[1] for one in served or [run]]
+    distinct = list(dict.fromkeys(filter(None, hosts)))
+    if distinct and not allow_remote:
+        raise _not_allowed(run, " and ".join(distinct))
+    return distinct
 
 
 @contextmanager

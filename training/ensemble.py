@@ -1,0 +1,245 @@
+"""An ensemble: a run that fuses runs of any kind, and holds a copy of each one's model."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from made_dataset.errors import InputError
+from made_dataset.files import StrPath, as_list, digest_of, share_or_copy, write_json
+from made_dataset.progress import log
+from made_dataset.stored import as_typed, damaged_file, naming_damage, read_versioned
+from made_runs import familiarity
+from made_runs.decisions.fusion import Fusion
+from made_runs.decisions.label_sets import BALANCED, Decision
+from made_runs.decisions.steps import cross_fitted, require_validation, stored_outputs
+from made_runs.decisions.thresholds import FOLDS
+from made_runs.model import BatchModel, Outputs
+from made_runs.predictions import Prediction, Signal
+from made_runs.run import FORMAT_VERSION as RUN_FORMAT_VERSION
+from made_runs.run import PREDICTED_SPLITS, Run, library_versions
+from made_runs.run_files import INFO, member_folder
+from made_runs.signals import DISAGREEMENT
+from made_runs.task import Task
+from made_runs.writer import EXTERNAL, RunOutputs, finish_run, gold_matrix
+
+from .models import LoadOptions, load_with
+
+FORMAT_VERSION = 1
+KIND = "ensemble"
+NAME = "ensemble.json"
+
+
+def disagreement(label_sets: Sequence[Sequence[str]]) -> float:
+    """Returns 1 - the mean Jaccard between each two of the sets."""
+    pairs = combinations(map(set, label_sets), 2)
+    return 1 - fmean(len(first & second) / len(first | second) if first | second else 1 for first, second in pairs)
+
+
+def _undecided(members: Sequence[Outputs], probabilities: np.ndarray) -> Outputs:
+    """Returns the fused scores, with what the members tell of each report's error, and as yet no label sets."""
+    rows = []
+    for member_rows in zip(*(outputs.rows for outputs in members), strict=True):
+        # Beside dense scores, an uncertainty is an expected error.
+        stated = [
+            row.uncertainty for row, outputs in zip(member_rows, members, strict=True) if outputs.dense is not None
+        ]
+        errors = [error for error in stated if error is not None]
+        signals = {DISAGREEMENT: Signal(disagreement([row.predictions for row in member_rows]))}
+        rows.append(Prediction(member_rows[0].idx, [], uncertainty=fmean(errors) if errors else None, signals=signals))
+    # Evidence for a coded sheet comes from the first member that has it.
+    return Outputs(
+        members[0].labels,
+        rows,
+        probabilities,
+        nearest=next((outputs.nearest for outputs in members if outputs.nearest), None),
+        unseen=next((outputs.unseen for outputs in members if outputs.unseen), None),
+        failures={key: cause for outputs in members for key, cause in outputs.failures.items()},
+    )
+
+
+@dataclass
+class Ensemble:
+    """What is fitted on validation: the fusion of the members' scores, and the label sets that follow from it."""
+
+    fusion: Fusion
+    decision: Decision
+
+    @classmethod
+    def fit(cls, members: Sequence[Outputs], gold: np.ndarray, task: Task) -> "Ensemble":
+        fusion = Fusion.fit(members, gold, task)
+        fused = _undecided(members, fusion(members, task))
+        return cls(fusion, Decision.fit(BALANCED, fused, gold, task, is_calibrated=True))
+
+    def __call__(self, members: Sequence[Outputs], task: Task) -> Outputs:
+        return self.decision.apply(_undecided(members, self.fusion(members, task)), task)
+
+
+class EnsembleModel(BatchModel):
+    """Asks every member about each report. A report that one of them fails on has no answer."""
+
+    gives_probabilities = True
+
+    def __init__(self, run: Run, options: LoadOptions) -> None:
+        super().__init__(run.task())
+        self.path = run.model_file(NAME)
+        self.ensemble = as_typed(read_versioned(self.path, FORMAT_VERSION), Ensemble, self.path)
+        members = run.members()
+        if len(members) != len(self.ensemble.fusion.scores_all):
+            raise damaged_file(self.path, f"it is not for the {len(members)} members that {INFO} lists")
+        self.members = []
+        for number, member in enumerate(members):
+            answers = options.answers and options.answers.with_name(f"{options.answers.name}-{number}")
+            base_url = options.base_url if member.is_served else None
+            self.members.append(load_with(member, replace(options, base_url=base_url, answers=answers)))
+        self.batch_size = min(BatchModel.batch_size, *(model.batch_size for model in self.members))
+        descriptions = "; ".join(model.description.rstrip(",") for model in self.members)
+        self.description = f"fusion of {len(self.members)} models ({descriptions})"
+
+    def outputs(self, keys: Sequence[int], texts: Sequence[str]) -> Outputs:
+        members = [model.outputs(keys, texts) for model in self.members]
+        with naming_damage(self.path):
+            return self.ensemble(members, self.task)
+
+
+def _require_compatible(runs: Sequence[Run]) -> None:
+    if len(runs) < 2:
+        raise InputError("An ensemble needs two or more runs. To change one run's label sets, use made decide.")
+    first = runs[0]
+    folders = set()
+    for run in runs:
+        run.require_finished()
+        if run.folder.resolve() in folders:
+            raise InputError(f"{run.folder} is named twice. Name each run once.")
+        folders.add(run.folder.resolve())
+        releases = [one.metadata.release for one in (first, run)]
+        if releases[0].digest != releases[1].digest:
+            names = [f"{release.name} ({release.digest[:12]})" for release in releases]
+            raise InputError(
+                f"{first.folder} was made on release {names[0]}, and {run.folder} on {names[1]}. The members of an "
+                "ensemble must predict the same release: make one of them again on the other's."
+            )
+        if run.task().labels != first.task().labels:
+            raise InputError(f"{first.folder} and {run.folder} know different labels. Train them on one release.")
+        if run.metadata.kind == EXTERNAL:
+            log.warning(f"{run.folder} holds no model, so the ensemble can be scored but cannot code new reports.")
+
+
+def _common_reports(runs: Sequence[Run], split: str) -> dict[str, Any]:
+    """Returns, as `run.json` records them, the reports that every run asked for."""
+    asked = [run.info["reports"][split] for run in runs]
+    samples = [reports["idx"] for reports in asked if reports["idx"] is not None]
+    if not samples:
+        return asked[0]
+    common = set.intersection(*map(set, samples))
+    most = max(reports["asked"] for reports in asked)
+    if len(common) < most:
+        log.warning(f"The ensemble has the {len(common):,} {split} reports that all runs predict, of up to {most:,}.")
+    return {"asked": len(common), "of": asked[0]["of"], "idx": [key for key in samples[0] if key in common]}
+
+
+def _describe(runs: Sequence[Run]) -> dict[str, Any]:
+    """Returns the ensemble's `run.json`."""
+    reports = {split: _common_reports(runs, split) for split in PREDICTED_SPLITS}
+    failed = {}
+    for failure in (failure for run in runs for failure in run.metadata.failed):
+        asked = reports[failure.split]["idx"]
+        if asked is None or failure.idx in asked:
+            failed[failure.split, failure.idx] = msgspec.to_builtins(failure)
+    names = [Path(run.metadata.model).name for run in runs]
+    cutoffs = [run.metadata.training_cutoff for run in runs]
+    return {
+        "format_version": RUN_FORMAT_VERSION,
+        "finished": False,
+        "kind": KIND,
+        "paradigm": KIND,
+        "model": " + ".join(names),
+        "seed": 0,
+        "settings": {"members": digest_of([run.identity for run in runs])},
+        "release": runs[0].info["release"],
+        "training_cutoff": max(filter(None, cutoffs), default=None),
+        "versions": library_versions(),
+        "timings": {},
+        "reports": reports,
+        "failed": list(failed.values()),
+        "members": names,
+    }
+
+
+def _answered(runs: Sequence[Run], task: Task, split: str) -> tuple[list[Outputs], dict[int, list[str]]]:
+    """Returns each run's outputs for the reports that all of them answered, in one order, and any gold labels."""
+    stored = [stored_outputs(run, task.labels, split) for run in runs]
+    positions = [{row.idx: number for number, row in enumerate(outputs.rows)} for outputs, _ in stored]
+    keys = [key for key in positions[0] if all(key in position for position in positions)]
+    members = [
+        outputs.take(np.array([position[key] for key in keys], dtype=int))
+        for (outputs, _), position in zip(stored, positions, strict=True)
+    ]
+    gold = stored[0][1]
+    return members, {key: gold[key] for key in keys if key in gold}
+
+
+def _store_model(run: Run, members: Sequence[Run], task: Task, ensemble: Ensemble) -> None:
+    draft = run.new_model_draft()
+    for number, member in enumerate(members):
+        folder = draft / member_folder(number)
+        for name, path in member.model_files().items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            share_or_copy(path, folder / name)
+        write_json(folder / INFO, member.info)
+    summaries = [member.model_file(familiarity.NAME) for member in members if member.has_model_file(familiarity.NAME)]
+    if summaries:
+        share_or_copy(summaries[0], draft / familiarity.NAME)
+    write_json(draft / NAME, {"format_version": FORMAT_VERSION, **msgspec.to_builtins(ensemble)})
+    task.save(draft)
+    run.add_model()
+
+
+def write_ensemble(sources: Sequence[StrPath], out: StrPath, *, overwrite: bool = False) -> Run:
+    """Fuses finished runs from what they stored. No model is loaded, and no server is asked.
+
+    Args:
+        sources: Two or more runs of any kind, on one release, with 20 or more validation reports in common.
+        out: The new run's folder. It gets a copy of each member's model, and needs their folders no more.
+        overwrite: Replace another run there.
+
+    Returns:
+        The new run, which predicts the reports that all members answered.
+
+    Example:
+        >>> write_ensemble(["runs/baseline", "runs/mine"], "runs/ensemble")
+    """
+    started = time.perf_counter()
+    runs = [Run(source) for source in as_list(sources)]
+    _require_compatible(runs)
+    for member in runs:
+        member.require_outside(Path(out))
+        member.model_files()  # so that damage is found before the output is touched
+    task = replace(runs[0].task(), thresholds=None)
+    info = _describe(runs)
+
+    with Run.reserve(out, info, overwrite=overwrite):
+        validation, references = _answered(runs, task, "validation")
+        require_validation("What the runs have in common", len(references), "an ensemble")
+        test, _ = _answered(runs, task, "test")
+        if not test[0].rows:
+            raise InputError("The runs have no test report in common. Predict again, with the same --max_eval_samples.")
+        gold = gold_matrix(references, task.labels)
+        ensemble = Ensemble.fit(validation, gold, task)
+
+        def out_of_fold(held: np.ndarray) -> Outputs:
+            fitted = Ensemble.fit([outputs.take(~held) for outputs in validation], gold[~held], task)
+            return fitted([outputs.take(held) for outputs in validation], task)
+
+        outputs = RunOutputs(cross_fitted(out_of_fold, len(gold), FOLDS), references, ensemble(test, task))
+        run = Run.start(out, info, overwrite=True)
+        _store_model(run, runs, task, ensemble)
+        run.add_time(KIND, time.perf_counter() - started)
+        finish_run(run, outputs)
+    return run
