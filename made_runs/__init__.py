@@ -10,6 +10,7 @@ from .evaluation.comparing import compare
 from .evaluation.gold import Gold
 from .evaluation.label_table import label_rows, write_label_table
 from .evaluation.pairing import Paired, load_paired
+from .evaluation.report_table import report_rows, write_report_table
 from .evaluation.scoring import score, score_paired, score_predictions
 from .evaluation.trainer_metrics import compute_metrics
 from .generations import Generation, read_generations
@@ -36,12 +37,14 @@ __all__ = [
     "load_paired",
     "read_generations",
     "read_predictions",
+    "report_rows",
     "score",
     "score_paired",
     "score_predictions",
     "score_table",
     "write_label_table",
     "write_predictions",
+    "write_report_table",
     "write_run",
 ]
 

@@ -25,7 +25,7 @@ def _is_result(path: Path) -> bool:
         return False
     try:
         content = json.loads(text)
-        return list(content)[-1] in ("warnings", "intervals", "periods") and json_text(content) == text
+        return list(content)[-1] in ("warnings", "intervals", "periods", "groups") and json_text(content) == text
     except (ValueError, RecursionError):
         return False
 
@@ -64,6 +64,7 @@ def _is_about(path: Path) -> bool:
 
 RESULT = OutputKind("result", _is_result)
 LABEL_TABLE = OutputKind("table of labels", _is_label_table)
+REPORT_TABLE = OutputKind("table of reports")
 PAGE = OutputKind("report page", _is_page)
 CODED_SHEET = OutputKind("coded sheet", _is_coded_workbook)
 ABOUT = OutputKind("note on a coded sheet", _is_about)

@@ -14,6 +14,9 @@ from .reliability import reliability
 # Two areas closer than this differ by rounding alone.
 ROUNDING = 1e-12
 INFLATED = 1.5
+WRONG_BELOW = 0.5  # a report with a lower Jaccard is more wrong than right
+TOP_K = (1, 3, 5)
+_BATCH = 1024
 
 
 def _ratio(model: float, oracle: float, random: float) -> float | None:
@@ -76,6 +79,52 @@ def spearman(uncertainty: np.ndarray, correct: np.ndarray) -> float | None:
     return float(np.corrcoef(ranks[0], ranks[1])[0, 1])
 
 
+def auroc(uncertainty: np.ndarray, is_wrong: np.ndarray) -> float | None:
+    """The chance that a wrong answer is more uncertain than a right one. A tie counts half; NaN is least certain."""
+    uncertainty = np.asarray(uncertainty, dtype=float)
+    is_wrong = np.asarray(is_wrong, dtype=bool)
+    n_wrong = int(is_wrong.sum())
+    n_right = len(is_wrong) - n_wrong
+    if not n_wrong or not n_right or np.isnan(uncertainty).all():
+        return None
+    # The Mann-Whitney statistic.
+    return float((_ranks(uncertainty)[is_wrong].sum() - n_wrong * (n_wrong + 1) / 2) / (n_wrong * n_right))
+
+
+def report_precisions(scores: LabelValues, predicted: LabelSets, gold: LabelSets) -> dict[str, np.ndarray]:
+    """For each k of `TOP_K`, each report's share of gold labels among its k best scores.
+
+    A tie counts as its mean over all orders. A label without a score is not ranked, and a place that stays empty is
+    a miss. A report with no scores at all ranks its predictions alike.
+    """
+    precisions = {k: np.zeros(gold.n_reports) for k in TOP_K}
+    for start in range(0, gold.n_reports if gold.n_labels else 0, _BATCH):
+        batch = slice(start, start + _BATCH)
+        values = np.fmax(scores.matrix[batch], -1, dtype=float)  # -1 where there is no score
+        bare = ~scores.given[batch]
+        if bare.any():
+            values[bare] = np.where(predicted.within[batch].toarray()[bare], 1, -1)
+        depth = min(max(TOP_K), gold.n_labels)
+        best = np.sort(np.partition(values, -depth, axis=1)[:, -depth:], axis=1)[:, ::-1]
+        rows, columns = gold.within[batch].nonzero()
+        of_gold = values[rows, columns]
+        for k in TOP_K:
+            cutoff = best[:, min(k, depth) - 1, None]
+            places_left = k - (best > cutoff).sum(axis=1)
+            chance_if_tied = np.minimum(places_left / np.count_nonzero(values == cutoff, axis=1), 1)
+            is_tied = (of_gold == cutoff[rows, 0]) & (of_gold >= 0)
+            hits = np.where(is_tied, chance_if_tied[rows], of_gold > cutoff[rows, 0])
+            precisions[k][batch] = np.bincount(rows, hits, minlength=len(values)) / k
+    return {f"precision_at_{k}": values for k, values in precisions.items()}
+
+
+def precision_scores(predicted: LabelSets, gold: LabelSets, scores: LabelValues) -> dict[str, float | None]:
+    """Precision at k: the mean of `report_precisions`. None where no report has scores."""
+    if not scores.given.any():
+        return {f"precision_at_{k}": None for k in TOP_K}
+    return {name: float(values.mean()) for name, values in report_precisions(scores, predicted, gold).items()}
+
+
 def positive_scores(scores: LabelValues, gold: LabelSets) -> tuple[sparse.csr_array, sparse.csr_array]:
     """Reports by labels, for the reports with scores: the score of each positive, absent being 0, and the positives."""
     rows, columns = gold.within.nonzero()
@@ -107,12 +156,16 @@ def ranking_scores(
     predicted: LabelSets, gold: LabelSets, of_entry: np.ndarray, of_report: np.ndarray
 ) -> dict[str, Any]:
     """How well uncertainties put the wrong after the right."""
-    quality, known = report_jaccard(predicted, gold, within=True, empty=1.0), ~np.isnan(of_entry)
+    quality = report_jaccard(predicted, gold, within=True, empty=1.0)
+    known = ~np.isnan(of_entry)
+    is_correct = entry_is_correct(predicted, gold)
     return {
         **{metric.__name__: metric(of_report, quality) for metric in (prr, prr_stable, aurc)},
         "prr_n_samples": int((~np.isnan(of_report)).sum()),
-        "spearman": spearman(of_entry[known], entry_is_correct(predicted, gold)[known]),
+        "spearman": spearman(of_entry[known], is_correct[known]),
         "spearman_n_pairs": int(known.sum()),
+        "auroc": auroc(of_report, quality < WRONG_BELOW),
+        "label_auroc": auroc(of_entry, ~is_correct),
     }
 
 
@@ -161,10 +214,14 @@ def uncertainty_scores(
     labels: Sequence[str] | None = None,
     buckets: Mapping[str, Sequence[str]] | None = None,
 ) -> dict[str, Any]:
-    """`ranking_scores` and `calibration_scores`, with `flattery` as `warnings`. What is undefined is None."""
+    """`ranking_scores`, `calibration_scores` and `precision_scores`, with `flattery` as `warnings`.
+
+    What is undefined is None.
+    """
     predicted, gold = align(predictions, references, labels)
     scores = LabelValues.parse(scores, "scores", gold.codes[: gold.n_labels], gold.n_reports)
     require_probabilities(scores)
     found = ranking_scores(predicted, gold, *resolve(predicted, scores, uncertainties, uncertainty))
     found |= calibration_scores(predicted, gold, scores, buckets)
+    found |= precision_scores(predicted, gold, scores)
     return found | {"warnings": flattery(found, gold.n_reports, len(predicted.rows))}

@@ -8,10 +8,12 @@ from made_dataset.files import StrPath
 from made_dataset.progress import log
 
 from ..reporting.console import flat
+from .groups import group_differences, groups_by, require_grouping
 from .intervals import contrast
 from .label_table import label_rows
 from .pairing import Paired, load_paired, short_names
-from .scoring import score_paired
+from .report_table import require_report_table, write_report_table
+from .scoring import metrics_of
 
 MOVED_LABELS = 15
 
@@ -56,6 +58,8 @@ def compare(
     *,
     bootstrap: int = 1000,
     seed: int = 0,
+    by: str | None = None,
+    per_report: StrPath | None = None,
     **selection: Any,
 ) -> dict[str, Any]:
     """Compares two models on the reports that both have, with paired 95% intervals.
@@ -67,7 +71,9 @@ def compare(
         release: By default the one that the runs were made on.
         bootstrap: The number of resamples.
         seed: For the resamples.
-        **selection: The keywords of `load_paired`.
+        by: Also compare Jaccard in each "quarter", "month", "product_code" or "event_type", in `groups`.
+        per_report: Write both models' results on each report to this CSV file.
+        **selection: The keywords of `load_paired`, such as `split`, `after` and `before`.
 
     Returns:
         `differences` has each metric's two scores, their `difference` and its `interval`; `labels` has the labels
@@ -76,15 +82,18 @@ def compare(
     Example:
         >>> compare("runs/baseline", "runs/mine")["differences"]["macro_f1"]["interval"]
     """
+    require_grouping(by)
+    require_report_table(per_report, [first, second])
     loaded = load_together([str(first), str(second)], dataset, release, **selection)
     keys = [{row.idx for row in paired.rows} for paired in loaded.values()]
     shared = keys[0] & keys[1]
     if not shared:
-        raise InputError(f"{first} and {second} have no test report in common. Predict the same reports with both.")
+        raise InputError(f"{first} and {second} have no report in common. Predict the same reports with both.")
     if keys[0] != keys[1]:
         log.warning(f"They predict different reports, and are compared on the {len(shared):,} that both have.")
     models = [paired.only(shared) for paired in loaded.values()]
-    scores = [flat(score_paired(paired)) for paired in models]
+    groups = groups_by(models[0], by) if by else {}
+    scores = [flat(metrics_of(paired)) for paired in models]
     differences = {
         name: {
             "first": scores[0][name],
@@ -95,10 +104,16 @@ def compare(
         for name, (estimate, half) in contrast(models, [-1, 1], bootstrap, seed).items()
     }
     warnings = [f"{name}: {text}" for name, result in zip(loaded, scores, strict=True) for text in result["warnings"]]
-    return {
+    comparison = {
         "names": list(loaded),
-        **{key: scores[0][key] for key in ("n_evaluated", "n_test", "release", "synthetic")},
+        **{key: scores[0][key] for key in ("n_evaluated", "n_test", "split", "selection", "release", "synthetic")},
         "differences": differences,
-        "labels": _moved_labels(*models),
+        "labels": _moved_labels(models[0], models[1]),
         "warnings": warnings,
     }
+    if by:
+        comparison["by"] = by
+        comparison["groups"] = group_differences(models[0], models[1], groups)
+    if per_report:
+        write_report_table(dict(zip(loaded, models, strict=True)), per_report)
+    return comparison

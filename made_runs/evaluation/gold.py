@@ -15,6 +15,13 @@ from made_dataset.files import StrPath
 from made_dataset.readers.authors_layout import LABELS, PATHS, SPLIT_FILES, read_paths, read_rows, read_typed
 from made_dataset.release import Release
 
+SCORED_SPLITS = ("validation", "test")
+
+
+def require_scored_split(split: str) -> None:
+    if split not in SCORED_SPLITS:
+        raise InputError(f"--split is {' or '.join(SCORED_SPLITS)}, not {split!r}.")
+
 
 class _Row(msgspec.Struct, gc=False):
     idx: int
@@ -25,12 +32,14 @@ class _Row(msgspec.Struct, gc=False):
 class Gold:
     """The true labels of some reports, with the vocabulary that they are scored over."""
 
-    references: dict[int, list[str]]  # by report key, in the test set's order
+    references: dict[int, list[str]]  # by report key, in the split's order
     labels: list[str]
     buckets: dict[str, list[str]]
     release: Release | None = None
     paths: dict[str, Any] | None = None  # of each code in the taxonomy
-    size: int = 0  # of the whole test set, of which `only` keeps a part
+    size: int = 0  # of the whole split, of which `only` keeps a part
+    split: str = "test"
+    selection: tuple[str, ...] = ()  # in words, the conditions that the user asked the reports to meet
 
     def __post_init__(self) -> None:
         self.size = self.size or len(self.references)
@@ -41,7 +50,9 @@ class Gold:
         table = release.table(split, ["idx", "labels"])
         references = dict(zip(table["idx"].to_pylist(), table["labels"].to_pylist(), strict=True))
         paths = {code: term.paths for code, term in release.taxonomy.items()}
-        return cls(references, release.labels, release.buckets, release, paths if any(paths.values()) else None)
+        return cls(
+            references, release.labels, release.buckets, release, paths if any(paths.values()) else None, split=split
+        )
 
     @classmethod
     def of_files(
@@ -50,6 +61,7 @@ class Gold:
         test_file: StrPath | None = None,
         labels: StrPath | None = None,
         buckets: StrPath | None = None,
+        split: str = "test",
     ) -> "Gold":
         """Reads the gold side from files in the authors' layout.
 
@@ -58,13 +70,15 @@ class Gold:
             test_file: The gold rows, as JSON Lines.
             labels: The vocabulary, as a JSON list.
             buckets: Each bucket's codes, as a JSON object.
+            split: Which of the files in `data_dir` has the gold rows.
 
         Example:
             >>> score("predictions.jsonl", gold=Gold.of_files("made-export"))
         """
+        require_scored_split(split)
         folder = None if data_dir is None else Path(data_dir)
         if folder:
-            test_file = test_file or folder / SPLIT_FILES["test"]
+            test_file = test_file or folder / SPLIT_FILES[split]
             labels = labels or folder / LABELS
             buckets = buckets or next(folder.glob("buckets.json"), None)
         if not (test_file and labels):
@@ -79,28 +93,53 @@ class Gold:
             grouped = buckets_of({label: counts[label] for label in vocabulary}, len(train))
         paths = read_paths(folder / PATHS) if folder and (folder / PATHS).exists() else None
         references = {row.idx: row.labels for _, row in read_rows(Path(test_file), _Row)}
-        return cls(references, vocabulary, grouped, paths=paths)
+        return cls(references, vocabulary, grouped, paths=paths, split=split)
 
     def only(self, keys: Iterable[int]) -> "Gold":
         """Returns the part that has these reports."""
         keys = set(keys)
         return replace(self, references={idx: codes for idx, codes in self.references.items() if idx in keys})
 
+    def column(self, name: str) -> dict[int, Any]:
+        """Returns a column of the release, such as `product_code`, by report key. None stands for what is unknown."""
+        if self.release is None:
+            return dict.fromkeys(self.references)
+        table = self.release.table(self.split, ["idx", name])
+        return dict(zip(table["idx"].to_pylist(), table[name].to_pylist(), strict=True))
+
+    def _where(self, keys: Iterable[int], condition: str) -> "Gold":
+        return replace(self.only(keys), selection=(*self.selection, condition))
+
     def without_near_duplicates(self) -> "Gold":
         """Returns the part without close copies of training reports."""
-        marks = self.release.table("test", ["idx", "near_duplicate"]) if self.release else None
-        if marks is None or marks["near_duplicate"].null_count:
+        marks = self.column("near_duplicate")
+        if None in marks.values():
             raise InputError(
-                "This test set does not say which reports are near-copies. Only a release that is built from FDA's "
-                "files, without --no-near-duplicates, does."
+                f"This {self.split} set does not say which reports are near-copies. Only a release that is built from "
+                "FDA's files, without --no-near-duplicates, does."
             )
-        return self.only(row["idx"] for row in marks.to_pylist() if not row["near_duplicate"])
+        return self._where((idx for idx, is_copy in marks.items() if not is_copy), "without near-copies")
+
+    def received(self, after: date | None = None, before: date | None = None) -> "Gold":
+        """Returns the part that FDA received later than `after` and earlier than `before`."""
+        gold = self
+        if after:
+            gold = gold._where((idx for idx, day in self.dates().items() if day > after), f"received after {after}")
+        if before:
+            gold = gold._where((idx for idx, day in self.dates().items() if day < before), f"received before {before}")
+        if self.references and not gold.references:
+            days = [day for idx, day in self.dates().items() if idx in self.references]
+            raise InputError(
+                f"No {self.split} report is left to score: they were received from {min(days)} to {max(days)}. "
+                "Change --after or --before."
+            )
+        return gold
 
     def dates(self) -> dict[int, date]:
         """Returns the day on which FDA received each report, by its key."""
-        table = self.release.table("test", ["idx", "date_received"]) if self.release else None
-        if table is None or table["date_received"].null_count:
+        dates = self.column("date_received")
+        if None in dates.values():
             raise InputError(
                 "This needs dates, and the authors' layout has none. Use a release built from FDA's files."
             )
-        return dict(zip(*table.to_pydict().values(), strict=True))
+        return dates

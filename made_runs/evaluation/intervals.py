@@ -15,7 +15,16 @@ from made_dataset.progress import progress
 from made_metric.accuracy import buckets_with_columns, f1_of, f1_terms, label_groups, report_jaccard
 from made_metric.inputs import mean_or_none
 from made_uq_metric.reliability import reliability
-from made_uq_metric.uncertainty import aurc, entry_is_correct, positive_scores, prr, prr_stable
+from made_uq_metric.uncertainty import (
+    WRONG_BELOW,
+    aurc,
+    auroc,
+    entry_is_correct,
+    positive_scores,
+    prr,
+    prr_stable,
+    report_precisions,
+)
 
 from .pairing import Paired
 
@@ -25,6 +34,19 @@ MAX_RESAMPLES = 100_000
 _RANGES = {"prr": (-np.inf, np.inf), "prr_stable": (-np.inf, 1), "spearman": (-1, 1)}
 
 Values = dict[str, float | None]
+
+
+def _spearman_of_counts(sizes: np.ndarray, right: np.ndarray) -> float | None:
+    total = sizes.sum()
+    centred_ranks = np.cumsum(sizes) - (sizes + total) / 2
+    spread = (sizes @ centred_ranks**2) * right.sum() * (total - right.sum()) / max(total, 1)
+    return float(right @ centred_ranks / np.sqrt(spread)) if spread > 0 else None
+
+
+def _auroc_of_counts(sizes: np.ndarray, right: np.ndarray) -> float | None:
+    wrong = sizes - right
+    pairs = wrong.sum() * right.sum()
+    return float(wrong @ (np.cumsum(right) - right / 2) / pairs) if pairs else None
 
 
 class Resampler:
@@ -43,11 +65,13 @@ class Resampler:
         self.quality = paired.quality
 
         of_entry, self.of_report = paired.uncertainty
-        known = ~np.isnan(of_entry)
-        self.entry_rows = predicted.rows[known]
-        self.correct = entry_is_correct(predicted, gold)[known]
-        self.entry_ranks = np.unique(of_entry[known], return_inverse=True)[1]
+        self.entry_rows = predicted.rows
+        self.correct = entry_is_correct(predicted, gold)
+        # NaN, for a label without an uncertainty, gets the last rank.
+        distinct, self.entry_ranks = np.unique(of_entry, return_inverse=True)
+        self.is_known_rank = ~np.isnan(distinct)
 
+        self.precisions = report_precisions(paired.scores, predicted, gold) if paired.scores.given.any() else {}
         self.reliability = reliability(paired.scores, predicted, gold) if paired.scores.given.any() else None
         self.positive_scores, self.positives = positive_scores(paired.scores, gold)
         self.ece_groups = {"ece_plus": list(range(gold.n_labels))}
@@ -55,15 +79,16 @@ class Resampler:
             if columns:
                 self.ece_groups[f"ece_plus_{name}"] = columns
 
-    def _spearman(self, weights: np.ndarray) -> float | None:
+    def _label_ranking(self, weights: np.ndarray) -> Values:
         entry_weights = weights[self.entry_rows]
         # For each distinct uncertainty, in ascending order: how many predicted labels have it, and how many are right.
         sizes = np.bincount(self.entry_ranks, entry_weights)
         right = np.bincount(self.entry_ranks, entry_weights * self.correct)
-        total = sizes.sum()
-        centred_ranks = np.cumsum(sizes) - (sizes + total) / 2
-        spread = (sizes @ centred_ranks**2) * right.sum() * (total - right.sum()) / max(total, 1)
-        return float(right @ centred_ranks / np.sqrt(spread)) if spread > 0 else None
+        known = self.is_known_rank
+        return {
+            "spearman": _spearman_of_counts(sizes[known], right[known]),
+            "label_auroc": _auroc_of_counts(sizes, right) if sizes[known].any() else None,
+        }
 
     def _calibration(self, weights: np.ndarray) -> Values:
         sums = self.reliability
@@ -91,7 +116,9 @@ class Resampler:
             "micro_f1": float(f1_of(hits.sum(), sizes.sum())),
             "jaccard": float(weights @ self.jaccard / self.n),
             **{metric.__name__: metric(uncertainty, quality) for metric in (prr, prr_stable, aurc)},
-            "spearman": self._spearman(weights),
+            "auroc": auroc(uncertainty, quality < WRONG_BELOW),
+            **self._label_ranking(weights),
+            **{name: float(weights @ values / self.n) for name, values in self.precisions.items()},
             **self._calibration(weights),
         }
 

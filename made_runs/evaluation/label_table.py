@@ -1,6 +1,5 @@
 """Each label's own figures."""
 
-import csv
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from made_metric.accuracy import f1_of
 from made_uq_metric.uncertainty import label_ece_plus
 
 from ..outputs import LABEL_TABLE
+from .csv_files import write_csv
 from .pairing import Paired
 
 
@@ -45,14 +45,6 @@ def label_rows(paired: Paired) -> list[dict[str, Any]]:
     ]
 
 
-def _as_text(cell: Any) -> Any:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
-
-
 def write_label_table(paired: Paired, path: StrPath) -> None:
     """Writes `label_rows` as a CSV file. Only an unedited table of labels is replaced."""
-    rows = label_rows(paired)
-    # With a byte-order mark, without which Excel reads it as Windows-1252.
-    with LABEL_TABLE.replacing(Path(path)) as temporary, temporary.open("w", encoding="utf-8-sig", newline="") as file:
-        csv.writer(file).writerows([list(rows[0]), *(map(_as_text, row.values()) for row in rows)])
+    write_csv(LABEL_TABLE, Path(path), label_rows(paired))

@@ -20,7 +20,8 @@ from ..generations import read_generations
 from ..predictions import Prediction, Predictions, read_predictions
 from ..run import Run
 from ..signals import load_signal, with_signal
-from .gold import Gold
+from ..task import NAME as TASK
+from .gold import Gold, require_scored_split
 
 
 @dataclass
@@ -33,6 +34,13 @@ class Paired:
     n_missing: int = 0
     signal: str | None = None  # judged in place of the rows' own uncertainty
     run: Run | None = None
+
+    @property
+    def signal_used(self) -> str | None:
+        """The name of the signal that is judged, if it is known."""
+        # A run's signal is chosen on validation, whose rows therefore keep the default one.
+        stored = self.run.metadata.signal if self.run and self.gold.split == "test" else None
+        return self.signal or stored
 
     @cached_property
     def sets(self) -> tuple[LabelSets, LabelSets]:
@@ -73,28 +81,64 @@ class Paired:
         )
 
 
+def _require_signal(paired: Paired, signal: str, subject: str) -> None:
+    names = paired.signal_names
+    if signal not in names:
+        saved = f"The saved ones are: {', '.join(names)}" if names else "None is saved"
+        raise InputError(
+            f"{subject} no signal {signal!r}. {saved}. For a generative model, give your own as my_file.py:function."
+        )
+
+
 def pair(predictions: Predictions, gold: Gold, skip_missing: bool = False, signal: str | None = None) -> Paired:
     """Puts predictions in the gold side's order. A report without a row counts as empty, unless `skip_missing`."""
     position = {row.idx: number for number, row in enumerate(predictions.rows)}
     keys = [idx for idx in gold.references if idx in position or not skip_missing]
     if not keys:
-        raise InputError("No test report is left to score. Check --dataset, --release and what leaves reports out.")
+        raise InputError(
+            f"No {gold.split} report is left to score. Check --dataset, --release and what leaves reports out."
+        )
     rows = [predictions.rows[position[idx]] if idx in position else Prediction(idx, []) for idx in keys]
     scores = predictions.scores.take(np.array([position.get(idx, -1) for idx in keys]))
     paired = Paired(rows, scores, gold, sum(idx not in position for idx in gold.references), signal)
-    if signal and signal not in (names := paired.signal_names):
-        saved = f"They have: {', '.join(names)}" if names else "Only generative models save signals"
-        raise InputError(f"The predictions have no signal {signal!r}. {saved}. Give your own as my_file.py:function.")
+    if signal:
+        _require_signal(paired, signal, "The predictions have")
     return paired
 
 
-def _add_signal(predictions: Predictions, address: str, run: Path) -> None:
-    generations = read_generations(run)
+def _add_signal(predictions: Predictions, address: str, run: Path, split: str) -> None:
+    generations = read_generations(run, split)
     function = load_signal(address)
     values = {generation.idx: function(generation) for generation in generations}
     for row in predictions.rows:
         if row.idx in values:
             row.signals = (row.signals or {}) | {address: values[row.idx]}
+
+
+def _stored_predictions(run: Run, gold: Gold) -> Predictions:
+    if gold.split == "test":
+        return run.predictions("test", gold.labels)
+    if not run.metadata.n_rows("validation"):
+        raise InputError(
+            f"{run.folder} predicted no validation report. Make it again with some: without "
+            "--max_validation_samples 0, or with `validation` in `write_run`."
+        )
+    # In the order of the run's own labels, which another release need not share.
+    labels = run.task().labels if run.has_model_file(TASK) else gold.labels
+    if labels != gold.labels:
+        raise InputError(f"{run.folder} has other labels than this release. Score its validation on its own release.")
+    return run.validation(gold.labels)[0]
+
+
+def _answered(run: Run, gold: Gold, source: StrPath) -> Gold:
+    """Returns the part of `gold` that the run asked for and got an answer to."""
+    asked = run.info["reports"][gold.split]["idx"]
+    if asked is not None:
+        gold = gold.only(asked)
+    if failed := run.failed(gold.split):
+        log.warning(f"{source}: {len(failed):,} report(s) got no answer from the model, and are not scored.")
+        gold = gold.only(gold.references.keys() - failed)
+    return gold
 
 
 def load_paired(
@@ -107,6 +151,8 @@ def load_paired(
     signal: str | None = None,
     exclude_near_duplicates: bool = False,
     after: date | None = None,
+    before: date | None = None,
+    split: str | None = None,
 ) -> Paired:
     """Reads a model's predictions, and pairs them with their gold labels.
 
@@ -120,13 +166,20 @@ def load_paired(
         signal: A saved signal, or `my_file.py:function`, to judge in place of the rows' own uncertainty.
         exclude_near_duplicates: Leave out close copies of training reports.
         after: Keep the reports received later than this day.
+        before: Keep those received earlier than this day.
+        split: "validation", on which choices are made, or "test". By default that of `gold`, else test.
 
     Returns:
         What `score_paired` and `label_rows` take.
 
     Example:
-        >>> paired = load_paired("runs/baseline", exclude_near_duplicates=True)
+        >>> paired = load_paired("runs/baseline", split="validation", exclude_near_duplicates=True)
     """
+    split = split or (gold.split if gold else "test")
+    if gold and gold.split != split:
+        raise InputError(f"`gold` is of the {gold.split} split, and `split` is {split}. Give only one of them.")
+    if gold is None or Path(source).is_dir():
+        require_scored_split(split)
     on_hub = is_on_hub(source) and Path(source).suffix not in (".jsonl", ".json", ".gz")
     if not (on_hub or Path(source).exists()):
         raise InputError(f"{source} does not exist. Give a run's folder or a predictions file.")
@@ -134,33 +187,36 @@ def load_paired(
     if run:
         run.require_finished()
     if gold is None:
-        gold = Gold.of_release(run.release(dataset, release) if run else load(dataset or "made", release))
-    path = run.predictions_file("test") if run else Path(source)
-    predictions = run.predictions("test", gold.labels) if run else read_predictions(path, gold.labels)
+        gold = Gold.of_release(run.release(dataset, release) if run else load(dataset or "made", release), split)
+    path = run.predictions_file(split) if run else Path(source)
+    predictions = _stored_predictions(run, gold) if run else read_predictions(path, gold.labels)
     unknown = [row.idx for row in predictions.rows if row.idx not in gold.references]
     if len(unknown) == len(predictions.rows):
         raise InputError(
-            f"{path} has no report in common with the test set. It was made for another split or release: name the "
-            "right one with --dataset and --release."
+            f"{path} has no report in common with the {split} set. It was made for another split or release: name the "
+            "right one with --split, --dataset and --release."
         )
     if unknown:
-        log.warning(f"{path}: ignored {len(unknown):,} row(s) for reports outside the test set, such as {unknown[0]}.")
-    if run and run.info["reports"]["test"]["idx"] is not None:
-        gold = gold.only(run.info["reports"]["test"]["idx"])
-    if run and (failed := run.failed("test")):
-        log.warning(f"{source}: {len(failed):,} report(s) got no answer from the model, and are not scored.")
-        gold = gold.only(gold.references.keys() - failed)
+        log.warning(
+            f"{path}: ignored {len(unknown):,} row(s) for reports outside the {split} set, such as {unknown[0]}."
+        )
+
+    if run:
+        gold = _answered(run, gold, source)
     if exclude_near_duplicates:
         gold = gold.without_near_duplicates()
-    if after:
-        gold = gold.only(idx for idx, received in gold.dates().items() if received > after)
+    gold = gold.received(after, before)
+
     if signal and ":" in signal:
-        _add_signal(predictions, signal, run.folder if run else path)
-    paired = pair(predictions, gold, skip_missing, signal)
+        _add_signal(predictions, signal, run.folder if run else path, split)
+    paired = pair(predictions, gold, skip_missing)
+    if signal:
+        _require_signal(paired, signal, f"{source} has")
+    paired.signal = signal
     paired.run = run
     if paired.n_missing:
         fate = "are left out" if skip_missing else "count as empty predictions"
-        log.warning(f"{path}: {paired.n_missing:,} test report(s) have no row, and {fate}.")
+        log.warning(f"{path}: {paired.n_missing:,} {split} report(s) have no row, and {fate}.")
     return paired
 
 

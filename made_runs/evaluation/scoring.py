@@ -1,20 +1,19 @@
 """Scores a run or a predictions file. The result has the keys of the authors' scorer, and ours."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from made_dataset.building.settings import quarter_of
-from made_dataset.errors import InputError
 from made_dataset.files import StrPath
 from made_metric import accuracy_scores
 from made_metric.accuracy import BUCKETS
-from made_uq_metric.uncertainty import calibration_scores, flattery, ranking_scores
+from made_uq_metric.uncertainty import calibration_scores, flattery, precision_scores, ranking_scores
 
 from ..predictions import Predictions
 from .gold import Gold
+from .groups import PERIODS, group_scores, groups_by, groups_by_training, require_grouping
 from .intervals import intervals
-from .pairing import Paired, load_paired, pair
+from .pairing import Paired, load_paired, pair, short_names
+from .report_table import require_report_table, write_report_table
 
 Period = Literal["quarter", "month"]
 
@@ -24,18 +23,8 @@ def scores_by_signal(paired: Paired) -> dict[str, dict[str, Any]]:
     return {name: ranking_scores(*paired.sets, *paired.uncertainty_of(name)) for name in paired.signal_names}
 
 
-def _by_period(paired: Paired, by: str) -> dict[str, dict[str, Any]]:
-    if by not in ("quarter", "month"):
-        raise InputError(f"--by is quarter or month, not {by!r}.")
-    dates = paired.gold.dates()
-    periods: dict[str, set[int]] = defaultdict(set)
-    for row in paired.rows:
-        periods[quarter_of(dates[row.idx]) if by == "quarter" else f"{dates[row.idx]:%Y-%m}"].add(row.idx)
-    return {name: score_paired(paired.only(keys)) for name, keys in sorted(periods.items())}
-
-
-def score_paired(paired: Paired, *, bootstrap: int = 0, seed: int = 0, by: str | None = None) -> dict[str, Any]:
-    """Scores what `load_paired` returned. The keywords and the result are those of `score`."""
+def metrics_of(paired: Paired) -> dict[str, Any]:
+    """Returns every metric over all the reports together: the result of `score`, without intervals or groups."""
     gold = paired.gold
     release = gold.release
     accuracy = accuracy_scores(*paired.sets, buckets=gold.buckets, paths=gold.paths)
@@ -44,22 +33,38 @@ def score_paired(paired: Paired, *, bootstrap: int = 0, seed: int = 0, by: str |
         "n_evaluated": accuracy.pop("n_reports"),
         "n_missing": paired.n_missing,
         "n_test": gold.size,
+        "split": gold.split,
+        "selection": list(gold.selection),
         "release": release and release.name,
         "synthetic": bool(release and release.synthetic),
         "macro_f1": {"overall": accuracy.pop("macro_f1"), **by_bucket},
         **accuracy,
         **ranking_scores(*paired.sets, *paired.uncertainty),
         **calibration_scores(*paired.sets, paired.scores, gold.buckets),
-        "signal": paired.signal or (paired.run and paired.run.info.get("signal")),
+        **precision_scores(*paired.sets, paired.scores),
+        "signal": paired.signal_used,
         "signals": scores_by_signal(paired),
     }
     scores["warnings"] = flattery(scores, len(paired.rows), len(paired.sets[0].rows))
     if len(paired.rows) < len(gold.references):
         scores["warnings"].append("Every score leaves out the reports without a row, which may be the hard ones.")
+    return scores
+
+
+def score_paired(paired: Paired, *, bootstrap: int = 0, seed: int = 0, by: str | None = None) -> dict[str, Any]:
+    """Scores what `load_paired` returned. The keywords and the result are those of `score`."""
+    groups = groups_by(paired, by) if by else {}
+    scores = metrics_of(paired)
+    scores["product_codes"] = group_scores(paired, groups_by_training(paired))
+    scores["warnings"] = scores.pop("warnings")  # a saved result is known by its last key
     if bootstrap:
         scores["intervals"] = intervals(paired, bootstrap, seed)
     if by:
-        scores["periods"] = _by_period(paired, by)
+        scores["by"] = by
+        scores["groups"] = group_scores(paired, groups)
+    if by in PERIODS:
+        keys = {name: {paired.rows[number].idx for number in rows} for name, rows in groups.items()}
+        scores["periods"] = {name: metrics_of(paired.only(keys[name])) for name in groups}
     return scores
 
 
@@ -83,7 +88,8 @@ def score(
     *,
     bootstrap: int = 0,
     seed: int = 0,
-    by: Period | None = None,
+    by: str | None = None,
+    per_report: StrPath | None = None,
     **selection: Any,
 ) -> dict[str, Any]:
     """Scores a run or a predictions file, as `made score` does.
@@ -94,13 +100,22 @@ def score(
         release: By default the one that the run was made on.
         bootstrap: With this many resamples, `intervals` has a 95% interval for each metric.
         seed: For the resamples.
-        by: Also score each quarter or month, in `periods`.
-        **selection: The keywords of `load_paired`.
+        by: Also score each "quarter", "month", "product_code" or "event_type", in `groups`. `periods` has all the
+            metrics of each quarter or month.
+        per_report: Write each report's result to this CSV file.
+        **selection: The keywords of `load_paired`, such as `split`, `after` and `before`.
 
     Returns:
-        The keys of the authors' scorer, and ours. What is undefined is None.
+        The keys of the authors' scorer, and ours. What is undefined is None. `product_codes` has the reports whose
+        product code is `seen` in training apart from the `unseen`.
 
     Example:
         >>> score("runs/baseline", bootstrap=1000)["macro_f1"]["overall"]
     """
-    return score_paired(load_paired(source, dataset, release, **selection), bootstrap=bootstrap, seed=seed, by=by)
+    require_grouping(by)
+    require_report_table(per_report, [source])
+    paired = load_paired(source, dataset, release, **selection)
+    scores = score_paired(paired, bootstrap=bootstrap, seed=seed, by=by)
+    if per_report:
+        write_report_table({short_names([str(source)])[0]: paired}, per_report)
+    return scores

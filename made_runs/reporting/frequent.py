@@ -1,18 +1,23 @@
 """The scores to beat: those of always guessing the most frequent labels."""
 
+import os
 from typing import Any
 
 import numpy as np
 
 from made_dataset.building.vocabulary import multi_hot
+from made_dataset.progress import log
 from made_dataset.release import Release
 from made_dataset.sampling import seeded_sample
 
-from ..evaluation.gold import Gold
+from ..evaluation.gold import SCORED_SPLITS, Gold
 from ..evaluation.scoring import score, score_predictions
 from ..predictions import Prediction, Predictions
 from ..run import Run
 from .console import score_table
+
+# Set to "validation" while settings are being chosen, so that no script shows a test score.
+SUMMARY_SPLIT = "MADE_SUMMARY_SPLIT"
 
 
 def frequent_labels(release: Release) -> list[str]:
@@ -25,16 +30,24 @@ def frequent_labels(release: Release) -> list[str]:
     return ranked[: int((hits / union).mean(axis=0).argmax()) + 1]
 
 
-def score_frequent_labels(run: Run, release: Release) -> dict[str, Any]:
+def score_frequent_labels(run: Run, release: Release, split: str = "test") -> dict[str, Any]:
     """Scores that guess on the reports that `run` answered."""
-    keys = set(run.asked(release, "test", ["idx"])["idx"].to_pylist()) - run.failed("test")
-    gold = Gold.of_release(release).only(keys)
+    keys = set(run.asked(release, split, ["idx"])["idx"].to_pylist()) - run.failed(split)
+    gold = Gold.of_release(release, split).only(keys)
     guess = frequent_labels(release)
     return score_predictions(Predictions.of((Prediction(idx, guess) for idx in gold.references), gold.labels), gold)
 
 
 def run_summary(run: Run, release: Release) -> str:
     """Returns what a model prints when it is done: its scores, beside those of the frequent labels."""
-    scores = score(run.folder, gold=Gold.of_release(release))
-    table = score_table({run.folder.resolve().name: scores, "frequent labels": score_frequent_labels(run, release)})
-    return f"{table}\nThe run is in {run.folder}."
+    place = f"The run is in {run.folder}."
+    split = os.environ.get(SUMMARY_SPLIT) or "test"
+    if split not in SCORED_SPLITS:  # no reason to fail a finished run, nor to show what may be unwanted
+        log.warning(f"No scores are shown: {SUMMARY_SPLIT} is {split!r}. Set it to {' or '.join(SCORED_SPLITS)}.")
+        return place
+    if not run.metadata.n_rows(split):
+        return f"It has no {split} report to score.\n{place}"
+    scores = score(run.folder, gold=Gold.of_release(release, split))
+    to_beat = score_frequent_labels(run, release, split)
+    table = score_table({run.folder.resolve().name: scores, "frequent labels": to_beat})
+    return f"{table}\n{place}"

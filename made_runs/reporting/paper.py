@@ -1,8 +1,11 @@
 """The paper's published results, and the columns that tables and the page show."""
 
 import csv
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+from made_dataset.release import Release
 
 COLUMNS = {
     "macro_f1": "Macro-F1",
@@ -32,3 +35,9 @@ def published_row(paradigm: str, model: str) -> dict[str, Any] | None:
     """Returns the paper's row for a model, given as a Hub repository or a folder, if it has one."""
     name = model.replace("\\", "/").rstrip("/").rpartition("/")[2].lower()
     return next((row for row in paper_results() if row["paradigm"] == paradigm and row["id"] == name), None)
+
+
+def is_paper_test_set(release: Release, scores: Mapping[str, Any]) -> bool:
+    """Whether scores on this release may stand beside the paper's: on its test set, and with no selection from it."""
+    is_whole_test = scores.get("split", "test") == "test" and not scores.get("selection")
+    return is_whole_test and bool(release.manifest.get("is_paper_test_set"))

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from made_dataset.taxonomy import Taxonomy
+from made_uq_metric.uncertainty import WRONG_BELOW
 
 from ...evaluation.label_table import label_rows
 from ...evaluation.pairing import Paired
 
-WRONG_BELOW = 0.5  # Jaccard
 MAX_TEXT = 6_000  # characters
 
 

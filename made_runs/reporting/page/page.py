@@ -1,24 +1,100 @@
-"""Fills the page's template."""
+"""Writes a report: the page and, if asked, its tables and figures as files."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
+from made_dataset.errors import InputError
 from made_dataset.files import StrPath, require_not_input
+from made_dataset.release import Release
 
 from ...evaluation.comparing import load_together
+from ...evaluation.groups import require_grouping
+from ...evaluation.report_table import require_report_table, write_report_table
 from ...evaluation.scoring import score_paired
 from ...outputs import PAGE
-from ..console import figure, flat, reports_scored
-from ..paper import COLUMNS, PAPER_COLUMNS, paper_results
+from ..console import figure, flat, reports_described, reports_scored
+from ..folders import writable_folder, write_folder
+from ..paper import COLUMNS, PAPER_COLUMNS, is_paper_test_set, paper_results
+from ..summary.tables import Model, all_tables, devices, further, groups, with_best_prr
+from ..summary.writing import TABLE_FILE, table_files
 from .entries import Entry
-from .plots import PLOTS, colour, svg
+from .figures import FIGURE_FILE, figure_files
+from .plots import colour, plots_for, svg
 
 HERE = Path(__file__).parent
 LOWER_IS_BETTER = ("spearman", "ece_plus", "brier")
 MISTAKES = 10
+
+
+def _model(name: str, entries: Sequence[Entry]) -> Model:
+    run = entries[0].paired.run
+    # The paradigm says if the run is calibrated, which keeps it from the paper's row for its model.
+    info = {"paradigm": entries[0].paradigm, "model": run.metadata.model if run else ""}
+    return Model(name, info, {entry.name: with_best_prr(entry.scores) for entry in entries})
+
+
+def _over_seeds(entries: Sequence[Entry]) -> list[Model]:
+    """Joins the runs that are called NAME-seed0, NAME-seed1 and so on, as a grid's are, if they are of one model."""
+    by_name: dict[str, list[Entry]] = {}
+    for entry in entries:
+        by_name.setdefault(re.sub(r"(?<=.)-seed\d+[/\\]?$", "", entry.name), []).append(entry)
+    models = []
+    for name, seeds in by_name.items():
+        apart = [_model(entry.name, [entry]) for entry in seeds]
+        kinds = {(*model.info.values(), model.first["n_evaluated"]) for model in apart}
+        models += [_model(name, seeds)] if len(kinds) == 1 else apart
+    return models
+
+
+def _page(entries: list[Entry], release: Release, bootstrap: int) -> str:
+    first = entries[0]
+    gold = first.paired.gold
+    is_beside_paper = is_paper_test_set(release, first.scores)
+    columns = {
+        key: name
+        for key, name in COLUMNS.items()
+        if is_beside_paper or any(entry.scores[key] is not None for entry in entries)
+    }
+    references = {idx: codes for entry in entries for idx, codes in entry.paired.gold.references.items()}
+    texts = gold.column("text")
+    models = [_model(entry.name, [entry]) for entry in entries]
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(HERE), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+    )
+    return environment.get_template("page.html").render(
+        release=release,
+        gold=gold,
+        entries=entries,
+        label_counts=Counter(code for codes in references.values() for code in codes),
+        columns=columns,
+        paper=paper_results(),
+        paper_columns=PAPER_COLUMNS,
+        is_paper_test_set=is_beside_paper,
+        lower_is_better=LOWER_IS_BETTER,
+        plots=[(plot.title, svg(plot.draw, entries), plot.caption) for plot in plots_for(entries)],
+        tables=[table for table in (further(models), devices(models), groups(models)) if table.rows],
+        mistakes=[entry.mistakes(texts, release.taxonomy, MISTAKES) for entry in entries],
+        bootstrap=bootstrap,
+        figure=figure,
+        colour=colour,
+        reports_described=reports_described,
+        reports_scored=reports_scored,
+    )
+
+
+def _require_apart(files: Sequence[Path], folders: Sequence[tuple[Path, str]]) -> None:
+    """Refuses outputs that would take each other's place."""
+    taken = [folder.resolve() for folder, _ in folders]
+    for path in (path.resolve() for path in files):
+        is_listed = any(path.parent == folder.resolve() and re.fullmatch(name, path.name) for folder, name in folders)
+        if is_listed or path in taken:
+            raise InputError(f"Two outputs would be written to {path}. Give each its own name.")
+        taken.append(path)
 
 
 def write_report(
@@ -29,41 +105,55 @@ def write_report(
     *,
     bootstrap: int = 1000,
     seed: int = 0,
+    by: str | None = None,
+    per_report: StrPath | None = None,
+    tables: StrPath | None = None,
+    figures: StrPath | None = None,
+    **selection: Any,
 ) -> Path:
-    """`sources` are runs or predictions files, all for one release. The page quotes some of its test reports."""
+    """Writes one page that works offline, as `made report` does. It quotes some of the scored reports.
+
+    Args:
+        sources: Runs or predictions files, all for one release.
+        out: The page.
+        dataset: Where the gold labels are. By default `made`, else where the runs were made.
+        release: By default the one that the runs were made on.
+        bootstrap: Resamples for the intervals; 0 for none.
+        seed: For the resamples.
+        by: Also score each "quarter", "month", "product_code" or "event_type".
+        per_report: Write each model's result on each report to this CSV file.
+        tables: Write each table into this folder, as LaTeX, CSV and Markdown.
+        figures: Write each plot into this folder, as PDF and SVG, with its points as CSV.
+        **selection: The keywords of `load_paired`, such as `split`, `after` and `before`.
+
+    Returns:
+        The page's path.
+
+    Example:
+        >>> write_report(["runs/baseline", "runs/mine"], "report.html", tables="paper", figures="paper")
+    """
+    require_grouping(by)
+    folders = [(Path(folder), name) for folder, name in ((tables, TABLE_FILE), (figures, FIGURE_FILE)) if folder]
+    _require_apart([Path(path) for path in (out, per_report) if path], folders)
     require_not_input(out, sources)
     PAGE.require_replaceable(Path(out))
-    loaded = load_together(list(map(str, sources)), dataset, release)
+    require_report_table(per_report, sources)
+    for folder, name in folders:
+        writable_folder(folder, [name])
+
+    loaded = load_together(list(map(str, sources)), dataset, release, **selection)
+    scored_on = next((paired.gold.release for paired in loaded.values()), None)
+    if scored_on is None:
+        raise InputError("A report needs a run or a predictions file, and the release that it was made for.")
     entries = [
-        Entry(name, paired, flat(score_paired(paired, bootstrap=bootstrap, seed=seed)))
+        Entry(name, paired, flat(score_paired(paired, bootstrap=bootstrap, seed=seed, by=by)))
         for name, paired in loaded.items()
     ]
-    scored_on = entries[0].paired.gold.release
-    assert scored_on is not None
-    texts = dict(zip(*scored_on.table("test", ["idx", "text"]).to_pydict().values(), strict=True))
-    is_paper_test_set = bool(scored_on.manifest.get("is_paper_test_set"))
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(HERE), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
-    )
-    page = environment.get_template("page.html").render(
-        release=scored_on,
-        entries=entries,
-        test_counts=Counter(code for codes in scored_on.table("test", ["labels"])[0].to_pylist() for code in codes),
-        columns={
-            key: name
-            for key, name in COLUMNS.items()
-            if is_paper_test_set or any(entry.scores[key] is not None for entry in entries)
-        },
-        paper=paper_results(),
-        paper_columns=PAPER_COLUMNS,
-        is_paper_test_set=is_paper_test_set,
-        lower_is_better=LOWER_IS_BETTER,
-        plots=[(title, svg(draw, entries), caption) for title, (draw, caption) in PLOTS.items()],
-        mistakes=[entry.mistakes(texts, scored_on.taxonomy, MISTAKES) for entry in entries],
-        bootstrap=bootstrap,
-        figure=figure,
-        colour=colour,
-        reports_scored=reports_scored,
-    )
-    PAGE.write_text(Path(out), page)
+    PAGE.write_text(Path(out), _page(entries, scored_on, bootstrap))
+    if per_report:
+        write_report_table(loaded, per_report)
+    if tables:
+        write_folder(Path(tables), [TABLE_FILE], table_files(all_tables(_over_seeds(entries), scored_on)))
+    if figures:
+        write_folder(Path(figures), [FIGURE_FILE], figure_files(entries))
     return Path(out)

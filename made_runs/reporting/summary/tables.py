@@ -1,16 +1,38 @@
 """What each table holds."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean, median, stdev
 from typing import Any
 
+from made_dataset.release import Release
+from made_uq_metric.uncertainty import TOP_K
+
 from ...signals import INFORMATION
-from ..console import reports_scored
-from ..paper import COLUMNS, PAPER_COLUMNS, published_row
+from ..console import (
+    FURTHER,
+    GROUP_METRICS,
+    GROUP_NOTE,
+    GROUP_TITLES,
+    HEADLINE,
+    IN_TRAINING,
+    SYNTHETIC,
+    flat,
+    reports_described,
+    reports_scored,
+)
+from ..paper import COLUMNS, PAPER_COLUMNS, is_paper_test_set, published_row
 
 BEST_PRR = "prr_best"
 _WITH_BEST = {BEST_PRR: "PRR, best signal"}
+_FURTHER_COLUMNS = {
+    "micro_f1": "Micro-F1",
+    **{f"precision_at_{k}": f"P@{k}" for k in TOP_K},
+    "auroc": "AUROC, reports",
+    "label_auroc": "AUROC, labels",
+    "aurc": "AURC",
+    "brier": "Brier",
+}
 _PRR_NOTE = (
     "PRR is that of the signal chosen on validation. The best signal is the best information signal on test, as in "
     "the paper, and so flatters."
@@ -24,6 +46,7 @@ class Figure:
     value: float | None
     spread: float | None = None
     signed: bool = False
+    metric: str = ""  # decides the number of digits
 
 
 @dataclass
@@ -49,7 +72,7 @@ class Model:
         return next(iter(self.runs.values()))
 
     def over_seeds(self, metric: str) -> Figure:
-        return _mean(scores.get(metric) for scores in self.runs.values())
+        return replace(_mean(scores.get(metric) for scores in self.runs.values()), metric=metric)
 
 
 def _mean(values: Iterable[float | None]) -> Figure:
@@ -72,7 +95,8 @@ def with_best_prr(scores: dict[str, Any]) -> dict[str, Any]:
 def _columns(models: Sequence[Model]) -> dict[str, str]:
     """Returns the titles of the paper's metrics that some run has."""
     columns = {key: name for key, name in COLUMNS.items() if key != "brier"}
-    if any(model.first["signals"] for model in models):
+    is_test = models[0].first.get("split", "test") == "test"
+    if is_test and any(name in INFORMATION for model in models for name in model.first["signals"]):
         columns |= _WITH_BEST
     return _defined(columns, models)
 
@@ -96,15 +120,50 @@ def results(models: Sequence[Model]) -> Table:
     return Table("results", "Results", ["Model", "Reports", "Seeds", *columns.values()], rows, note, "sd")
 
 
+def further(models: Sequence[Model]) -> Table:
+    """Each model's metrics that are not the paper's."""
+    columns = _defined(_FURTHER_COLUMNS, models)
+    rows: list[list[str | Figure]] = [[model.name, *map(model.over_seeds, columns)] for model in models]
+    note = (
+        "P@k is precision at k. AUROC is for telling wrong reports, or wrong predicted labels, by their uncertainty. "
+        "AURC is the area under the risk-coverage curve. Lower is better for AURC and Brier."
+    )
+    return Table("further", "Further metrics", ["Model", *columns.values()], rows, note, "sd")
+
+
+def _by_group(models: Sequence[Model], key: str, heading: str) -> tuple[list[str], list[list[str | Figure]]]:
+    rows: list[list[str | Figure]] = []
+    for group in dict.fromkeys(name for model in models for name in model.first.get(key, {})):
+        for model in models:
+            seeds = [flat(scores[key][group]) for scores in model.runs.values() if group in scores.get(key, {})]
+            if seeds:
+                figures = [_mean(scores[metric] for scores in seeds) for metric in GROUP_METRICS]
+                rows.append([group, model.name, f"{seeds[0]['n_evaluated']:,}", *figures])
+    return [heading, "Model", "Reports", *((HEADLINE | FURTHER)[metric] for metric in GROUP_METRICS)], rows
+
+
+def devices(models: Sequence[Model]) -> Table:
+    """The reports whose product code is in the training split, and the others."""
+    header, rows = _by_group(models, "product_codes", IN_TRAINING)
+    return Table("devices", "Seen and unseen devices", header, rows, GROUP_NOTE, "sd")
+
+
+def groups(models: Sequence[Model]) -> Table:
+    """The groups that `by` asked for. It has no rows where there are none."""
+    heading = GROUP_TITLES.get(models[0].first.get("by", ""), "Group")
+    header, rows = _by_group(models, "groups", heading)
+    return Table("groups", f"By {heading.lower()}", header, rows, GROUP_NOTE, "sd")
+
+
 def medians(models: Sequence[Model]) -> Table:
     """The median over each paradigm's models."""
     columns = _columns(models)
     # Scores on different numbers of reports do not compare, so they get different rows.
-    groups: dict[tuple[str, str], list[Model]] = {}
+    by_paradigm: dict[tuple[str, str], list[Model]] = {}
     for model in models:
-        groups.setdefault((model.info["paradigm"], reports_scored(model.first)), []).append(model)
+        by_paradigm.setdefault((model.info["paradigm"], reports_scored(model.first)), []).append(model)
     rows: list[list[str | Figure]] = []
-    for (paradigm, reports), members in groups.items():
+    for (paradigm, reports), members in by_paradigm.items():
         figures = [_median(model.over_seeds(key).value for model in members) for key in columns]
         rows.append([paradigm, reports, str(len(members)), *figures])
     note = "The median over a paradigm's models of each one's mean over seeds."
@@ -120,10 +179,10 @@ def signals(models: Sequence[Model]) -> Table:
             chosen = f"{sum(scores['signal'] == name for scores in runs)} of {len(runs)}"
             figures = (
                 _mean(scores["signals"].get(name, {}).get(key) for scores in runs)
-                for key in ("prr", "prr_stable", "spearman")
+                for key in ("prr", "prr_stable", "spearman", "auroc")
             )
             rows.append([model.name, name, chosen, *figures])
-    header = ["Model", "Signal", "Chosen", *(COLUMNS[key] for key in ("prr", "prr_stable", "spearman"))]
+    header = ["Model", "Signal", "Chosen", *(COLUMNS[key] for key in ("prr", "prr_stable", "spearman")), "AUROC"]
     return Table("signals", "Uncertainty signals", header, rows, "Chosen: the seeds whose run uses this signal.", "sd")
 
 
@@ -141,7 +200,7 @@ def runs(models: Sequence[Model]) -> Table:
         for model in models
         for name, scores in model.runs.items()
     ]
-    note = "With 95% intervals over test reports, which do not cover the luck of training."
+    note = "With 95% intervals over the reports, which do not cover the luck of training."
     return Table("runs", "Each run", ["Run", "Reports", *columns.values()], rows, note, "95% half-width")
 
 
@@ -161,3 +220,23 @@ def published(models: Sequence[Model]) -> Table:
             ]
     note = f"The paper gives two decimals, and one PRR, which stands in both columns. {_PRR_NOTE.partition('. ')[2]}"
     return Table("published", "Beside the paper", ["Model", "Source", "Reports", *columns.values()], rows, note, "sd")
+
+
+def all_tables(models: Sequence[Model], release: Release) -> list[Table]:
+    """Returns the tables that have rows. Each note says which reports they are for."""
+    first = models[0].first
+    made = [
+        results(models),
+        published(models if is_paper_test_set(release, first) else []),
+        further(models),
+        devices(models),
+        groups(models),
+        medians(models),
+        signals(models),
+        runs(models),
+    ]
+    for table in made:
+        table.note = f"{reports_described(first)}. {table.note}"
+        if release.synthetic:
+            table.note += f" {SYNTHETIC}"
+    return [table for table in made if table.rows]

@@ -1,20 +1,20 @@
 """Scores the runs, and writes each table in each format."""
 
-import csv
-import io
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from made_dataset.files import StrPath, write_text
+from made_dataset.files import StrPath
 from made_dataset.inventory import Inventory, Layout
 from made_dataset.progress import progress
 from made_dataset.release import Release
 
+from ...evaluation.csv_files import csv_text
 from ...evaluation.gold import Gold
 from ...evaluation.scoring import score
 from ...run import Run
-from ..console import SYNTHETIC, figure, flat
+from ..console import figure, flat
+from ..folders import replace_files
 from . import tables
 from .tables import Figure, Model, Table
 
@@ -25,27 +25,37 @@ _LATEX = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",  # which would be an option of the line break before it
+    "*": "{*}",
     _RHO: r"$\rho$",
     _PLUS_MINUS: r"$\pm$",
 }
 
 
 def _shown(cell: str | Figure) -> str:
+    """Returns a cell as text, as "0.512 ± 0.004"."""
     if isinstance(cell, str):
         return cell
-    text = figure(cell.value, sign="+" if cell.signed else "")
-    return text if cell.spread is None else f"{text} {_PLUS_MINUS} {cell.spread:.3f}"
+    text = figure(cell.value, cell.metric, sign="+" if cell.signed else "")
+    return text if cell.spread is None else f"{text} {_PLUS_MINUS} {figure(cell.spread, cell.metric)}"
 
 
 def _figure_columns(table: Table) -> list[bool]:
     return [isinstance(cell, Figure) for cell in table.rows[0]]
 
 
+def _in_markdown(text: str) -> str:
+    return re.sub(r"[\\|<\[`*]", r"\\\g<0>", " ".join(text.split()))
+
+
 def markdown(table: Table) -> str:
     """Returns the table under a heading, with its note."""
     alignments = ["--:" if is_figure else "---" for is_figure in _figure_columns(table)]
     rows = [table.header, alignments, *(map(_shown, row) for row in table.rows)]
-    lines = [f"| {' | '.join(row)} |" for row in rows]
+    lines = [f"| {' | '.join(map(_in_markdown, row))} |" for row in rows]
     return "\n".join([f"## {table.title}", "", *lines, "", table.note, ""])
 
 
@@ -65,7 +75,7 @@ def latex(table: Table) -> str:
         r"% Needs \usepackage{booktabs,graphicx}",
         r"\begin{table*}",
         r"\centering",
-        r"\resizebox{\linewidth}{!}{",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",  # shrinks, and never enlarges
         rf"\begin{{tabular}}{{{alignments}}}",
         r"\toprule",
         line(table.header),
@@ -74,6 +84,7 @@ def latex(table: Table) -> str:
         r"\bottomrule",
         r"\end{tabular}}",
         rf"\caption{{{caption}}}",
+        rf"\label{{tab:{table.name}}}",
         r"\end{table*}",
     ]
     return "\n".join(lines) + "\n"
@@ -87,9 +98,7 @@ def as_csv(table: Table) -> str:
         header.append(title)
         if is_figure and table.spread:
             header.append(f"{title} {table.spread}")
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(header)
+    rows: list[Sequence[str | float | None]] = [header]
     for row in table.rows:
         cells: list[str | float | None] = []
         for cell in row:
@@ -97,12 +106,18 @@ def as_csv(table: Table) -> str:
                 cells.append(cell)
             else:
                 cells += [cell.value, cell.spread] if table.spread else [cell.value]
-        writer.writerow(cells)
-    return text.getvalue()
+        rows.append(cells)
+    return csv_text(rows)
 
 
 FORMATS = {".md": markdown, ".csv": as_csv, ".tex": latex}
-SUMMARY = Layout("summary", [r"results\.md", r"tables/(results|published|paradigms|signals|runs)\.(md|csv|tex)"])
+TABLE_FILE = r"(results|published|further|devices|groups|paradigms|signals|runs|sweep)\.(md|csv|tex)"
+SUMMARY = Layout("summary", [r"results\.md", f"tables/{TABLE_FILE}"])
+
+
+def table_files(made: Sequence[Table]) -> dict[str, bytes]:
+    """Returns each table in each format, by its file's name."""
+    return {f"{table.name}{suffix}": render(table).encode() for table in made for suffix, render in FORMATS.items()}
 
 
 def writable_summary(out: Path) -> Inventory:
@@ -127,6 +142,7 @@ def write_summary(
     *,
     bootstrap: int = 1000,
     missing: Sequence[str] = (),
+    extra_tables: Sequence[Table] = (),
 ) -> tuple[str, list[Path]]:
     """Scores runs on test, and writes `results.md` and each table in `tables/`.
 
@@ -136,6 +152,7 @@ def write_summary(
         out: The folder to write into.
         bootstrap: Resamples for the intervals.
         missing: The names of runs that failed, for a note.
+        extra_tables: To follow the others.
 
     Returns:
         All tables as Markdown, and where they were written.
@@ -151,19 +168,7 @@ def write_summary(
         for folder in folders:
             seeds[Path(folder).name] = tables.with_best_prr(flat(score(folder, gold=gold, bootstrap=bootstrap)))
         models.append(Model(name, Run(folders[0]).info, seeds))
-    comparable = models if release.manifest.get("is_paper_test_set") else []
-    made = [
-        tables.results(models),
-        tables.published(comparable),
-        tables.medians(models),
-        tables.signals(models),
-        tables.runs(models),
-    ]
-    files = {}
-    for table in (table for table in made if table.rows):
-        if release.synthetic:
-            table.note += f" {SYNTHETIC}"
-        files |= {f"tables/{table.name}{suffix}": render(table) for suffix, render in FORMATS.items()}
+    made = [*tables.all_tables(models, release), *extra_tables]
     notes = [f"Left out, as they failed: {', '.join(missing)}.\n"] if missing else []
     notes += [
         f"Warning, {run}: {text}\n"
@@ -171,13 +176,7 @@ def write_summary(
         for run, scores in model.runs.items()
         for text in scores["warnings"]
     ]
-    whole = "\n".join([f"# Release {release.name}\n", *(markdown(table) for table in made if table.rows), *notes])
-    files["results.md"] = whole
-    inventory = writable_summary(Path(out))
-    inventory.remove_leftovers()
-    inventory.open()
-    inventory.remove(name for name in inventory.names() if name not in files)
-    for name, text in files.items():
-        write_text(Path(out) / name, text)
-    inventory.close()
+    whole = "\n".join([f"# Release {release.name}\n", *map(markdown, made), *notes])
+    files = {f"tables/{name}": content for name, content in table_files(made).items()}
+    replace_files(writable_summary(Path(out)), files | {"results.md": whole.encode()})
     return whole, [Path(out) / "results.md", Path(out) / "tables"]

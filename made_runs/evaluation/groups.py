@@ -1,0 +1,135 @@
+"""Scores for groups of reports: by period, by kind of device or event, and by whether training had such a device."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from made_dataset.building.settings import quarter_of
+from made_dataset.errors import InputError
+from made_dataset.progress import log
+from made_dataset.release import Release
+from made_metric.accuracy import f1_of, f1_terms, report_jaccard
+from made_uq_metric.uncertainty import prr_stable
+
+from .intervals import Z
+from .pairing import Paired
+
+PERIODS = ("quarter", "month")
+GROUPINGS = (*PERIODS, "product_code", "event_type")
+NOT_GIVEN = "(not given)"
+MIN_REPORTS_FOR_INTERVAL = 20
+
+Groups = Mapping[str, np.ndarray]  # the positions of each group's reports in a `Paired`
+
+
+def require_grouping(by: str | None) -> None:
+    if by and by not in GROUPINGS:
+        raise InputError(f"--by is one of {', '.join(GROUPINGS)}, not {by!r}.")
+
+
+def _positions(paired: Paired, names: Mapping[int, str]) -> dict[str, np.ndarray]:
+    positions = defaultdict(list)
+    for number, row in enumerate(paired.rows):
+        positions[names[row.idx]].append(number)
+    return {name: np.array(numbers) for name, numbers in sorted(positions.items())}
+
+
+def groups_by(paired: Paired, by: str) -> Groups:
+    """Returns the groups of one of `GROUPINGS`: periods in their order, and others from the largest to the smallest."""
+    require_grouping(by)
+    if by in PERIODS:
+        dates = paired.gold.dates().items()
+        return _positions(paired, {idx: quarter_of(day) if by == "quarter" else f"{day:%Y-%m}" for idx, day in dates})
+    values = paired.gold.column(by)
+    if not any(values.values()):
+        raise InputError(f"--by {by} needs that column, and these reports lack it. Use a release from FDA's files.")
+    groups = _positions(paired, {idx: value or NOT_GIVEN for idx, value in values.items()})
+    return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
+
+
+@lru_cache(maxsize=4)
+def _training_product_codes(release: Release) -> frozenset[str]:
+    return frozenset(filter(None, release.table("train", ["product_code"])["product_code"].unique().to_pylist()))
+
+
+def _trained_on(paired: Paired) -> Release | None:
+    """Returns the release that the model learned from. A bare file is taken to come from the one it is scored on."""
+    scored_on = paired.gold.release
+    run = paired.run
+    if run is None or scored_on is None or run.metadata.release.digest == scored_on.digest:
+        return scored_on
+    for dataset in (scored_on.address, None):
+        try:
+            return run.release(dataset)
+        except InputError:
+            continue
+    log.warning(f"{run.folder}: its own release is not at hand, so seen and unseen product codes are not told apart.")
+    return None
+
+
+def groups_by_training(paired: Paired) -> Groups:
+    """Groups reports as `seen` or `unseen`, by whether the training split has their product code.
+
+    Returns no group where either side has no product codes.
+    """
+    codes = paired.gold.column("product_code")
+    release = _trained_on(paired) if any(codes.values()) else None
+    seen = _training_product_codes(release) if release else None
+    if not seen:
+        return {}
+    names = {idx: "seen" if code in seen else "unseen" if code else NOT_GIVEN for idx, code in codes.items()}
+    groups = _positions(paired, names)
+    return {name: groups[name] for name in ("seen", "unseen", NOT_GIVEN) if name in groups}
+
+
+def _interval_of_mean(values: np.ndarray, lowest: float) -> list[float] | None:
+    if len(values) < MIN_REPORTS_FOR_INTERVAL:
+        return None
+    half = Z * values.std(ddof=1) / np.sqrt(len(values))
+    return [float(max(values.mean() - half, lowest)), float(min(values.mean() + half, 1))]
+
+
+def group_scores(paired: Paired, groups: Groups) -> dict[str, dict[str, Any]]:
+    """Returns each group's macro-F1, micro-F1, Jaccard and stable PRR, with the keys that `score` gives them.
+
+    These few follow from sums over the reports, so thousands of groups take no longer than a few seconds.
+    """
+    if not groups:
+        return {}
+    hits, sizes = f1_terms(*paired.sets)
+    jaccard = report_jaccard(*paired.sets)
+    uncertainty = paired.uncertainty[1]
+    found = {}
+    for name, rows in groups.items():
+        label_hits = hits[rows].sum(axis=0)
+        label_sizes = sizes[rows].sum(axis=0)
+        interval = _interval_of_mean(jaccard[rows], lowest=0)
+        found[name] = {
+            "n_evaluated": len(rows),
+            "macro_f1": {"overall": float(f1_of(label_hits, label_sizes).mean())},
+            "micro_f1": float(f1_of(label_hits.sum(), label_sizes.sum())),
+            "jaccard": float(jaccard[rows].mean()),
+            "prr_stable": prr_stable(uncertainty[rows], paired.quality[rows]),
+            "intervals": {"jaccard": interval} if interval else {},
+        }
+    return found
+
+
+def group_differences(first: Paired, second: Paired, groups: Groups) -> dict[str, dict[str, Any]]:
+    """Returns, for each group, two models' Jaccards on the same reports, and the paired interval of the difference."""
+    before = report_jaccard(*first.sets)
+    after = report_jaccard(*second.sets)
+    changes = after - before
+    return {
+        name: {
+            "n_evaluated": len(rows),
+            "first": float(before[rows].mean()),
+            "second": float(after[rows].mean()),
+            "difference": float(changes[rows].mean()),
+            "interval": _interval_of_mean(changes[rows], lowest=-1),
+        }
+        for name, rows in groups.items()
+    }
