@@ -14,7 +14,9 @@ def grid(
     bootstrap: Annotated[int, Option(metavar="N", help="Resamples for the 95% intervals.")] = 1000,
     dry_run: Annotated[bool, Option("--dry-run", help="Only list the commands, for your own scheduler.")] = False,
 ) -> None:
-    """Run models by paradigms by seeds, and write tables and a page. Run it again to finish what is missing.
+    """Run models by paradigms by seeds, sweep settings, and write tables and a page.
+
+    Run it again to finish what is missing.
 
     Example: made grid cpu --dry-run
     """
@@ -29,6 +31,9 @@ def grid(
     print(f"{len(outcome.made)} run(s) made, {len(outcome.skipped)} finished before, {len(outcome.failed)} failed.")
     for cell, cause in outcome.failed:
         print(f"  {cell.folder.name}: {cause}")
+    for name, values in outcome.chosen.items():
+        settings = ", ".join(f"{key} {value}" for key, value in values.items())
+        print(f"Chosen on validation for {planned.out / name}-seed*: {settings}.")
     if outcome.files:
         print(f"The tables and the page are in {', '.join(map(str, outcome.files))}.")
     if outcome.failed:

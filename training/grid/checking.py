@@ -8,6 +8,7 @@ import msgspec
 
 from made_dataset.errors import InputError
 from made_dataset.extras import MODULES
+from made_runs.reporting.console import FURTHER, HEADLINE
 from made_runs.run import require_caps
 
 from ..options.recipe_files import require_baseline_settings
@@ -36,3 +37,15 @@ def check_script(paradigm: str, argv: Sequence[str]) -> None:
     from ..options.checks import check_arguments
 
     check_arguments(paradigm, argv)
+
+
+def check_sweep(metric: str, swept: dict[str, Any], settings: dict[str, Any]) -> None:
+    """Refuses a candidate that could not be judged fairly on validation, or that would show its test scores."""
+    if metric not in HEADLINE | FURTHER:
+        raise InputError(f"There is no metric {metric!r} to choose by. Give one of: {', '.join(HEADLINE | FURTHER)}.")
+    if caps := {"max_eval_samples", "max_validation_samples"} & set(swept):
+        raise InputError(f"Candidates must predict the same reports. Take {min(caps)} out of `sweep`.")
+    if str(settings.get("max_validation_samples")) == "0":
+        raise InputError("A sweep chooses on validation, and max_validation_samples is 0. Raise it.")
+    if settings.get("push_to_hub"):
+        raise InputError("push_to_hub would publish every candidate's test scores. Use `made publish` on the chosen.")

@@ -7,20 +7,24 @@ import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from made_dataset.errors import InputError
 from made_dataset.extras import require_extra
-from made_dataset.files import digest_of, one_writer, write_text
+from made_dataset.files import content_hash, digest_of, one_writer, write_text
 from made_dataset.hub import is_on_hub
 from made_dataset.parallel import EXIT_WITH_STDIN
 from made_dataset.progress import log
 from made_dataset.release import Release, load, releases
 from made_runs.evaluation.intervals import require_resamples
 from made_runs.outputs import PAGE
+from made_runs.reporting.frequent import SUMMARY_SPLIT
 from made_runs.run import INFO, Run, reports_asked
 
 from .plan import Cell, Grid
+
+if TYPE_CHECKING:
+    from .choosing import Candidate
 
 # In a run's folder: a digest of what the grid asked for, and one of the run that it got.
 _STAMP = ".grid"
@@ -38,6 +42,7 @@ class Outcome:
     failed: list[tuple[Cell, str]] = field(default_factory=list)
     tables: str = ""  # as Markdown
     files: list[Path] = field(default_factory=list)
+    chosen: dict[str, dict[str, Any]] = field(default_factory=dict)  # each sweep's chosen values, by its name
 
 
 def _plain(value: Any) -> Any:
@@ -49,7 +54,20 @@ def _plain(value: Any) -> Any:
 
 
 def _stamp(cell: Cell, run: Run) -> str:
-    return f"{digest_of(cell.settings())} {run.identity}"
+    settings = cell.settings()
+    # A setting such as my_loss.py:function stands for the code in that file too.
+    files = [Path(str(value).rpartition(":")[0]) for value in settings.values() if ".py:" in str(value)]
+    code = [content_hash(file) for file in files if file.is_file()]
+    return " ".join([digest_of(settings), run.identity, *code])
+
+
+def _environment(cell: Cell) -> dict[str, str]:
+    """A script prints its scores when it ends, and a candidate's must be those on validation."""
+    return {SUMMARY_SPLIT: "validation"} if cell.sweep else {}
+
+
+def _command_line(cell: Cell, command: list[str]) -> str:
+    return " ".join([*(f"{name}={value}" for name, value in _environment(cell).items()), shlex.join(command)])
 
 
 def _has_settings(run: Run, cell: Cell, release: Release, keys: Iterable[str]) -> bool:
@@ -95,7 +113,7 @@ def commands(grid: Grid) -> list[str]:
     return [
         f"# finished: {cell.folder}"
         if release and is_finished(cell, release)
-        else shlex.join(cell.command(grid.dataset, release.name if release else grid.release))
+        else _command_line(cell, cell.command(grid.dataset, release.name if release else grid.release))
         for cell in grid.cells
     ]
 
@@ -108,18 +126,48 @@ def _make(cell: Cell, command: list[str]) -> str | None:
     except InputError as error:
         return str(error)
     # The process ends when this pipe closes, so a killed grid leaves nothing behind that writes into the run.
-    options: dict[str, Any] = {"stdin": subprocess.PIPE, "env": os.environ | {EXIT_WITH_STDIN: "1"}}
+    options: dict[str, Any] = {
+        "stdin": subprocess.PIPE,
+        "env": os.environ | _environment(cell) | {EXIT_WITH_STDIN: "1"},
+    }
     with subprocess.Popen(
         [sys.executable, *_PROGRAMS[command[0]], *command[1:]], stdout=sys.__stderr__, **options
     ) as process:
         status = process.wait()
     if status or not ((cell.folder / INFO).exists() and Run(cell.folder).info["finished"]):
-        return f"It ended with exit status {status}; its message is above. To try it alone: {shlex.join(command)}"
+        return (
+            f"It ended with exit status {status}; its message is above. To try it alone: {_command_line(cell, command)}"
+        )
     return None
 
 
+def _keep_chosen(candidates: list["Candidate"], grid: Grid, outcome: Outcome) -> dict[str, list[Path]]:
+    """Copies each sweep's chosen runs to its name, and returns their folders by that name."""
+    from .choosing import copy_chosen
+
+    folders: dict[str, list[Path]] = {}
+    for sweep in dict.fromkeys(candidate.sweep for candidate in candidates):
+        rivals = [candidate for candidate in candidates if candidate.sweep == sweep]
+        chosen = next((candidate for candidate in rivals if candidate.is_chosen), None)
+        if chosen is None:
+            if judged := [candidate for candidate in rivals if candidate.validation]:
+                cause = f"No candidate has a {sweep.metric} on validation, so none is chosen. Change `choose_by`."
+                outcome.failed.append((judged[0].cells[0], cause))
+            continue
+        outcome.chosen[sweep.name] = chosen.cells[0].swept
+        for cell in chosen.cells:
+            folder = grid.out / f"{sweep.name}-seed{cell.seed}"
+            try:
+                copy_chosen(cell, folder)
+            except InputError as error:
+                outcome.failed.append((cell, str(error)))
+            else:
+                folders.setdefault(sweep.name, []).append(folder)
+    return folders
+
+
 def run_grid(grid: Grid, *, bootstrap: int = 1000) -> Outcome:
-    """Makes a grid's missing runs, and writes its tables and its page.
+    """Makes a grid's missing runs, and writes its tables and its page. Of a sweep, only the chosen is scored on test.
 
     Args:
         grid: From `read_grid`.
@@ -133,6 +181,8 @@ def run_grid(grid: Grid, *, bootstrap: int = 1000) -> Outcome:
     """
     from made_runs.reporting.page import write_report
     from made_runs.reporting.summary.writing import writable_summary, write_summary
+
+    from .choosing import choose, sweep_table
 
     if bootstrap:
         require_resamples(bootstrap)
@@ -152,11 +202,15 @@ def run_grid(grid: Grid, *, bootstrap: int = 1000) -> Outcome:
                 continue
             (outcome.skipped if was_finished else outcome.made).append(cell)
             write_text(cell.folder / _STAMP, _stamp(cell, Run(cell.folder)))
-            finished.setdefault(cell.name, []).append(cell.folder)
+            if not cell.sweep:
+                finished.setdefault(cell.name, []).append(cell.folder)
+        candidates = choose(grid.cells, [cell for cell, _ in outcome.failed], release)
+        finished |= _keep_chosen(candidates, grid, outcome)
         if finished:
             missing = [cell.folder.name for cell, _ in outcome.failed]
+            swept = [sweep_table(candidates, release)] if candidates else []
             outcome.tables, outcome.files = write_summary(
-                finished, release, grid.out, bootstrap=bootstrap, missing=missing
+                finished, release, grid.out, bootstrap=bootstrap, missing=missing, extra_tables=swept
             )
             first_seeds = [folders[0] for folders in finished.values()]
             outcome.files.append(

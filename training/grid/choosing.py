@@ -1,0 +1,109 @@
+"""Chooses a sweep's settings on validation. Nothing here scores a test report."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+
+from made_dataset.errors import InputError
+from made_dataset.files import share_or_copy
+from made_dataset.release import Release
+from made_runs import Gold, score
+from made_runs.reporting.console import FURTHER, HEADLINE, SYNTHETIC, flat, reports_scored
+from made_runs.reporting.summary.tables import Figure, Model, Table
+from made_runs.run import INFO, Run
+
+from .plan import Cell, Sweep
+
+_LOWER_IS_BETTER = ("spearman", "ece", "brier", "aurc", "share_")  # how these metrics' names start
+_CHOSEN_FROM = "chosen_from"  # in the run.json of a chosen run's copy
+
+
+@dataclass
+class Candidate:
+    """One combination of a sweep's values."""
+
+    sweep: Sweep
+    cells: list[Cell]  # one for each seed
+    validation: Model | None  # None if a seed failed, since a mean over fewer seeds would not compare
+    is_chosen: bool = False
+
+    @property
+    def settings(self) -> str:
+        return ", ".join(f"{key} {value}" for key, value in self.cells[0].swept.items())
+
+    def mean(self, metric: str) -> Figure:
+        return self.validation.over_seeds(metric) if self.validation else Figure(None)
+
+
+def _merit(candidate: Candidate) -> float | None:
+    """Returns the mean over seeds of the sweep's metric, signed so that more is better."""
+    metric = candidate.sweep.metric
+    values = [scores[metric] for scores in candidate.validation.runs.values()] if candidate.validation else []
+    if not values or None in values:
+        return None
+    return -fmean(values) if metric.startswith(_LOWER_IS_BETTER) else fmean(values)
+
+
+def choose(cells: Sequence[Cell], failed: Sequence[Cell], release: Release) -> list[Candidate]:
+    """Scores the candidates among `cells` on validation, and marks each sweep's best. A tie goes to the first."""
+    by_candidate: dict[tuple[Sweep, str], list[Cell]] = {}
+    for cell in cells:
+        if cell.sweep:
+            by_candidate.setdefault((cell.sweep, cell.name), []).append(cell)
+    gold = Gold.of_release(release, "validation") if by_candidate else None
+    candidates = []
+    best: dict[Sweep, tuple[float, Candidate]] = {}
+    for (sweep, name), seeds in by_candidate.items():
+        candidate = Candidate(sweep, seeds, None)
+        candidates.append(candidate)
+        if any(cell in failed or not Run(cell.folder).metadata.n_rows("validation") for cell in seeds):
+            continue
+        candidate.validation = Model(
+            name, {}, {cell.folder.name: flat(score(cell.folder, gold=gold)) for cell in seeds}
+        )
+        merit = _merit(candidate)
+        if merit is not None and (sweep not in best or merit > best[sweep][0]):
+            best[sweep] = (merit, candidate)
+    for _, candidate in best.values():
+        candidate.is_chosen = True
+    return candidates
+
+
+def copy_chosen(cell: Cell, folder: Path) -> None:
+    """Gives a chosen run a name that does not depend on the choice. The two share their files where the disk allows."""
+    source = Run(cell.folder)
+    info = source.info | {_CHOSEN_FROM: cell.folder.name}
+    names = [name for name in source.inventory.names() if name != INFO]
+    is_earlier_choice = False
+    if (folder / INFO).exists():
+        earlier = Run(folder)
+        is_earlier_choice = _CHOSEN_FROM in earlier.info
+        if not is_earlier_choice:
+            raise InputError(f"{folder} holds a run that no sweep chose. Move it away, or give the entry a `name`.")
+        earlier.inventory.require_writable(earlier.inventory.layout)  # spares edits
+    with Run.reserve(folder, info, overwrite=is_earlier_choice):
+        copy = Run.start(folder, info | {"finished": False}, overwrite=is_earlier_choice)
+        copy.inventory.claim(names)
+        for name in names:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            share_or_copy(source.inventory.checked(name), folder / name)
+        copy.update(finished=True)
+
+
+def sweep_table(candidates: Sequence[Candidate], release: Release) -> Table:
+    """Returns every candidate's validation scores."""
+    criteria = list(dict.fromkeys(candidate.sweep.metric for candidate in candidates))
+    metrics = list(dict.fromkeys([*criteria, "macro_f1", "jaccard"]))
+    rows: list[list[str | Figure]] = []
+    for candidate in candidates:
+        verdict = f"by {candidate.sweep.metric}" if candidate.is_chosen else ""
+        reports = reports_scored(candidate.validation.first) if candidate.validation else "failed"
+        described = [candidate.sweep.name, candidate.settings, verdict, reports, str(len(candidate.cells))]
+        rows.append([*described, *map(candidate.mean, metrics)])
+    # The console indents a bucket's name under its metric, which here would say too little.
+    titles = [name if (title := (HEADLINE | FURTHER)[name]).startswith(" ") else title for name in metrics]
+    note = "Validation reports. Means over seeds, with their standard deviation. Only the chosen are scored on test."
+    if release.synthetic:
+        note += f" {SYNTHETIC}"
+    return Table("sweep", "Sweep", ["Model", "Settings", "Chosen", "Reports", "Seeds", *titles], rows, note, "sd")
