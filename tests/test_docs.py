@@ -22,7 +22,7 @@ from tests.openfda_stand_in import serve_openfda
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("made_*/README.md"))]
 # These have tests of their own.
-RUN_ELSEWHERE = ("models.md", "development.md")
+RUN_ELSEWHERE = ("research.md", "models.md", "development.md")
 RUN_HERE = [page for page in PAGES if page.name not in RUN_ELSEWHERE]
 # These install, or run this very test. The wheel's test does what they do.
 SETTING_UP = ("make ", ".venv/bin/", "source ", "pip ")
@@ -55,7 +55,7 @@ def test_the_commands_and_the_code_that_the_docs_show(made, sample, tmp_path):
     train_baseline(build(sample[0], "made", terminology=sample[1], synthetic=True))
     write_complaints(Path("sample-complaints.csv"))
     shutil.copy(sample[1], "annexes.xlsx")
-    Path("my-grid.yaml").write_text(*blocks("yaml"))
+    Path("my-grid.yaml").write_text(*blocks("yaml", RUN_HERE))
     model, shown = str(tiny.write_model("llama", ["the tip broke off"], tmp_path / "tiny")), blocks("sh", RUN_HERE)
     assert made("link").status == 0 and len(shown) > 10 and len(blocks("python")) > 3
     for words in (words for block in shown for words in commands(block)):
