@@ -46,7 +46,7 @@ def print_figure(plot: Plot, entries: list[Entry]) -> Figure:
     """Draws a plot at its printed size. The figure grows with its legend, so that the plot itself never shrinks."""
     drawn = [number for number, entry in enumerate(entries) if plot.points(entry)]
     names = [textwrap.fill(entries[number].name, LINE_LENGTH) for number in drawn]
-    style = {} if plot.has_lines else {"linestyle": "none"}
+    style: dict[str, Any] = {} if plot.has_lines else {"linestyle": "none"}
     handles = [Line2D([], [], **line_style(number) | style) for number in drawn]
     columns = 2 if max(map(len, names)) <= 17 else 1
     remark = _remark(entries[0])

@@ -96,7 +96,8 @@ def _columns(models: Sequence[Model]) -> dict[str, str]:
     """Returns the titles of the paper's metrics that some run has."""
     columns = {key: name for key, name in COLUMNS.items() if key != "brier"}
     is_test = models[0].first.get("split", "test") == "test"
-    if is_test and any(name in INFORMATION for model in models for name in model.first["signals"]):
+    # A classifier has only one information signal, and so no best one.
+    if is_test and any(len(set(INFORMATION) & set(model.first["signals"])) > 1 for model in models):
         columns |= _WITH_BEST
     return _defined(columns, models)
 
