@@ -140,7 +140,9 @@ class Outputs:
         rows = []
         for start in range(0, len(self.rows), _SIGNAL_BATCH):
             batch = slice(start, start + _SIGNAL_BATCH)
-            found = classifier_signals(self.labels, self.dense[batch].astype(float).round(DECIMALS), chosen[batch])
+            # Row by row in memory, since the last digit of a sum depends on the layout.
+            scores = self.dense[batch].astype(float, order="C").round(DECIMALS)
+            found = classifier_signals(self.labels, scores, chosen[batch])
             for row, signals in zip(self.rows[batch], found, strict=True):
                 rows.append(msgspec.structs.replace(row, signals=(row.signals or {}) | signals))
         return replace(self, rows=rows, signal=signal)

@@ -44,7 +44,7 @@ DESCRIPTIONS = {
     "discriminative": "A fine-tuned classifier",
     "generative": "A fine-tuned generative model",
     "prompted": "A prompted language model",
-    "ensemble": "An ensemble of models",
+    "ensemble": "An ensemble",
 }
 METRICS = {
     "micro_f1": "Micro-F1",

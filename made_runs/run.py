@@ -9,11 +9,9 @@ model/                    the model, and in task.json what it needs to predict w
 .made-files.json          which files are MADE's, and their hashes
 """
 
-import platform
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
@@ -25,109 +23,27 @@ from made_dataset.files import StrPath, digest_of, one_writer, share_or_copy, wr
 from made_dataset.hub import is_on_hub, locate
 from made_dataset.inventory import Inventory
 from made_dataset.release import Release, load, releases
-from made_dataset.sampling import seeded_sample
 from made_dataset.stored import as_typed, damaged_file, read_array, read_versioned
 
 from . import run_files
 from .generations import Generation, read_generation_file
-from .metadata import RunMetadata, default_kind
+from .metadata import RunMetadata
 from .predictions import Prediction, Predictions, classifier_prediction, iter_predictions, read_own_rows
 from .run_files import EXCERPTS as EXCERPTS
 from .run_files import INFO as INFO
 from .run_files import VALIDATION_SCORES as VALIDATION_SCORES
+from .run_info import FORMAT_VERSION as FORMAT_VERSION
+from .run_info import IDENTITY, first_difference
+from .run_info import asked_rows as asked_rows
+from .run_info import describe as describe
+from .run_info import reports_asked as reports_asked
+from .run_info import require_caps as require_caps
 from .task import NAME as TASK
 from .task import Task
 
-FORMAT_VERSION = 1
 LOCK = ".lock"
 WORK = ".work"  # scratch files, which starting a run spares and finishing it deletes
 PREDICTED_SPLITS = ("validation", "test")
-_LIBRARIES = ("made-benchmark", "numpy", "scikit-learn", "torch", "transformers", "accelerate", "peft", "trl")
-# A run in a folder is the same run, to be resumed, if these agree.
-_IDENTITY = ("paradigm", "model", "seed", "settings", "reports")
-
-
-def library_versions() -> dict[str, str]:
-    versions = {"python": platform.python_version()}
-    for name in _LIBRARIES:
-        try:
-            versions[name] = version(name)
-        except PackageNotFoundError:
-            continue
-    return versions
-
-
-def require_caps(max_eval_samples: int | None, max_validation_samples: int | None) -> None:
-    if (max_eval_samples is not None and max_eval_samples < 1) or (max_validation_samples or 0) < 0:
-        raise InputError("max_eval_samples must be 1 or more, and max_validation_samples 0 or more.")
-
-
-def reports_asked(
-    release: Release, max_eval_samples: int | None = None, max_validation_samples: int | None = None
-) -> dict[str, dict[str, Any]]:
-    """For each split, how many of its reports a run predicts and, if not all, which: the same for every model."""
-    require_caps(max_eval_samples, max_validation_samples)
-    asked = {}
-    for split, caps in (("validation", (max_eval_samples, max_validation_samples)), ("test", (max_eval_samples,))):
-        total = release.size(split)
-        size = min([total, *(cap for cap in caps if cap is not None)])
-        idx = release.table(split, ["idx"])["idx"].to_numpy()
-        keys = idx[seeded_sample(idx, size)].tolist() if size < total else None
-        asked[split] = {"asked": size, "of": total, "idx": keys}
-    return asked
-
-
-def asked_rows(
-    release: Release, split: str, asked: Mapping[str, Any], columns: Sequence[str] = ("idx", "text", "labels")
-) -> Any:
-    table = release.table(split, columns)
-    keys = asked[split]["idx"]
-    return table if keys is None else table.filter(np.isin(table["idx"].to_numpy(), keys))
-
-
-def describe(
-    release: Release,
-    paradigm: str,
-    model: str,
-    settings: Mapping[str, Any],
-    seed: int,
-    reports: Mapping[str, Any],
-    kind: str | None = None,
-) -> dict[str, Any]:
-    """The `run.json` of a run that is about to start."""
-    info = {
-        "format_version": FORMAT_VERSION,
-        "finished": False,
-        "kind": kind or default_kind(paradigm, model),
-        "paradigm": paradigm,
-        "model": model,
-        "seed": seed,
-        "settings": settings,
-        "release": {
-            "name": release.name,
-            "digest": release.digest,
-            "dataset": release.address,
-            "synthetic": release.synthetic,
-        },
-        "training_cutoff": release.manifest["splits"]["train"]["last"],
-        "versions": library_versions(),
-        "timings": {},
-        "reports": reports,
-    }
-    return msgspec.json.decode(msgspec.json.encode(info, enc_hook=str))  # as it will read back
-
-
-def _difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str | None:
-    if old["release"]["digest"] != new["release"]["digest"]:
-        return f"it was made on other data, release {old['release']['name']} as it was then"
-    for key in _IDENTITY:
-        if old[key] != new[key] and key == "reports":
-            return "it predicts other reports"
-        if old[key] != new[key]:
-            before, after = (old[key], new[key]) if key == "settings" else ({key: old[key]}, {key: new[key]})
-            name = min(name for name in {*before, *after} if before.get(name, ()) != after.get(name, ()))
-            return f"its {name} is {before.get(name)!r}, not {after.get(name)!r}"
-    return None
 
 
 def _with_scores(row: Prediction, labels: Sequence[str], scores: np.ndarray) -> Prediction:
@@ -186,7 +102,7 @@ class Run:
         """Whether `folder` holds this same run. Raises where it holds anything that may not be replaced."""
         folder = Path(folder)
         old, inventory = Run._existing(folder, overwrite)
-        difference = old and _difference(old.info, info)
+        difference = old and first_difference(old.info, info)
         if old and difference and not overwrite:
             replaces_demo = old.metadata.release.synthetic and old.metadata.paradigm == info["paradigm"] == "baseline"
             if not replaces_demo:
@@ -289,7 +205,7 @@ class Run:
     @property
     def identity(self) -> str:
         """A digest that two runs share if one would resume the other."""
-        return digest_of([self.metadata.release.digest, *(self.info[key] for key in _IDENTITY)])
+        return digest_of([self.metadata.release.digest, *(self.info[key] for key in IDENTITY)])
 
     def _in_model(self, name: str) -> str:
         return name if self.is_published else f"model/{name}"

@@ -22,9 +22,10 @@ from made_runs.decisions.steps import cross_fitted, require_validation, stored_o
 from made_runs.decisions.thresholds import FOLDS
 from made_runs.model import BatchModel, Outputs
 from made_runs.predictions import Prediction, Signal
-from made_runs.run import FORMAT_VERSION as RUN_FORMAT_VERSION
-from made_runs.run import PREDICTED_SPLITS, Run, library_versions
+from made_runs.run import PREDICTED_SPLITS, Run
 from made_runs.run_files import INFO, member_folder
+from made_runs.run_info import FORMAT_VERSION as RUN_FORMAT_VERSION
+from made_runs.run_info import library_versions
 from made_runs.signals import DISAGREEMENT
 from made_runs.task import Task
 from made_runs.writer import EXTERNAL, RunOutputs, finish_run, gold_matrix
@@ -93,6 +94,12 @@ class EnsembleModel(BatchModel):
         members = run.members()
         if len(members) != len(self.ensemble.fusion.scores_all):
             raise damaged_file(self.path, f"it is not for the {len(members)} members that {INFO} lists")
+        for member in members:
+            if member.metadata.kind == EXTERNAL:
+                raise InputError(
+                    f"{run.folder} cannot code new reports: its member {member.metadata.model} holds predictions, and "
+                    "no model that MADE can load. Add that model as a kind, or make the ensemble without it."
+                )
         self.members = []
         for number, member in enumerate(members):
             answers = options.answers and options.answers.with_name(f"{options.answers.name}-{number}")

@@ -8,7 +8,7 @@ import pytest
 from scipy.special import expit
 from sklearn.metrics import f1_score
 
-from made_dataset import Columns, load
+from made_dataset import Columns, InputError, load
 from made_dataset.sample import write_complaints
 from made_dataset.taxonomy import Taxonomy, Term
 from made_runs import Outputs, Run, score, write_run
@@ -125,6 +125,8 @@ def test_a_report_that_one_member_failed_on_has_no_row(release, cpu_run, tmp_pat
     other.update(finished=True, failed=[{"split": "test", "idx": release["test"]["idx"][0], "cause": "timeout"}])
     found = score(write_ensemble([cpu_run.folder, other.folder], tmp_path / "both").folder)
     assert found["n_evaluated"] == len(lines) - 1 and found["jaccard"] > 0.95
+    with pytest.raises(InputError, match="its member m holds predictions"):
+        load_model(tmp_path / "both")
 
 
 def test_what_cannot_be_fused_is_refused(made, release, cpu_run):
