@@ -38,6 +38,15 @@ def _model(name: str, entries: Sequence[Entry]) -> Model:
     return Model(name, info, {entry.name: with_best_prr(entry.scores) for entry in entries})
 
 
+def _recipe(entry: Entry) -> Any:
+    """Returns what the seeds of one model have in common."""
+    run = entry.paired.run
+    if run is None:
+        return entry.scores["n_evaluated"]
+    settings = {key: value for key, value in run.metadata.settings.items() if key not in ("seed", "data_seed")}
+    return (entry.paradigm, run.metadata.model, settings, entry.scores["n_evaluated"])
+
+
 def _over_seeds(entries: Sequence[Entry]) -> list[Model]:
     """Joins the runs that are called NAME-seed0, NAME-seed1 and so on, as a grid's are, if they are of one model."""
     by_name: dict[str, list[Entry]] = {}
@@ -45,9 +54,10 @@ def _over_seeds(entries: Sequence[Entry]) -> list[Model]:
         by_name.setdefault(re.sub(r"(?<=.)-seed\d+[/\\]?$", "", entry.name), []).append(entry)
     models = []
     for name, seeds in by_name.items():
-        apart = [_model(entry.name, [entry]) for entry in seeds]
-        kinds = {(*model.info.values(), model.first["n_evaluated"]) for model in apart}
-        models += [_model(name, seeds)] if len(kinds) == 1 else apart
+        if all(_recipe(entry) == _recipe(seeds[0]) for entry in seeds):
+            models.append(_model(name, seeds))
+        else:
+            models += [_model(entry.name, [entry]) for entry in seeds]
     return models
 
 

@@ -37,7 +37,9 @@ def test_tables_and_figures_beside_a_papers_own_files(made, release):
         assert b"/Type3" not in pdf
         assert "_$a&amp;b$-seed1" in Path(f"paper/{name}.svg").read_text(encoding="utf-8")  # in the legend
 
+    write_run(runs[1], release, name="m", seed=1, settings={"k": 2}, test=scores, overwrite=True)
     assert made("report", *runs, *flags).status == 0
+    assert [row["Model"] for row in rows_of("paper/results.csv")] == runs  # no longer seeds of one model
     assert not Path("paper/groups.tex").exists()
     assert Path("paper/rejection.pdf").exists()
     assert Path("paper/main.tex").read_text() == "mine"
