@@ -141,6 +141,13 @@ def _answered(run: Run, gold: Gold, source: StrPath) -> Gold:
     return gold
 
 
+def _as_date(day: date | str | None, name: str) -> date | None:
+    try:
+        return date.fromisoformat(day) if isinstance(day, str) else day
+    except ValueError:
+        raise InputError(f"`{name}` is {day!r}, which is no date. Write it as 2025-06-15.") from None
+
+
 def load_paired(
     source: StrPath,
     dataset: StrPath | None = None,
@@ -150,8 +157,8 @@ def load_paired(
     skip_missing: bool = False,
     signal: str | None = None,
     exclude_near_duplicates: bool = False,
-    after: date | None = None,
-    before: date | None = None,
+    after: date | str | None = None,
+    before: date | str | None = None,
     split: str | None = None,
 ) -> Paired:
     """Reads a model's predictions, and pairs them with their gold labels.
@@ -165,7 +172,7 @@ def load_paired(
         skip_missing: Leave out reports that have no row. Otherwise they count as empty predictions.
         signal: A saved signal, or `my_file.py:function`, to judge in place of the rows' own uncertainty.
         exclude_near_duplicates: Leave out close copies of training reports.
-        after: Keep the reports received later than this day.
+        after: Keep the reports received later than this day, a date or a text such as "2025-06-15".
         before: Keep those received earlier than this day.
         split: "validation", on which choices are made, or "test". By default that of `gold`, else test.
 
@@ -205,7 +212,7 @@ def load_paired(
         gold = _answered(run, gold, source)
     if exclude_near_duplicates:
         gold = gold.without_near_duplicates()
-    gold = gold.received(after, before)
+    gold = gold.received(_as_date(after, "after"), _as_date(before, "before"))
 
     if signal and ":" in signal:
         _add_signal(predictions, signal, run.folder if run else path, split)
