@@ -151,6 +151,8 @@ def load_classifier(
     config.problem_type = "multi_label_classification"
     head = head_modules(config, auto_class)
     model = load_for_training(auto_class, settings, config, device, head)
+    if not term_heads(model):
+        vars(model.config).pop("term_head_version", None)  # the body may come from a run that had one
     _start_head(model, tokenizer, task, head_init)
     keep_trained_head(model, settings, head)
     return model

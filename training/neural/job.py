@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoConfig
 from trl import ModelConfig
 
 from made_dataset.errors import InputError
@@ -26,6 +25,7 @@ from .batch_sizes import batch_settings, planned_settings, print_plan
 from .distributed import adapt_to_launch
 from .hardware import Ranks, trainer_defaults, tune_cpu
 from .launch_checks import check_launch, check_nodes
+from .losses import user_loss
 from .method import MethodCode, recorded_settings
 from .planning import batch_plan
 from .pretrained import is_available
@@ -145,10 +145,9 @@ def start_job(paradigm: str, classes: Sequence[type], argv: Sequence[str] | None
     if training.use_cpu:
         tune_cpu(options.cpu_threads)
 
-    code.check(
-        lambda: AutoConfig.from_pretrained(model.model_name_or_path, revision=model.model_revision), len(release.labels)
-    )
-    settings = recorded_settings(options, values, flags, code)
+    if code.loss:
+        user_loss(code.loss, len(release.labels))  # before the folder is taken by a run that cannot train
+    settings = recorded_settings(options, values, code)
     asked = reports_asked(release, options.max_eval_samples, options.max_validation_samples)
     info = describe(release, paradigm, model.model_name_or_path, settings, training.seed, asked)
     Run.is_resumable(folder, info, overwrite=options.overwrite)  # so that every rank refuses another run's folder

@@ -1,7 +1,7 @@
 """What a run records of its method, so that the same command resumes it and another does not."""
 
 import enum
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,6 @@ from made_runs.signals import PAPERS
 
 from ..options.arguments import LOSSES, DiscArguments
 from ..options.user_code import UserCode, names_code
-from .distributed import without_weights
-from .losses import user_loss
-from .model_classes import UserModelClass
 
 # These change how a run is carried out and not what comes of it, so a run resumes under other values.
 _INCIDENTAL = (
@@ -48,15 +45,6 @@ class MethodCode:
             model_class=UserCode.read(model_class, "--model_class") if model_class else None,
         )
 
-    def check(self, config: Callable[[], Any], n_labels: int) -> None:
-        """Tries the code, before a run that cannot train takes the folder. `config` gives the pretrained model's."""
-        if self.loss:
-            user_loss(self.loss, n_labels)
-        if self.model_class:
-            model_class = UserModelClass(self.model_class)
-            with without_weights():
-                model_class.from_config(config())
-
 
 def _started_without_signal(folder: Path) -> bool:
     """Whether `folder` holds a classifier of version 0.1.0, which had only the paper's signal."""
@@ -66,15 +54,12 @@ def _started_without_signal(folder: Path) -> bool:
     return metadata.paradigm == "discriminative" and "signal" not in metadata.settings
 
 
-def recorded_settings(
-    options: Any, values: Mapping[str, Any], flags: Mapping[str, Any], code: MethodCode
-) -> dict[str, Any]:
+def recorded_settings(options: Any, values: Mapping[str, Any], code: MethodCode) -> dict[str, Any]:
     """Returns the `settings` of run.json.
 
     Args:
         options: The script's own arguments, which are recorded with their defaults.
         values: All that the recipe and the flags gave.
-        flags: What the flags alone gave.
         code: Recorded by name and hash, so that an edited file makes another run.
     """
     settings = {}
@@ -87,6 +72,6 @@ def recorded_settings(
             settings[key] = str(file)
             settings[f"{key}_sha256"] = file.sha256
     may_continue = isinstance(options, DiscArguments) and not options.overwrite
-    if may_continue and flags.get("signal", PAPERS) == PAPERS and _started_without_signal(Path(values["output_dir"])):
+    if may_continue and values.get("signal", PAPERS) == PAPERS and _started_without_signal(Path(values["output_dir"])):
         del settings["signal"]
     return dict(sorted(settings.items()))

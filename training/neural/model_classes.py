@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-from transformers import AutoConfig, AutoModelForSequenceClassification, PreTrainedModel
+from transformers import AutoModelForSequenceClassification, PreTrainedModel
 
 from made_dataset.errors import InputError
 from made_runs.run import Run
 from made_runs.run_files import MODEL_CODE
 
 from ..options.user_code import UserCode, require_trust
+from .pretrained import read_config
 from .term_head import AutoModelWithTermHead
 
 HEADS: dict[str, Any] = {"pooled": AutoModelForSequenceClassification, "terms": AutoModelWithTermHead}
@@ -44,7 +45,7 @@ class UserModelClass:
             raise InputError(f"{self.code.describe(error)}. The class must be built from a config alone.") from None
 
     def from_pretrained(self, name: str | Path, *, config: Any = None, **options: Any) -> Any:
-        config = config or AutoConfig.from_pretrained(name, revision=options.get("revision"))
+        config = config or read_config(name, options.get("revision"))
         self._require_architecture(config)
         return self.model_class.from_pretrained(name, config=config, **options)
 

@@ -11,10 +11,12 @@ from typing import Any
 
 import torch
 from torch.nn.functional import linear, normalize
-from transformers import MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING, AutoConfig
+from transformers import MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING
 from transformers.modeling_outputs import SequenceClassifierOutput
 
 from made_dataset.errors import InputError
+
+from .pretrained import read_config
 
 # In config.json as `term_head_version`. Stored weights mean something else under other constants than these.
 FORMAT_VERSION = 1
@@ -107,7 +109,7 @@ class AutoModelWithTermHead:
 
     @staticmethod
     def from_pretrained(name: str | Path, *, config: Any = None, **options: Any) -> Any:
-        config = config or AutoConfig.from_pretrained(name, revision=options.get("revision"))
+        config = config or read_config(name, options.get("revision"))
         return _class_for(type(config)).from_pretrained(name, config=config, **options)
 
 

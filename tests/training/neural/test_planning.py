@@ -71,7 +71,9 @@ def test_a_decoder_has_its_published_size_and_sixteen_bytes_a_parameter(name, pa
 
 def test_the_docs_give_hardware_for_every_paper_recipe():
     recipes = {(paradigm, name) for paradigm in PARADIGMS for name in shipped(paradigm)}
-    assert set(documented_hardware()) == {key for key in recipes if key[1] not in ("cpu", "scratch", "trial")}
+    assert set(documented_hardware()) == {
+        key for key in recipes if key[1] not in ("cpu", "cpu-terms", "scratch", "trial")
+    }
 
 
 def test_every_paper_recipe_fits_the_hardware_that_the_docs_name():

@@ -14,6 +14,8 @@ from safetensors.torch import load_file
 
 from made_dataset.files import read_yaml
 from made_runs import Run
+from made_runs.evaluation.gold import Gold
+from made_runs.evaluation.scoring import numbers_of, score_predictions
 from made_training.neural.pretrained import load_tokenizer
 from made_training.options.parser import find_recipe
 from tests.helpers import ROOT, read_lines
@@ -180,6 +182,42 @@ def test_in_float32_they_agree_to_four_digits(launch, alone, flags, tmp_path, sc
     )
     launch(hardware, script, flags(script, architecture, tmp_path, **settings), precision="no").succeeded()
     assert_trained_alike(Run(tmp_path), alone(script, architecture, **settings), tolerance=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "hardware", "method"),
+    cases(["modernbert", "llama"], ["ddp", "fsdp"], METHODS, default=["modernbert ddp full", "llama fsdp lora"]),
+)
+def test_a_term_head_trains_and_keeps_its_best_as_alone(launch, alone, flags, tmp_path, architecture, hardware, method):
+    settings = STEPS | METHODS[method] | {"head": "terms", "loss": "asymmetric", "term_learning_rate": 5e-3}
+    # Eleven reports do not divide among the ranks. The highest loss is the first, so that is the one to go back to.
+    settings |= {"max_eval_samples": 11, "per_device_eval_batch_size": 2, "eval_steps": 2, "bf16": True}
+    settings |= {"metric_for_best_model": "loss", "greater_is_better": True}
+    launch(hardware, "disc", flags("disc", architecture, tmp_path, **settings)).succeeded()
+    run = Run(tmp_path)
+    expected = alone("disc", architecture, **settings)
+    assert run.info["best"]["step"] == expected.info["best"]["step"] == 2
+    assert_trained_alike(run, expected, tolerance=0.01)
+    assert_predicted_each_report_once(run)
+    assert run.info["validations"][0]["brier"] == pytest.approx(expected.info["validations"][0]["brier"], rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("script", "hardware"),
+    cases(["disc"], HARDWARE, default=[]) + cases(["gen"], ["ddp"], default=["gen ddp"]),
+)
+def test_ranks_stop_early_together_with_the_metrics_of_all_reports(launch, flags, release, tmp_path, script, hardware):
+    # The weights stand still, so the second validation cannot be better than the first.
+    settings = STEPS | {"learning_rate": 0, "eval_steps": 1, "early_stopping_patience": 1, "max_eval_samples": 11}
+    settings |= {"constrained": True, "num_samples": 0} if script == "gen" else {}
+    launch(hardware, script, flags(script, "llama", tmp_path, **settings), precision="no").succeeded()
+    run = Run(tmp_path)
+    assert [entry["step"] for entry in run.info["validations"]] == [1, 2]
+    predictions, references = run.validation(release.labels)
+    scores = numbers_of(score_predictions(predictions, Gold(references, release.labels, release.buckets)))
+    assert scores["jaccard"] > 0
+    for name in ("macro_f1", "jaccard"):
+        assert run.info["validations"][0][name] == pytest.approx(scores[name])
 
 
 @pytest.mark.parametrize(

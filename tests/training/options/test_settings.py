@@ -48,11 +48,9 @@ def test_every_recipe_is_parsed_by_the_real_argument_classes(paradigm):
         if name.startswith(("llama", "ettin")):
             assert not {"per_device_train_batch_size", "activation_checkpointing"} & set(read_yaml(path))
             if paradigm == "discriminative":
-                assert (options.thresholds, options.global_batch_size, training.num_train_epochs) == (
-                    "per_label",
-                    512,
-                    20,
-                )
+                assert (options.global_batch_size, training.num_train_epochs) == (512, 20)
+                method = (options.head, options.loss, options.label_weighting, options.thresholds, options.signal)
+                assert (method == ("pooled", "bce", "levels", "per_label", "entropy")) == ("terms" not in name)
 
 
 def test_a_flag_overrides_the_recipe(tmp_path):

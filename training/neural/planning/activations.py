@@ -78,6 +78,12 @@ def kept_bytes(model: ModelSize, settings: Settings, precision: Precision, lengt
     return model.layers * layer + embeddings_and_final_norm
 
 
+def term_head_bytes(model: ModelSize) -> int:
+    """What a term head holds for each token at the peak of its own backward pass, in float32."""
+    # The states and their unit vectors; and for each label a cosine, its share of the attention, and three gradients.
+    return (2 * model.hidden + 5 * model.outputs) * FLOAT32
+
+
 def backward_bytes(model: ModelSize, settings: Settings, precision: Precision, length: int, checkpointing: bool) -> int:
     """What the backward pass adds for each token while it is within one layer."""
     # The gradients that flow through the MLP. An adapter converts its input to float32 and back.

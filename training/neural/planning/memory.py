@@ -4,7 +4,7 @@ from dataclasses import astuple, dataclass
 
 import torch
 
-from .activations import FLOAT32, Precision, backward_bytes, kept_bytes
+from .activations import FLOAT32, Precision, backward_bytes, kept_bytes, term_head_bytes
 from .launch import Launch
 from .model_size import ModelSize
 from .settings import Settings
@@ -96,6 +96,8 @@ class Footprint:
         gradient_bytes = HALF if has_half_model else FLOAT32
         positions = min(self.settings.max_new_tokens, self.length) if self.settings.is_generative else 1
         logits = positions * model.outputs * LOGIT_BYTES
+        if self.settings.head == "terms":
+            logits += self.length * term_head_bytes(model)
         kept = self.length * kept_bytes(model, self.settings, self.precision, self.length, checkpointing)
         backward = self.length * backward_bytes(model, self.settings, self.precision, self.length, checkpointing)
         # The scales are no parameters, so every rank keeps them all.

@@ -7,13 +7,15 @@ from typing import Any
 import torch
 from peft import get_peft_model
 from peft.tuners.lora import LoraLayer
-from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification
+from transformers import AutoModelForCausalLM
 from transformers.modeling_utils import set_zero3_state
 from transformers.pytorch_utils import Conv1D
 from trl import get_peft_config
 
 from made_dataset.errors import InputError
 
+from ...options.user_code import UserCode
+from ..model_classes import classifier_class
 from .settings import Settings
 
 
@@ -62,15 +64,19 @@ def _count(module: Any) -> int:
 
 def _build(settings: Settings, config: Any, labels: int) -> Any:
     config = copy.deepcopy(config)
+    auto_class: Any
     if settings.is_generative:
         auto_class = AutoModelForCausalLM
         if settings.label_tokens:
             config.get_text_config().vocab_size += 2 * labels
     else:
-        auto_class = AutoModelForSequenceClassification
+        code = UserCode.read(settings.model_class, "--model_class") if settings.model_class else None
+        auto_class = classifier_class(settings.head, code)
         config.num_labels = labels
     try:
         return auto_class.from_config(config)
+    except InputError:
+        raise
     except ValueError as error:
         raise InputError(
             f"{settings.model.model_name_or_path} cannot be loaded by {auto_class.__name__}: "

@@ -32,6 +32,8 @@ class Settings:
     save_steps: float = 500
     save_total_limit: int | None = None
     save_only_model: bool = False
+    head: str = DiscArguments.head
+    model_class: str | None = None
 
     @classmethod
     def of(cls, paradigm: str, values: Mapping[str, Any]) -> "Settings":

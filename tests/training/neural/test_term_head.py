@@ -18,8 +18,12 @@ from made_training.neural.batching import padded
 from made_training.neural.discriminative import ClassifierTrainer, load_classifier
 from made_training.neural.launch_checks import check_sharding
 from made_training.neural.padding_free import remove_padding
+from made_training.neural.planning import Launch, paper_config, plan_training
 from made_training.neural.pretrained import load_config, load_tokenizer
 from made_training.neural.term_head import AutoModelWithTermHead, TermHead
+from tests.helpers import DATA
+
+LLAMA = "meta-llama/Llama-3.2-1B"
 
 
 def unit(vectors):
@@ -131,3 +135,22 @@ def test_a_newer_format_is_refused(models, tmp_path):
 def test_zero3_is_refused():
     with pytest.raises(InputError, match=r"--head terms .* fsdp.yaml"):
         check_sharding({"head": "terms", "use_cpu": False}, "zero3")
+
+
+def test_the_plan_counts_the_head():
+    def plan(head):
+        values = {"model_name_or_path": LLAMA, "head": head, "max_length": 100, "per_device_train_batch_size": 2}
+        return plan_training("discriminative", values, paper_config(LLAMA), reports=99, labels=50, launch=Launch())
+
+    terms = plan("terms")
+    pooled = plan("pooled")
+    assert terms.footprint.model.parameters - pooled.footprint.model.parameters == 2048 * 2048 + 2048 * 50 + 50
+    assert terms.gpu.logits - pooled.gpu.logits > 2 * 100 * 50 * 4
+
+
+def test_a_stored_model_gives_its_stored_logits():
+    """The model is synthetic, and is never regenerated."""
+    folder = DATA / "stored" / "term-head-v1"
+    stored = json.loads((folder / "logits.json").read_text())
+    logits = AutoModelWithTermHead.from_pretrained(folder)(torch.tensor(stored["input_ids"])).logits
+    torch.testing.assert_close(logits, torch.tensor(stored["logits"]), atol=1e-4, rtol=0)
