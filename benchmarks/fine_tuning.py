@@ -37,7 +37,8 @@ def reports(options: Any, split: str, count: int) -> dict[str, list[Any]]:
 
 
 def stock_classifier(options: Any) -> Any:
-    labels, train = made_dataset.load(options.dataset).labels, reports(options, "train", options.reports)
+    labels = made_dataset.load(options.dataset).labels
+    train = reports(options, "train", options.reports)
     tokenizer = transformers.AutoTokenizer.from_pretrained(options.encoder)
     model = transformers.AutoModelForSequenceClassification.from_pretrained(
         options.encoder, num_labels=len(labels), problem_type="multi_label_classification"
@@ -49,7 +50,8 @@ def stock_classifier(options: Any) -> Any:
 
 
 def stock_generative(options: Any) -> Any:
-    tokenizer, train = load_tokenizer(options.decoder), reports(options, "train", options.reports // 4)
+    tokenizer = load_tokenizer(options.decoder)
+    train = reports(options, "train", options.reports // 4)
     prompts = LabelText(tokenizer, ["A04"], options.max_length).prompts(train["text"])
     rows = {"prompt": tokenizer.batch_decode(prompts), "completion": ["; ".join(codes) for codes in train["labels"]]}
     arguments = SFTConfig(options.work / "stock", num_train_epochs=1, save_strategy="no", bf16=False)
@@ -61,7 +63,8 @@ def train(options: Any, paradigm: str, side: str) -> float:
     if side == "stock":
         trainer = (stock_classifier if paradigm == "discriminative" else stock_generative)(options)
         return count / trainer.train().metrics["train_runtime"]
-    script, model = (disc_ft, options.encoder) if paradigm == "discriminative" else (gen_ft, options.decoder)
+    script = disc_ft if paradigm == "discriminative" else gen_ft
+    model = options.encoder if paradigm == "discriminative" else options.decoder
     flags = {"dataset": options.dataset, "model_name_or_path": model, "output_dir": options.work / paradigm}
     flags |= {"max_train_samples": count, "max_length": options.max_length, "per_device_train_batch_size": BATCH}
     flags |= {"num_train_epochs": 1, "save_strategy": "no", "predict": False, "overwrite": True}
@@ -74,7 +77,8 @@ def predict(options: Any, paradigm: str, side: str) -> float:
     run.info["prediction"] |= {"max_length": options.max_length, "num_samples": 0}
     test = reports(options, "test", options.reports if paradigm == "discriminative" else options.reports // 2)
     predictor = load_predictor(run, BATCH)
-    model, tokenizer = predictor.model, predictor.tokenizer
+    model = predictor.model
+    tokenizer = predictor.tokenizer
     if side == "ours":
         tune_cpu()
     started = time.perf_counter()

@@ -28,7 +28,10 @@ from made_training.options.startup import as_program
 
 
 def train(job: Job) -> None:
-    options, settings, labels = job.options, job.model, job.task.labels
+    """Fine-tunes the job's model, from its last checkpoint if it has one, and saves it in the run."""
+    options = job.options
+    settings = job.model
+    labels = job.task.labels
     set_seed(job.training.seed)
     tokenizer = load_tokenizer(settings.model_name_or_path, settings.model_revision)
     tokenizer.padding_side = "right"
@@ -39,7 +42,8 @@ def train(job: Job) -> None:
     model = load_classifier(settings, config, tokenizer, job.task, options.head_init, job.training.device, auto_class)
     choose_attention(model, settings, job.training)
     if lora := get_peft_config(settings):
-        lora.task_type, lora.revision = "SEQ_CLS", settings.model_revision
+        lora.task_type = "SEQ_CLS"
+        lora.revision = settings.model_revision
         lora.modules_to_save = [*(lora.modules_to_save or ()), *head_modules(config, auto_class)]
         # The trainer makes the adapter float32, except under DeepSpeed, which needs one dtype throughout.
         model = get_peft_model(model, lora, autocast_adapter_dtype=job.training.deepspeed_plugin is None)
@@ -62,6 +66,7 @@ def train(job: Job) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    """Runs the script with the flags in `argv`, or else the command line's."""
     job = start_job("discriminative", (DiscArguments, TrainingArguments), argv)
     if job is None:  # a dry run
         return

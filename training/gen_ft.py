@@ -34,7 +34,9 @@ from made_training.options.startup import as_program
 
 
 def train(job: Job) -> None:
-    options, settings = job.options, job.model
+    """Fine-tunes the job's model, from its last checkpoint if it has one, and saves it in the run."""
+    options = job.options
+    settings = job.model
     set_seed(job.training.seed)
     tokenizer = load_tokenizer(settings.model_name_or_path, settings.model_revision)
     config = load_config(settings.model_name_or_path, tokenizer, settings.model_revision, options.dropout)
@@ -68,6 +70,7 @@ def train(job: Job) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    """Runs the script with the flags in `argv`, or else the command line's."""
     job = start_job("generative", (GenArguments, SFTConfig), argv)
     if job is None:  # a dry run
         return

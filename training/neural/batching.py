@@ -1,5 +1,6 @@
 """The order of training reports: grouped by length, and the same at any number of processes and after a resume."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -18,31 +19,40 @@ POOL_STEPS = 32
 class StepSampler(torch.utils.data.Sampler):
     """Yields `slots` indices for each step: `size` reports, and then the blank row, which has the last index.
 
-    Blanks weigh nothing in the loss. They let any number of devices share a batch, and fill an epoch's last one.
+    Blank rows have zero weight in the loss. They let any number of devices share a batch, and fill an epoch's last one.
     """
 
     def __init__(
         self, lengths: Sequence[int], size: int, slots: int, seed: int, epoch: Callable[[], int], by_length: bool = True
     ) -> None:
-        self.lengths, self.size, self.slots = np.array(lengths), size, slots
-        self.seed, self.epoch, self.by_length = seed, epoch, by_length
+        self.lengths = np.array(lengths)
+        self.size = size
+        self.slots = slots
+        self.seed = seed
+        self.epoch = epoch
+        self.by_length = by_length
 
     def __len__(self) -> int:
-        return -(-len(self.lengths) // self.size) * self.slots
+        return math.ceil(len(self.lengths) / self.size) * self.slots
 
     def __iter__(self) -> Iterator[int]:
-        rng, count = np.random.default_rng([self.seed, self.epoch()]), len(self.lengths)
+        rng = np.random.default_rng([self.seed, self.epoch()])
+        count = len(self.lengths)
         order = rng.permutation(count)
         if self.by_length:
-            order = order[np.lexsort((-self.lengths[order], np.arange(count) // (self.size * POOL_STEPS)))]
+            pools = np.arange(count) // (self.size * POOL_STEPS)
+            order = order[np.lexsort((-self.lengths[order], pools))]
         steps = [order[start : start + self.size].tolist() for start in range(0, count, self.size)]
         # The first step stays first: it is a pool's longest, so running out of memory shows at once.
-        for number in [0, *1 + rng.permutation(len(steps) - 1)]:
-            yield from steps[number] + [count] * (self.slots - len(steps[number]))
+        later_steps = 1 + rng.permutation(len(steps) - 1)
+        blank_row = count
+        for number in [0, *later_steps]:
+            yield from steps[number]
+            yield from [blank_row] * (self.slots - len(steps[number]))
 
 
 def training_rows(reports: Reports, convert: Callable[[Reports], Reports], blank: dict[str, list[int]]) -> Dataset:
-    """`input_ids` and `labels` for each report, converted a batch at a time, and then the blank row."""
+    """Returns `input_ids` and `labels` for each report, converted a batch at a time, and then the blank row."""
     raw = Dataset.from_dict({"text": reports["text"], "codes": reports["labels"]})
     features = Features({name: List(Value("int32")) for name in blank})
     # Named, since `datasets` would otherwise hash the tokenizer to name a result that it never caches.
@@ -56,16 +66,20 @@ def lengths_of(dataset: Dataset) -> np.ndarray:
 
 
 def padded(sequences: Sequence[Sequence[int]], pad_id: int, side: str = "right") -> dict[str, Any]:
-    """The mask follows from the lengths and not from the pad id, which may double as the end of an answer."""
+    """Returns `input_ids` and `attention_mask` for a batch, padded on the `side` given.
+
+    The mask follows from the lengths and not from the pad id, which may double as the end of an answer.
+    """
     ids = torch.full((len(sequences), max(map(len, sequences))), pad_id)
     mask = torch.zeros_like(ids)
     for row, sequence in enumerate(sequences):
         place = slice(len(sequence)) if side == "right" else slice(ids.shape[1] - len(sequence), None)
-        ids[row, place], mask[row, place] = torch.as_tensor(sequence), 1
+        ids[row, place] = torch.as_tensor(sequence)
+        mask[row, place] = 1
     return {"input_ids": ids, "attention_mask": mask}
 
 
 def by_length(sequences: Sequence[Sequence[int]], size: int) -> Iterator[list[int]]:
-    """Positions of the sequences, in batches of like length, the longest first."""
+    """Yields the positions of the sequences, in batches of like length, the longest first."""
     order = sorted(range(len(sequences)), key=lambda position: -len(sequences[position]))
     return (order[start : start + size] for start in range(0, len(order), size))

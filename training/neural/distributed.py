@@ -96,6 +96,7 @@ def gathered(parameters: Iterable[Any]) -> AbstractContextManager[Any]:
 
 
 def is_distributed() -> bool:
+    """Whether this process is one of several connected ranks."""
     return bool(torch.distributed.is_available() and torch.distributed.is_initialized())
 
 

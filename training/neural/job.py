@@ -22,7 +22,7 @@ from made_runs.task import Task
 from ..options.parser import RECIPES, Parser, find_recipe
 from . import tiny
 from .batch_sizes import batch_settings, planned_settings, print_plan
-from .distributed import adapt_to_launch
+from .distributed import adapt_to_launch, is_distributed
 from .hardware import Ranks, trainer_defaults, tune_cpu
 from .launch_checks import check_launch, check_nodes
 from .losses import user_loss
@@ -41,6 +41,8 @@ _TRIAL = (
 
 @dataclass
 class Job:
+    """A fine-tuning's settings, data and run. As a context manager, it keeps other writers out of the run."""
+
     options: Any  # `DiscArguments` or `GenArguments`
     model: ModelConfig
     training: Any  # the trainer's arguments
@@ -59,7 +61,7 @@ class Job:
         self.reservation.close()
 
     def datasets(self, examples: Callable[[dict[str, list[Any]]], Any]) -> dict[str, Any]:
-        """The trainer's arguments of that name. `examples` tokenizes reports, and adds the blank row."""
+        """Returns `train_dataset` and any `eval_dataset`. `examples` tokenizes reports, and adds the blank row."""
         table = self.release.table("train", ["idx", "text", "labels"])
         train = table.take(seeded_sample(table["idx"].to_numpy(), self.options.max_train_samples))
         datasets = {"train_dataset": examples(train.to_pydict())}
@@ -70,7 +72,7 @@ class Job:
 
 
 def read_settings(paradigm: str, parser: Parser, flags: dict[str, Any], recipe: str | None) -> dict[str, Any]:
-    """The settings, with batch sizes that take no account of the memory plan."""
+    """Returns the defaults, the recipe and the flags as one dict, with batch sizes that ignore the memory plan."""
     values = _given_settings(paradigm, parser, flags, recipe)
     return values | batch_settings(paradigm, values, flags, Ranks.of_environment().world)
 
@@ -80,7 +82,8 @@ def _given_settings(paradigm: str, parser: Parser, flags: dict[str, Any], recipe
     name = Path(flags.get("model_name_or_path", "run")).name
     if recipe:
         path = find_recipe(paradigm, recipe)
-        values, name = values | parser.file(path), path.stem
+        values |= parser.file(path)
+        name = path.stem
     values = {"output_dir": f"runs/{paradigm}-{name}"} | values | flags
     if not values.get("model_name_or_path"):
         raise InputError(f"{recipe} names no model. Add model_name_or_path to it, or give --model_name_or_path.")
@@ -111,7 +114,7 @@ def _trial_settings(paradigm: str, parser: Parser, flags: dict[str, Any], releas
 
 
 def _take_upload(values: dict[str, Any]) -> Destination | None:
-    """Out of the trainer's hands: it would upload checkpoints, and save the token among its arguments."""
+    """Removes the upload from `values`. The trainer would upload checkpoints, and save the token with its arguments."""
     token = values.pop("hub_token", None)
     if not values.pop("push_to_hub", False):
         return None
@@ -122,7 +125,16 @@ def _take_upload(values: dict[str, Any]) -> Destination | None:
 
 
 def start_job(paradigm: str, classes: Sequence[type], argv: Sequence[str] | None = None) -> Job | None:
-    """`classes` are the script's own arguments and its trainer's. With --dry_run there is only a plan, and no job."""
+    """Reads and checks the settings, plans the memory, and starts or resumes the run.
+
+    Args:
+        paradigm: `discriminative` or `generative`.
+        classes: The dataclasses of the script's own arguments and of its trainer's.
+        argv: The flags. By default, the command line's.
+
+    Returns:
+        The job, or None after --dry_run has printed its plan.
+    """
     parser = Parser([classes[0], ModelConfig, classes[1]], description=sys.modules["__main__"].__doc__)
     flags = parser.flags(sys.argv[1:] if argv is None else argv)
     recipe = flags.pop("config", None)
@@ -139,7 +151,8 @@ def start_job(paradigm: str, classes: Sequence[type], argv: Sequence[str] | None
         return None
     check_launch(values)
     values |= planned_settings(paradigm, values | steering, flags, release)
-    upload, folder = _take_upload(values), Path(values["output_dir"])
+    upload = _take_upload(values)
+    folder = Path(values["output_dir"])
     options, model, training = parser.instances(values | steering | {"output_dir": str(folder / "checkpoints")})
     adapt_to_launch(model, training)
     if training.use_cpu:
@@ -171,5 +184,6 @@ def start_job(paradigm: str, classes: Sequence[type], argv: Sequence[str] | None
 
 
 def wait_for_all() -> None:
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
+    """Returns once every rank has come here."""
+    if is_distributed():
         torch.distributed.barrier()

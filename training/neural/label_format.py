@@ -12,15 +12,25 @@ from made_runs.task import Task
 from .batching import IGNORED, Reports, training_rows
 from .distributed import gathered
 
-OPENING, CLOSING, SEPARATOR = "INPUT\n", "\n\nOUTPUT\n", "; "
+OPENING = "INPUT\n"
+CLOSING = "\n\nOUTPUT\n"
+SEPARATOR = "; "
 MAX_CHARACTERS = 5_000
 
 
 class LabelText:
+    """Tokenizes prompts and answers.
+
+    Attributes:
+        first: Each code's tokens where it opens an answer.
+        later: Its tokens elsewhere, with the separator before it.
+    """
+
     def __init__(self, tokenizer: Any, labels: Sequence[str], max_length: int) -> None:
         if tokenizer.eos_token_id is None:
             raise InputError("The model's tokenizer has no end-of-text token, so it cannot generate. Choose a decoder.")
-        self.tokenizer, self.max_length = tokenizer, max_length
+        self.tokenizer = tokenizer
+        self.max_length = max_length
         opener = tokenizer("x")["input_ids"][0]
         self.start = [opener] if opener in (tokenizer.bos_token_id, tokenizer.cls_token_id) else []
         self.closing = self._encode([CLOSING])[0]
@@ -30,24 +40,27 @@ class LabelText:
             raise InputError(f"max_length {max_length} leaves no room for the report. Raise it.")
 
     def _encode(self, texts: Sequence[str]) -> list[list[int]]:
-        return self.tokenizer(list(texts), add_special_tokens=False, split_special_tokens=True, verbose=False)[
-            "input_ids"
-        ]
+        encoded = self.tokenizer(list(texts), add_special_tokens=False, split_special_tokens=True, verbose=False)
+        return encoded["input_ids"]
 
     def prompts(self, texts: Sequence[str]) -> list[list[int]]:
-        """At most `max_length` tokens each. It is the report that is cut, so every prompt asks for the output."""
+        """Returns prompts of at most `max_length` tokens. The report is cut, so each still asks for the output."""
         room = self.max_length - len(self.start) - len(self.closing)
         reports = self._encode([OPENING + text[:MAX_CHARACTERS] for text in texts])
         return [self.start + report[:room] + self.closing for report in reports]
 
     def target(self, codes: Sequence[str]) -> list[int]:
-        pieces = ((self.later if number else self.first)[code] for number, code in enumerate(sorted(codes)))
-        return [token for piece in pieces for token in piece] + [self.tokenizer.eos_token_id]
+        """Returns the tokens of the answer: the sorted codes, and the end token."""
+        tokens = []
+        for number, code in enumerate(sorted(codes)):
+            tokens += self.later[code] if number else self.first[code]
+        return [*tokens, self.tokenizer.eos_token_id]
 
     def example(self, prompt: list[int], codes: Sequence[str], context: int) -> tuple[list[int], list[int]]:
-        """The tokens, and those that the loss is on. Where the two overflow the model, the report gives way."""
+        """Returns `input_ids` and `labels`. Where prompt and answer exceed `context` tokens, the report is cut."""
         target = self.target(codes)
-        if (excess := len(prompt) + len(target) - context) > 0:
+        excess = len(prompt) + len(target) - context
+        if excess > 0:
             if excess >= len(prompt) - len(self.closing):
                 raise InputError(
                     f"A report's {len(codes)} labels overflow the model's {context} positions. Use another."
@@ -56,6 +69,8 @@ class LabelText:
         return prompt + target, [IGNORED] * len(prompt) + target
 
     def examples(self, reports: Reports, context: int) -> Dataset:
+        """Returns each report's `example`, and then the blank row."""
+
         def convert(batch: Reports) -> Reports:
             prompts = self.prompts(batch["text"])
             pairs = [self.example(*pair, context) for pair in zip(prompts, batch["codes"], strict=True)]
@@ -66,20 +81,21 @@ class LabelText:
 
 @torch.no_grad()
 def add_label_tokens(model: Any, tokenizer: Any, task: Task) -> None:
-    """A token for each code, and one for each with its separator. The answer's text stays the paper's.
+    """Adds a token for each code, and one for each with its separator. The answer's text stays the paper's.
 
     A small model spends most of a short training on learning to spell codes. With these it need not, and each code
     starts from the mean embedding of its term.
     """
     terms = [" " + (task.taxonomy[label].term.lower() or label) for label in task.labels]
-    words = tokenizer(terms, add_special_tokens=False)["input_ids"]
-    known = len(tokenizer)
+    term_ids = tokenizer(terms, add_special_tokens=False)["input_ids"]
+    old_vocabulary_size = len(tokenizer)
     tokenizer.add_tokens([prefix + label for prefix in ("", SEPARATOR) for label in task.labels])
     if len(tokenizer) > model.get_input_embeddings().num_embeddings:
         model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
     for table in (model.get_input_embeddings(), model.get_output_embeddings()):
         with gathered(table.parameters()):
             for parameter in table.parameters():
-                for label, ids in zip(task.labels, words, strict=True):
-                    new = [i for i in tokenizer.convert_tokens_to_ids([label, SEPARATOR + label]) if i >= known]
-                    parameter[new] = parameter[ids].mean(0)
+                for label, ids in zip(task.labels, term_ids, strict=True):
+                    label_ids = tokenizer.convert_tokens_to_ids([label, SEPARATOR + label])
+                    new_ids = [token for token in label_ids if token >= old_vocabulary_size]
+                    parameter[new_ids] = parameter[ids].mean(0)

@@ -43,6 +43,7 @@ def is_faster_without_padding(config: Any, device: Any, dtype: Any) -> bool:
 
 
 def require_varlen_support(config: Any) -> None:
+    """Raises `InputError` for an architecture that cannot run without padding."""
     if config.model_type not in MODEL_TYPES:
         raise InputError(
             f"--attn_implementation {VARLEN} is for {', '.join(MODEL_TYPES)} models, and this one is "

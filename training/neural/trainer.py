@@ -55,7 +55,8 @@ class MadeTrainer(Validation, DivergenceCheck, HardwareSetup):
 
     def __init__(self, *, global_batch_size: int, head_learning_rate: float | None = None, **arguments: Any) -> None:
         super().__init__(**arguments)
-        self.global_batch_size, self.head_learning_rate = global_batch_size, head_learning_rate
+        self.global_batch_size = global_batch_size
+        self.head_learning_rate = head_learning_rate
         # `compute_loss` divides by the weight of the whole step itself.
         self.loss_is_scaled_for_ga = True
 
@@ -64,6 +65,7 @@ class MadeTrainer(Validation, DivergenceCheck, HardwareSetup):
         raise NotImplementedError
 
     def head_parameters(self) -> list[Any]:
+        """Returns the parameters that `head_learning_rate` is for."""
         raise NotImplementedError
 
     def learning_rates(self) -> list[tuple[list[Any], float | None]]:
@@ -77,9 +79,10 @@ class MadeTrainer(Validation, DivergenceCheck, HardwareSetup):
         return total / step_weight * self.accelerator.num_processes
 
     def get_batch_samples(self, epoch_iterator: Iterator[Any], num_batches: int, device: Any) -> tuple[list[Any], Any]:
-        """One step's batches, and their weight over all ranks."""
+        """Returns one step's batches, and their weight over all ranks."""
         batches = list(islice(epoch_iterator, num_batches))
-        return batches, self.accelerator.reduce(torch.stack(list(map(self.weight, batches))).sum().to(device), "sum")
+        rank_weight = torch.stack([self.weight(batch) for batch in batches]).sum()
+        return batches, self.accelerator.reduce(rank_weight.to(device), "sum")
 
     def _get_train_sampler(self, train_dataset: Any = None) -> StepSampler:
         args = self.args
@@ -107,7 +110,7 @@ class MadeTrainer(Validation, DivergenceCheck, HardwareSetup):
 
 
 def last_checkpoint(folder: Path) -> Path | None:
-    """The newest whole one. The trainer's own search would take one that a kill left half written."""
+    """Returns the newest whole checkpoint. The trainer's own search would take one that a kill left half written."""
     for path in sorted(folder.glob("checkpoint-[0-9]*"), key=lambda path: -int(path.name.split("-")[1])):
         try:
             json.loads((path / "trainer_state.json").read_bytes())
@@ -118,6 +121,7 @@ def last_checkpoint(folder: Path) -> Path | None:
 
 
 def is_trained(job: Job) -> bool:
+    """Whether the run has its saved model, so that only prediction is left."""
     return (job.run.model_folder / TASK).exists()
 
 
@@ -125,14 +129,15 @@ def fit(job: Job, trainer: Any, prediction: dict[str, Any]) -> None:
     """Trains from the last checkpoint on, and saves the model with the settings that `prediction` needs."""
     keep_trained_adapter(trainer.model, job.model)
     checkpoints = Path(job.training.output_dir)
-    if checkpoint := job.training.resume_from_checkpoint or last_checkpoint(checkpoints):
+    checkpoint = job.training.resume_from_checkpoint or last_checkpoint(checkpoints)
+    if checkpoint:
         check_checkpoint(Path(checkpoint), trainer)
         log.info(f"Resuming from {checkpoint}.")
     add_callbacks(trainer, job.run.folder, job.options.early_stopping_patience)
     started = time.perf_counter()
     try:
         with memory_advice(_ADVICE):
-            trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+            trainer.train(resume_from_checkpoint=str(checkpoint) if checkpoint else None)
     except DivergenceError as error:
         last = last_checkpoint(checkpoints)
         kept = f"The last good checkpoint is {last}." if last else "No checkpoint had been written."

@@ -11,16 +11,24 @@ from made_runs.signals import NAMES as SIGNALS
 LOSSES = ("bce", "focal", "asymmetric", "distribution-balanced")
 
 # The least value of each count; 1 for those not listed.
-MINIMUM = {"max_validation_samples": 0, "num_samples": 0, "max_length": 8} | dict.fromkeys(
-    ("shots", "shortlist", "max_retries", "seed"), 0
-)
+MINIMUM = {
+    "max_length": 8,
+    "max_retries": 0,
+    "max_validation_samples": 0,
+    "num_samples": 0,
+    "seed": 0,
+    "shortlist": 0,
+    "shots": 0,
+}
 
 
 def option(default: Any, meaning: str, **metadata: Any) -> Any:
+    """Returns a dataclass field that becomes a flag, with `meaning` as its help."""
     return field(default=default, metadata={"help": meaning, **metadata})
 
 
 def require_counts(arguments: Any) -> None:
+    """Raises `InputError` for a whole number among the arguments that is below its minimum."""
     for name, value in vars(arguments).items():
         if type(value) is int and value < MINIMUM.get(name, 1):
             raise InputError(f"{name} is {value}. It must be {MINIMUM.get(name, 1)} or more.")

@@ -1,5 +1,6 @@
 """How training is spread over GPUs and nodes: as `accelerate launch` started it, or as a launch file would."""
 
+import math
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -95,7 +96,7 @@ class Launch:
                 gpus *= _count(nodes, "The number of nodes")
         _count(gpus, "The number of GPUs")
         if nodes is None:
-            nodes = file_nodes if file_nodes > 1 else -(-gpus // GPUS_PER_NODE)
+            nodes = file_nodes if file_nodes > 1 else math.ceil(gpus / GPUS_PER_NODE)
         if gpus % _count(nodes, "The number of nodes"):
             raise InputError(f"{gpus} GPUs cannot be split evenly over {nodes} nodes. Change either number.")
         if strategy == "one_gpu" and gpus > 1:

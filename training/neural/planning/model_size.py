@@ -110,6 +110,7 @@ def _projections(layer: Any) -> dict[Any, tuple[int, int]]:
 
 
 def measure_model(settings: Settings, config: Any, labels: int) -> ModelSize:
+    """Returns the sizes of the model that these settings train, with its head and adapters."""
     # Under ZeRO-3, Transformers would otherwise shard the model as it is built.
     with torch.device("meta"), set_zero3_state():
         model = _build(settings, config, labels)

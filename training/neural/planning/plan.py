@@ -26,7 +26,7 @@ MOST_GPUS = 1024
 
 
 def batch_plan(global_size: int, largest: int, world: int) -> tuple[int, int]:
-    """The batch of each device and the accumulation steps. Slots beyond `global_size` are filled with blanks."""
+    """Returns each device's batch size and the accumulation steps. Rows beyond `global_size` have zero weight."""
     steps = math.ceil(global_size / (largest * world))
     return math.ceil(global_size / (steps * world)), steps
 
