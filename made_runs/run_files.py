@@ -50,15 +50,16 @@ def member_folder(number: int) -> str:
 
 
 def _model_files(metadata: RunMetadata) -> list[str]:
-    return _EVERY_MODEL + _MODEL_FILES.get(metadata.kind, [])
+    names = _EVERY_MODEL + _MODEL_FILES.get(metadata.kind, [])
+    if metadata.settings.get("model_class"):
+        names.append(r"model_class\.py")
+    return names
 
 
 def folder_layout(metadata: RunMetadata) -> Layout:
     model_files = _model_files(metadata)
     if metadata.settings.get("use_peft"):
         model_files.append(r"README\.md")  # PEFT writes one
-    if metadata.settings.get("model_class"):
-        model_files.append(r"model_class\.py")
     patterns = [*PREDICTIONS.patterns, *(f"model/{name}" for name in model_files)]
     if metadata.kind in ("discriminative", "generative") and not metadata.finished:
         patterns += WORK_IN_PROGRESS.patterns

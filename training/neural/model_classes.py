@@ -6,6 +6,7 @@ from typing import Any
 from transformers import AutoModelForSequenceClassification, PreTrainedModel
 
 from made_dataset.errors import InputError
+from made_dataset.stored import damaged_file
 from made_runs.run import Run
 from made_runs.run_files import MODEL_CODE
 
@@ -67,4 +68,6 @@ def classifier_class_of(run: Run, trust_code: bool = False) -> Any:
     if name := settings.get("model_class"):
         path = run.model_file(MODEL_CODE)
         code = UserCode(path, name.rpartition(":")[2], path.read_bytes())
+        if code.sha256 != settings.get("model_class_sha256"):
+            raise damaged_file(path, "it is not the file that the run was trained with")
     return classifier_class(settings.get("head", "pooled"), code)

@@ -165,14 +165,29 @@ class _FindBestCheckpoint(TrainerCallback):
             state.best_model_checkpoint = str(best)
 
 
+class _RunTensorBoard(TensorBoardCallback):
+    """Writes into one folder of the run. Transformers' own would start a new one among the checkpoints on a resume."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self.logging_dir = self.logging_dir or str(folder)  # TENSORBOARD_LOGGING_DIR comes first
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **options: Any) -> None:
+        from torch.utils.tensorboard import SummaryWriter
+
+        if state.is_world_process_zero:
+            # Hides what a killed or a replaced run logged for the steps that are about to be taken.
+            self.tb_writer = SummaryWriter(self.logging_dir, purge_step=state.global_step + 1)
+        super().on_train_begin(args, state, control, **options)
+
+
 def add_callbacks(trainer: Any, folder: Path, patience: int | None) -> None:
-    """Adds early stopping, and has TensorBoard write beside the checkpoints, where a resumed run goes on writing."""
+    """Adds early stopping if there is a `patience`, and has any TensorBoard write into the run's `folder`."""
     trainer.add_callback(_FindBestCheckpoint())
     if patience is not None:
         trainer.add_callback(EarlyStopping(patience))
-    for callback in trainer.callback_handler.callbacks:
-        if isinstance(callback, TensorBoardCallback) and callback.logging_dir is None:
-            callback.logging_dir = str(folder / LOGS)
+    if trainer.pop_callback(TensorBoardCallback):
+        trainer.add_callback(_RunTensorBoard(folder / LOGS))
 
 
 def training_record(trainer: Any) -> dict[str, Any]:

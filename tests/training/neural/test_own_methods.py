@@ -182,6 +182,10 @@ def test_an_own_class_runs_only_when_asked(train, release, tmp_path, monkeypatch
     predict.main([*again, "--trust_code"])
     assert Run(tmp_path / "again").info["finished"]
 
+    run.update(settings=run.info["settings"] | {"model_class_sha256": "0" * 64})
+    with pytest.raises(InputError, match="not the file that the run was trained with"):
+        load_model(run.folder, trust_code=True)
+
 
 def test_the_signal_can_be_fixed(train, release):
     run = train("disc", "llama", signal="margin")

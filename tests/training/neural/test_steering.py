@@ -94,7 +94,9 @@ def test_a_moved_and_resumed_run_stops_at_the_same_step(train, scripted, tmp_pat
 def test_tensorboard_has_the_metrics_and_logging_changes_nothing(train):
     events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
     settings = {"max_steps": 4, "global_batch_size": 4, "max_length": 32, "dropout": 0.3, "save_steps": 2}
-    run = train("disc", "modernbert", report_to="tensorboard", save_strategy="steps", **settings)
+    replaced = train("disc", "modernbert", report_to="tensorboard", predict=False, **settings | {"max_steps": 3})
+    settings["overwrite"] = True
+    run = train("disc", "modernbert", replaced.folder, report_to="tensorboard", save_strategy="steps", **settings)
     assert not (run.folder / "checkpoints").exists()
     logged = events.EventAccumulator(str(run.folder / "logs")).Reload().Scalars("eval/jaccard")
     assert [event.step for event in logged] == [2, 4]
