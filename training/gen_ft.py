@@ -9,6 +9,7 @@ if __name__ == "__main__":
     exit_without("Fine-tuning", "train")
 
 from collections.abc import Sequence
+from typing import Any
 
 from transformers import AutoModelForCausalLM, set_seed
 from trl import SFTConfig, get_peft_config
@@ -64,7 +65,7 @@ def train(job: Job) -> None:
     decoding = {name: getattr(options, name) for name in DecodingArguments.__dataclass_fields__}
     prediction = {"max_length": max_length, "seed": job.training.seed, **decoding, **SEED_BY_TEXT}
     if job.training.eval_strategy != "no" and can_decode(vars(job.training)):
-        greedy = prediction | {"num_samples": 0, "batch_size": job.training.per_device_eval_batch_size}
+        greedy: dict[str, Any] = prediction | {"num_samples": 0, "batch_size": job.training.per_device_eval_batch_size}
         trainer.decoding_metrics = generative_metrics(job, Generator(trainer.model, tokenizer, job.task, **greedy))
     fit(job, trainer, prediction)
 

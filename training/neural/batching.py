@@ -23,7 +23,13 @@ class StepSampler(torch.utils.data.Sampler):
     """
 
     def __init__(
-        self, lengths: Sequence[int], size: int, slots: int, seed: int, epoch: Callable[[], int], by_length: bool = True
+        self,
+        lengths: Sequence[int] | np.ndarray,
+        size: int,
+        slots: int,
+        seed: int,
+        epoch: Callable[[], int],
+        by_length: bool = True,
     ) -> None:
         self.lengths = np.array(lengths)
         self.size = size

@@ -168,6 +168,8 @@ class _FindBestCheckpoint(TrainerCallback):
 class _RunTensorBoard(TensorBoardCallback):
     """Writes into one folder of the run. Transformers' own would start a new one among the checkpoints on a resume."""
 
+    logging_dir: str | None
+
     def __init__(self, folder: Path) -> None:
         super().__init__()
         self.logging_dir = self.logging_dir or str(folder)  # TENSORBOARD_LOGGING_DIR comes first

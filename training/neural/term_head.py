@@ -77,7 +77,7 @@ class _WithTermHead(torch.nn.Module):
 
     def _init_weights(self, module: Any) -> None:
         if module is not self:  # there an architecture sets the head that this class removed
-            super()._init_weights(module)  # type: ignore[misc]
+            super()._init_weights(module)
 
     def forward(self, input_ids: Any, attention_mask: Any = None, **_: Any) -> SequenceClassifierOutput:
         if attention_mask is None:
@@ -105,12 +105,12 @@ class AutoModelWithTermHead:
 
     @staticmethod
     def from_config(config: Any) -> Any:
-        return _class_for(type(config))._from_config(config)
+        return _class_for(config.__class__)._from_config(config)
 
     @staticmethod
     def from_pretrained(name: str | Path, *, config: Any = None, **options: Any) -> Any:
         config = config or read_config(name, options.get("revision"))
-        return _class_for(type(config)).from_pretrained(name, config=config, **options)
+        return _class_for(config.__class__).from_pretrained(name, config=config, **options)
 
 
 def term_heads(model: Any) -> list[TermHead]:
