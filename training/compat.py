@@ -1,8 +1,12 @@
 """Released classes that were replaced or renamed, as calls of the new ones. MADE itself uses nothing from here."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
 
 from made_dataset.files import StrPath
 from made_runs.coding.answers import answers_of
@@ -15,7 +19,9 @@ from made_runs.task import Task
 from .cpu.stack import model as stack
 from .cpu.stack.deciding import Decider, Decisions
 from .cpu.stack.evidence import FeatureExtractor
-from .cpu.stack.network import Network
+from .cpu.stack.families import device_families
+from .cpu.stack.folds import out_of_fold_features, training_examples
+from .cpu.stack.network import Examples, Network
 from .models import LoadOptions, load_with
 
 
@@ -57,7 +63,25 @@ class StackModel(stack.StackModel):
         return self.extractor
 
     def opinions(self, texts: Sequence[str]) -> stack.RawScores:
-        return self.raw_scores(texts)
+        raw = self.raw_scores(texts)
+        return replace(raw, probabilities=raw.probabilities[:, : len(self.task.labels)])
 
     def decide(self, opinions: stack.RawScores) -> Decisions:
-        return super().decide(opinions)
+        if opinions.probabilities.shape[1] > len(self.task.labels):
+            return super().decide(opinions)
+        assert self.decider
+        return self.decider(opinions.probabilities, opinions.similarities[:, 0], self.task)
+
+
+def gather(
+    task: Task,
+    texts: Sequence[str],
+    gold: sparse.csr_array,
+    order: np.ndarray,
+    seed: int = 0,
+    embedder: Any = None,
+    work: Path | None = None,
+) -> tuple[FeatureExtractor, Examples]:
+    families = device_families(texts, [None] * len(texts))
+    features = out_of_fold_features(task, texts, gold, order, families, seed, embedder, work)
+    return features.extractor, training_examples(features.in_time + features.of_families, seed)

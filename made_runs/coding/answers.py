@@ -32,6 +32,7 @@ def _confidences(
 
 
 def answers_of(outputs: Outputs) -> list[Answer]:
+    """Returns each report's answer, in which any codes outside the vocabulary stand among the others."""
     labels = np.array(outputs.labels)
     scored = outputs.for_scoring()
     samples = outputs.samples()
@@ -48,6 +49,11 @@ def answers_of(outputs: Outputs) -> list[Answer]:
             rates_all=not np.isnan(scores).any(),
             nearest=outputs.nearest[number] if outputs.nearest else [],
         )
+        if outputs.unseen:
+            unseen = outputs.unseen[number]
+            answer.labels = [*answer.labels, *unseen.predictions]
+            answer.confidences |= {code: round(score, 4) for code, score in unseen.scores.items()}
+            answer.unseen = list(unseen.scores)
         answers.append(answer)
     return answers
 

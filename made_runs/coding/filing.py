@@ -9,6 +9,7 @@ from made_dataset.taxonomy import Taxonomy
 from ..model import Neighbour as Neighbour
 
 RUNNERS_UP = 3
+UNSEEN = "unseen in training"
 # Confidences at which a difference from the input's codes is pointed out.
 SURE = 0.8
 UNLIKELY = 0.02
@@ -23,6 +24,7 @@ class Answer(msgspec.Struct):
     rates_all: bool = False  # so a label of the vocabulary that has no confidence is unlikely
     nearest: list[Neighbour] = []
     failure: str = ""
+    unseen: list[str] = []  # the codes among `confidences` that had no training reports
 
 
 class Code(msgspec.Struct):
@@ -33,6 +35,7 @@ class Code(msgspec.Struct):
     fda_number: int | None
     confidence: float | None
     retired: bool
+    unseen: bool = False  # in training: it rests on its term and definition alone
 
     def __str__(self) -> str:
         facts = []
@@ -40,6 +43,8 @@ class Code(msgspec.Struct):
             facts.append(f"FDA {self.fda_number}")
         if self.retired:
             facts.append("retired")
+        if self.unseen:
+            facts.append(UNSEEN)
         if self.confidence is not None:
             facts.append(f"{self.confidence:.0%}")
         if not facts:
@@ -66,7 +71,8 @@ def _ranked(codes: Iterable[str], answer: Answer, taxonomy: Taxonomy) -> list[Co
     ranked = []
     for code in sorted(codes, key=lambda code: -answer.confidences.get(code, 0)):
         term = taxonomy[code]
-        ranked.append(Code(code, term.term, term.fda_number, answer.confidences.get(code), term.retired))
+        confidence = answer.confidences.get(code)
+        ranked.append(Code(code, term.term, term.fda_number, confidence, term.retired, code in answer.unseen))
     return ranked
 
 

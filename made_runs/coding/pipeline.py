@@ -33,6 +33,10 @@ from .sheet import ANNEXES, CodedReport, CodedSheet
 from .writing import require_writable, write_sheet
 
 MAX_REPORTS = 200_000  # they are held in memory
+_UNSEEN_CODES = (
+    f'A code marked "{filing.UNSEEN}" is a current one that the model has no training reports for. It is suggested '
+    "because the text matches its term or its definition."
+)
 
 
 def _read(inputs: Sequence[StrPath], columns: Columns | None, encoding: str | None) -> list[Record]:
@@ -221,6 +225,8 @@ class CodingJob:
             model.gives_probabilities,
             privacy,
         )
+        if any(answer.unseen for answer in answers):
+            about["Unseen codes"] = _UNSEEN_CODES
         sheet = CodedSheet(coded, threshold, about, self.warnings)
         if self.out is not None:
             write_sheet(sheet, self.out)

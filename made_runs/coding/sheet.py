@@ -10,13 +10,15 @@ from made_dataset.readers.tables import distinct_titles
 from made_dataset.report import Record
 from made_dataset.taxonomy import DEVICE, NO_INFORMATION, PATIENT
 
-from .filing import Answer, Code
+from .filing import UNSEEN, Answer, Code
 from .review_threshold import Threshold
 
 ANNEXES = {DEVICE: "annex_a", PATIENT: "annex_e"}
 
 
 def _marked_term(code: Code) -> str:
+    if code.unseen:
+        return f"{code.term} [{UNSEEN}]"
     return f"{code.term} [retired]" if code.retired else code.term
 
 

@@ -56,7 +56,7 @@ NAMES: dict[str, str] = {
     "made_training.stack.evidence.Evidence": "made_training.cpu.stack.evidence:CandidateFeatures",
     "made_training.stack.evidence.Numbers": "made_training.cpu.stack.evidence:Features",
     "made_training.stack.evidence.Witness": "made_training.cpu.stack.evidence:FeatureExtractor",
-    "made_training.stack.fitting.gather": "made_training.cpu.stack.folds:out_of_fold_features",
+    "made_training.stack.fitting.gather": "made_training.compat:gather",
     "made_training.stack.model.Opinions": "made_training.cpu.stack.model:RawScores",
     "made_training.stack.model.StackModel": "made_training.compat:StackModel",
     "made_training.stack.reading.Readings": "made_training.cpu.stack.features:Vectors",

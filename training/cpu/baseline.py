@@ -25,11 +25,14 @@ from made_runs.writer import (
 
 from ..options.recipe_files import CPU_MODELS, require_baseline_settings
 from .linear import PENALTY, LinearModel
-from .stack.deciding import Decider, cross_fitted
+from .stack.deciding import Decider, FarRule, cross_fitted
+from .stack.evidence import FeatureExtractor
 from .stack.excerpts import write_excerpts
-from .stack.folds import out_of_fold_features
+from .stack.families import device_families
+from .stack.folds import held_out_families, out_of_fold_features, training_examples
 from .stack.model import RawScores, StackModel
 from .stack.network import Network
+from .stack.terminology import unseen_codes, whole_gold, with_codes
 
 STACK = CPU_MODELS[0]
 THRESHOLDS = "shared"
@@ -97,6 +100,24 @@ def _training_reports(release: Release) -> tuple[list[str], Any]:
     return train["text"].to_pylist(), multi_hot(train["labels"].to_pylist(), release.labels)
 
 
+def _whole_validation_gold(run: Run, release: Release, model: StackModel) -> np.ndarray:
+    reports = run.asked(release, "validation", ["idx", "labels", "assigned"])
+    return whole_gold(reports, model.extractor.task).toarray() > 0
+
+
+def _fit_stack(
+    release: Release, task: Task, order: np.ndarray, seed: int, embedder: Any, work: Path
+) -> tuple[FeatureExtractor, Network, FarRule | None]:
+    """Fits all that needs no validation reports."""
+    train = release.table("train", ["text", "labels", "assigned", "product_code"])
+    texts = train["text"].to_pylist()
+    gold = whole_gold(train, task)
+    families = device_families(texts, train["product_code"].to_pylist())
+    features = out_of_fold_features(task, texts, gold, order, families, seed, embedder, work)
+    network = Network.fit(training_examples(features.in_time + features.of_families, seed), seed)
+    return features.extractor, network, FarRule.fit(held_out_families(features.of_families, network), task)
+
+
 def _train_stack(release: Release, out: Path, info: dict[str, Any]) -> Run:
     started = time.perf_counter()
     task = Task.of_release(release)
@@ -108,13 +129,14 @@ def _train_stack(release: Release, out: Path, info: dict[str, Any]) -> Run:
         order = np.random.default_rng(seed).permutation(order)
     embedder = SentenceEmbedder(settings["embedder"]) if settings["embedder"] else None
     work = out / WORK / digest_of([release.digest, settings, seed, info["versions"]])[:16]
-    extractor, examples = out_of_fold_features(task, *_training_reports(release), order, seed, embedder, work)
-    model = StackModel(task, extractor, Network.fit(examples, seed))
+    whole = with_codes(task, unseen_codes(task))
+    extractor, network, far = _fit_stack(release, whole, order, seed, embedder, work)
+    model = StackModel(task, extractor, network)
 
     run = Run.start(out, info, overwrite=True)
     validation = model.raw_scores(_texts(run, release, "validation"))
-    gold = _validation_gold(run, release)
-    model.decider = Decider.fit(validation.probabilities, validation.similarities[:, 0], gold, task)
+    gold = _whole_validation_gold(run, release, model)
+    model.decider = Decider.fit(validation.probabilities, validation.similarities[:, 0], gold, whole, far)
 
     def save(folder: Path) -> None:
         model.save(folder)
@@ -129,10 +151,15 @@ def _train_stack(release: Release, out: Path, info: dict[str, Any]) -> Run:
 def _predict_stack(run: Run, release: Release, model: StackModel, validation: RawScores | None = None) -> None:
     started = time.perf_counter()
     validation = validation or model.raw_scores(_texts(run, release, "validation"))
-    held = cross_fitted(
-        validation.probabilities, validation.similarities[:, 0], _validation_gold(run, release), model.task
-    )
+    assert model.decider
     labels = model.task.labels
+    held = cross_fitted(
+        validation.probabilities,
+        validation.similarities[:, 0],
+        _whole_validation_gold(run, release, model),
+        model.extractor.task,
+        model.decider.far,
+    ).first_labels(len(labels))
     gold = validation_gold(run, release)
     test = model.predict(_texts(run, release, "test")).outputs(labels, asked_keys(run, release, "test"))
     run.add_time("predict", time.perf_counter() - started)

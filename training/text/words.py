@@ -1,7 +1,8 @@
 """Texts as arrays of words, so that Python sees each distinct word of a batch only once."""
 
+import copy
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache
 from itertools import repeat
 
@@ -16,6 +17,11 @@ STEM = 6  # letters: enough to join "fracture" with "fractured", and "thrombosis
 # What follows one of these in a sentence is often negated, or is the patient's past and not the event.
 _DOUBT_CUES = {"no", "not", "without", "denied", "denies", "negative", "ruled", "history", "hx", "comorbidities"}
 _SCOPE_WORDS = 12
+# "Not" governs a verb and its object, where "no" and "denies" often govern a list.
+_NOT_SCOPE_WORDS = 4
+_SCOPE_ENDS = {".", "but", "however", "although", "though", "except", "which", "because", "due", "when", "after"}
+# After "not" or "ruled", these negate the words before: "a leak was not observed".
+_FINDINGS = {"observed", "noted", "reported", "found", "seen", "detected", "present", "identified", "alleged", "out"}
 _LETTERS = bytes(byte if chr(byte) in "abcdefghijklmnopqrstuvwxyz." else 32 for byte in range(256))
 
 
@@ -75,6 +81,32 @@ class Words:
         """Marks the words that soon follow a negation or a mention of history, in its sentence."""
         cue = self._latest(_DOUBT_CUES)
         return (cue > self._latest({"."})) & (np.arange(len(self.rows)) - cue < _SCOPE_WORDS)
+
+    def negated(self) -> np.ndarray:
+        """Marks the words that are negated, or told as history. The scopes are closer than those of `doubted`."""
+        positions = np.arange(len(self.rows))
+        scope_start = self._latest(_SCOPE_ENDS)
+        negated = np.zeros(len(positions), bool)
+        for cues, scope in ((_DOUBT_CUES - {"not"}, _SCOPE_WORDS), ({"not"}, _NOT_SCOPE_WORDS)):
+            cue = self._latest(cues)
+            negated |= (cue > scope_start) & (positions - cue < scope)
+        follows_cue = (self._latest({"not", "ruled"}) == positions) & (positions > 0)
+        for finding in np.flatnonzero(follows_cue & (self._latest(_FINDINGS) == positions + 1)).tolist():
+            negated[max(finding - 1 - _NOT_SCOPE_WORDS, scope_start[finding]) : finding] = True
+        return negated
+
+    def restemmed(self, stemmer: Callable[[str], str]) -> "Words":
+        """Returns the same texts with another stemmer, which gives "" for a stop word."""
+        other = copy.copy(self)
+        other._stems = list(map(stemmer, self._distinct))
+        return other
+
+    def without(self, dropped: np.ndarray) -> "Words":
+        """Returns the same texts, less the marked words."""
+        kept = copy.copy(self)
+        kept.rows = self.rows[~dropped]
+        kept._ids = self._ids[~dropped]
+        return kept
 
     def counts(self, columns: np.ndarray, width: int, rows: np.ndarray | None = None) -> sparse.csr_array:
         """Counts `columns` into a matrix of texts by `width`. Columns below 0 are left out."""

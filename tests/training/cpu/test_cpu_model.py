@@ -109,7 +109,7 @@ def test_nothing_is_learned_from_test_labels_and_no_dates_mean_random_folds(made
 def test_a_large_release_is_trained_another_way_and_goes_on_after_a_kill(release, tmp_path, monkeypatch, cpu_run):
     monkeypatch.setattr(ridge, "MAX_EXACT", 0)
     with monkeypatch.context() as killed, pytest.raises(ZeroDivisionError):
-        killed.setattr(folds, "_joined", lambda _: 1 / 0)
+        killed.setattr(folds, "ScoredBatch", lambda *_: 1 / 0)
         train_baseline(release, tmp_path / "run")
     starts, improve = [], ridge._conjugate_gradients
     monkeypatch.setattr(ridge, "_conjugate_gradients", lambda *given: starts.append(given[4].any()) or improve(*given))

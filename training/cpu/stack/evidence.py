@@ -4,7 +4,7 @@ A feature's name starts with its group, so that a group can be left out to see w
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -14,8 +14,11 @@ from made_dataset.taxonomy import NO_INFORMATION, level
 from made_runs.decisions.hierarchy import Hierarchy
 from made_runs.task import Task
 
+from ...text.strict_match import StrictTerms
 from ...text.words import Words, stems
 from .features import Reader, Vectors
+from .network import Network
+from .priors import Groups, Priors
 from .search import NearestReports, Search
 
 BATCH = 256  # reports whose features are computed at a time
@@ -32,6 +35,9 @@ CANDIDATE = {
     "keywords.f1": 0.15,
     "hierarchy.named_below": 0.05,
     "embeddings.unusual": 2.5,
+    "priors.event_rate": 0.08,
+    "strict.rarity": 2,
+    "strict.below": 4,
 }
 
 
@@ -44,6 +50,12 @@ class CandidateFeatures:
     reports: np.ndarray  # of each candidate
     labels: np.ndarray
     found: NearestReports
+
+    def probabilities(self, network: Network, n_labels: int) -> np.ndarray:
+        """Returns the network's, as reports by labels, with 0 for a label that is no candidate."""
+        probabilities = np.zeros((len(self.found.rows), n_labels), np.float32)
+        probabilities[self.reports, self.labels] = network(self.names, self.values)
+        return probabilities
 
 
 def _neighbour_weights(
@@ -66,10 +78,21 @@ class FeatureExtractor:
         reader: Turns texts into vectors.
         known: The labelled reports' vectors.
         gold: Those reports by labels.
-        weights: Of a ridge regression that was fitted on just those.
+        weights: Of a ridge regression that was fitted on just those. The last labels may have no column.
+        groups: Their families and event types. A model of the first format has none, and fewer features.
     """
 
-    def __init__(self, task: Task, reader: Reader, known: Vectors, gold: sparse.csr_array, weights: np.ndarray) -> None:
+    def __init__(
+        self,
+        task: Task,
+        reader: Reader,
+        known: Vectors,
+        gold: sparse.csr_array,
+        weights: np.ndarray,
+        groups: Groups | None = None,
+    ) -> None:
+        self.task = task
+        self.groups = groups
         self.reader = reader
         self.known = known
         self.gold = gold.astype(np.float32)
@@ -80,6 +103,11 @@ class FeatureExtractor:
         self.says_nothing = np.isin(task.labels, list(NO_INFORMATION))
 
         counts = self.gold.sum(axis=0)
+        self.priors = Priors(self.gold, groups) if groups else None
+        # A label with training reports learns from them what a negated mention is worth. For the others it is nothing.
+        self.ignores_negated = np.zeros(len(counts), bool)
+        if reader.strict_terms:
+            self.ignores_negated = (counts == 0) & ~reader.strict_terms.is_negative
         named_counts = known.named.sum(axis=0)
         leaves = self.hierarchy.leaves(self.gold).astype(np.float32)
         self.coded_when_named = known.named * self.gold
@@ -130,7 +158,8 @@ class FeatureExtractor:
         return compact @ self.weights[used].astype(np.float32)
 
     def _ridge(self, new: Vectors) -> Features:
-        score = self._ridge_scores(new.vectors)
+        score = np.zeros((len(new), len(self.task.labels)), np.float32)
+        score[:, : self.weights.shape[1]] = self._ridge_scores(new.vectors)
         roots = score.clip(0) * self.hierarchy.is_root
         nothing = score * self.says_nothing
         annexes = self.is_patient, ~self.is_patient
@@ -141,8 +170,7 @@ class FeatureExtractor:
             "ridge.says_nothing": self._by_annex(*((nothing * annex).sum(axis=1) for annex in annexes)),
         }
 
-    def _terms(self, new: Vectors, words: Words) -> Features:
-        matches = self.reader.terms.close_matches(words)
+    def _terms(self, new: Vectors, matches: Features) -> Features:
         definition = matches.pop("definition")
         precision = new.named.toarray() * self.precision
         return {f"terms.{name}": values for name, values in matches.items()} | {
@@ -150,6 +178,19 @@ class FeatureExtractor:
             "terms.all_named": np.log1p(precision.sum(axis=1, keepdims=True)),
             "definitions.cosine": definition,
         }
+
+    def _without_negated(self, new: Vectors, words: Words, matches: Features) -> tuple[Vectors, Features]:
+        """Returns `new` and `matches` as they are where labels without training reports ignore negated words."""
+        terms = self.reader.terms
+        affirmed = words.without(words.negated())
+        of_affirmed = terms.close_matches(affirmed)
+        matches = {name: np.where(self.ignores_negated, of_affirmed[name], values) for name, values in matches.items()}
+        named = np.where(self.ignores_negated, terms.named(affirmed).toarray(), new.named.toarray())
+        return replace(new, named=sparse.csr_array(named)), matches
+
+    def _strict_terms(self, strict_terms: StrictTerms, words: Words) -> Features:
+        features = {f"strict.{name}": values for name, values in strict_terms.matches(words).items()}
+        return features | {"strict.below": self.hierarchy.of_descendants(features["strict.rarity"])}
 
     def _neighbours(self, found: NearestReports) -> Features:
         labelled = self.gold[found.rows.ravel()].tocoo()
@@ -222,9 +263,16 @@ class FeatureExtractor:
         words = Words(list(map(description_of, texts)))
         new = self.reader.read(texts, words)
         found = self.search(new.vectors)
-        features = self.of_labels | self._ridge(new) | self._terms(new, words) | self._neighbours(found)
+        matches = self.reader.terms.close_matches(words)
+        if self.ignores_negated.any():
+            new, matches = self._without_negated(new, words, matches)
+        features = self.of_labels | self._ridge(new) | self._terms(new, matches) | self._neighbours(found)
         features |= self._device(new, found) | self._keywords(new)
         features |= self._relatives(new, features)
+        if self.priors:
+            features |= self.priors(texts)
+        if self.reader.strict_terms:
+            features |= self._strict_terms(self.reader.strict_terms, words)
         if self.reader.embedder:
             features |= self._embeddings(new)
         is_candidate = np.any([features[name] > least for name, least in CANDIDATE.items() if name in features], axis=0)

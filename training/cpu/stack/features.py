@@ -15,6 +15,7 @@ from made_dataset.report import description_of, device_of
 from made_runs.task import Task
 
 from ...text.label_match import LabelWords
+from ...text.strict_match import StrictTerms
 from ...text.words import Words, column_index
 
 # A sample finds the frequent words as well as all reports would.
@@ -62,10 +63,17 @@ def _lengths(vectors: sparse.csr_array) -> np.ndarray:
 class Reader:
     """The fitted vectorizer. Its `arrays` are the vocabularies and their IDF."""
 
-    def __init__(self, arrays: Mapping[str, np.ndarray], terms: LabelWords, embedder: Any = None) -> None:
+    def __init__(
+        self,
+        arrays: Mapping[str, np.ndarray],
+        terms: LabelWords,
+        embedder: Any = None,
+        strict_terms: StrictTerms | None = None,
+    ) -> None:
         self.arrays = dict(arrays)
         self.terms = terms
         self.embedder = embedder
+        self.strict_terms = strict_terms  # a model of the first format has none
         self._stems = column_index(arrays["stems"])
         words_end = len(arrays["words"])
         stems_end = words_end + len(arrays["stems"])
@@ -86,7 +94,8 @@ class Reader:
         arrays["stems_idf"] = features.idf_of(np.array(counts), len(sample))
         lengths = _lengths(words.present(words.columns(column_index(names)), len(names)) * arrays["stems_idf"])
         arrays["usual_length"] = np.array(max(lengths.mean(), 1), np.float32)
-        return cls(arrays, LabelWords(task.labels, task.taxonomy, sample), embedder)
+        terms = LabelWords(task.labels, task.taxonomy, sample)
+        return cls(arrays, terms, embedder, StrictTerms(task.labels, task.taxonomy, sample))
 
     def _hashed(self, texts: Sequence[str], block: str) -> sparse.csr_array:
         counts = features.hashed_counts(list(texts))[:, self.arrays[block]]

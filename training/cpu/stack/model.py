@@ -19,13 +19,17 @@ from made_runs.run import Run
 from made_runs.task import Task
 
 from ...text.label_match import LabelWords
+from ...text.strict_match import StrictTerms
 from .deciding import Decider, Decisions
 from .evidence import BATCH, FeatureExtractor
 from .excerpts import Excerpts
 from .features import Reader, Vectors
 from .network import Network
+from .priors import Groups
+from .terminology import as_unseen_codes, with_codes
 
-FORMAT_VERSION = 1
+# Version 2 adds the codes outside the vocabulary, the strict terms, the device families and the rule for new devices.
+FORMAT_VERSION = 2
 INFO = "stack.json"
 ARRAYS = "stack.npz"
 EMBEDDER = "embedder"
@@ -36,7 +40,7 @@ NEAREST = 3
 class RawScores:
     """What the network says about some reports, before calibration."""
 
-    probabilities: np.ndarray  # reports by labels; 0 for a label that is no candidate
+    probabilities: np.ndarray  # reports by the vocabulary and then the unseen codes; 0 for one that is no candidate
     nearest_rows: np.ndarray  # reports by `NEAREST`, among the training reports
     similarities: np.ndarray  # 0 where there is none
 
@@ -44,6 +48,7 @@ class RawScores:
 class _StoredInfo(msgspec.Struct):
     has_embedder: bool
     decider: Decider
+    unseen_codes: list[str] = []
 
 
 def _packed(matrix: sparse.csr_array) -> dict[str, np.ndarray]:
@@ -60,6 +65,8 @@ def _unpacked(arrays: Mapping[str, np.ndarray]) -> sparse.csr_array:
 class StackModel:
     """The CPU model. `load_model` gives it behind the interface that all models share.
 
+    `task` has the release's vocabulary. The extractor's own task has the rest of the terminology after it.
+
     Example:
         >>> decisions = StackModel.load(Path("runs/baseline/model")).predict(texts)
     """
@@ -73,14 +80,15 @@ class StackModel:
         """Returns the network's probabilities, and the nearest training reports."""
         if len(texts) > BATCH:  # then it pays to widen all the stored weights, once
             self.extractor.weights = self.extractor.weights.astype(np.float32, copy=False)
-        probabilities = np.zeros((len(texts), len(self.task.labels)), np.float32)
+        n_labels = len(self.extractor.task.labels)
+        probabilities = np.zeros((len(texts), n_labels), np.float32)
         rows = np.zeros((len(texts), NEAREST), np.int64)
         similarities = np.zeros((len(texts), NEAREST), np.float32)
 
         def score_batch(start: int) -> int:
             batch = slice(start, start + BATCH)
             pairs = self.extractor(texts[batch])
-            probabilities[start + pairs.reports, pairs.labels] = self.network(pairs.names, pairs.values)
+            probabilities[batch] = pairs.probabilities(self.network, n_labels)
             rows[batch] = pairs.found.rows[:, :NEAREST]
             similarities[batch] = pairs.found.text[:, :NEAREST]
             return len(pairs.found.rows)
@@ -90,14 +98,19 @@ class StackModel:
                 bar.update(done)
         return RawScores(probabilities, rows, similarities)
 
+    @property
+    def unseen_codes(self) -> list[str]:
+        """The codes that it can give although they are outside the vocabulary."""
+        return self.extractor.task.labels[len(self.task.labels) :]
+
     def decide(self, raw: RawScores) -> Decisions:
-        """Calibrates raw scores, and applies the thresholds."""
+        """Calibrates raw scores, and applies the thresholds. The result has the unseen codes too."""
         assert self.decider, "A model is saved only once its decider is fitted."
-        return self.decider(raw.probabilities, raw.similarities[:, 0], self.task)
+        return self.decider(raw.probabilities, raw.similarities[:, 0], self.extractor.task)
 
     def predict(self, texts: Sequence[str]) -> Decisions:
-        """Codes texts that are in the template."""
-        return self.decide(self.raw_scores(texts))
+        """Codes texts that are in the template, within the vocabulary."""
+        return self.decide(self.raw_scores(texts)).first_labels(len(self.task.labels))
 
     def save(self, folder: Path) -> None:
         assert self.decider
@@ -107,18 +120,25 @@ class StackModel:
         matrices = {"vectors": extractor.known.vectors, "named": extractor.known.named, "gold": extractor.gold}
         groups |= {name: _packed(matrix) for name, matrix in matrices.items()}
         groups["dense"] = {"weights": extractor.weights.astype(np.float16), "embeddings": extractor.known.embeddings}
+        if reader.strict_terms:
+            groups["strict"] = reader.strict_terms.arrays
+        if extractor.groups:
+            groups["groups"] = vars(extractor.groups)
         flat = {f"{group}.{name}": array for group, arrays in groups.items() for name, array in arrays.items()}
         write_arrays(folder / ARRAYS, flat)
         if reader.embedder:
             reader.embedder.save(folder / EMBEDDER)
         info = {"format_version": FORMAT_VERSION, "has_embedder": bool(reader.embedder)}
-        write_json(folder / INFO, info | {"decider": asdict(self.decider)})
+        write_json(folder / INFO, info | {"decider": asdict(self.decider), "unseen_codes": self.unseen_codes})
 
     @classmethod
     def load(cls, folder: Path) -> "StackModel":
         info = as_typed(read_versioned(folder / INFO, FORMAT_VERSION), _StoredInfo, folder / INFO)
         task = Task.load(folder)
-        if len(info.decider.thresholds) != len(task.labels):
+        whole = with_codes(task, info.unseen_codes)
+        if not set(info.unseen_codes) <= set(task.taxonomy):
+            raise damaged_file(folder / INFO, "it has a code that the terminology lacks")
+        if len(info.decider.thresholds) != len(whole.labels):
             raise damaged_file(folder / INFO, "it has not one threshold for each label")
         flat = read_arrays(folder / ARRAYS)
 
@@ -128,10 +148,13 @@ class StackModel:
         # Without the cache, which would keep a trace of each text that is coded.
         embedder = SentenceEmbedder(str(folder / EMBEDDER), cached=False) if info.has_embedder else None
         with naming_damage(folder / ARRAYS):
-            reader = Reader(group("reader"), LabelWords(task.labels, task.taxonomy, saved=group("terms")), embedder)
+            terms = LabelWords(whole.labels, task.taxonomy, saved=group("terms"))
+            strict = StrictTerms(whole.labels, task.taxonomy, saved=group("strict")) if group("strict") else None
+            reader = Reader(group("reader"), terms, embedder, strict)
+            groups = Groups(**group("groups")) if group("groups") else None
             known = Vectors(_unpacked(group("vectors")), _unpacked(group("named")), flat["dense.embeddings"])
             weights = flat.pop("dense.weights")
-            extractor = FeatureExtractor(task, reader, known, _unpacked(group("gold")), weights)
+            extractor = FeatureExtractor(whole, reader, known, _unpacked(group("gold")), weights, groups)
         return cls(task, extractor, Network(group("network")), info.decider)
 
 
@@ -146,7 +169,12 @@ class _LoadedStack(BatchModel):
 
     def outputs(self, keys: Sequence[int], texts: Sequence[str]) -> Outputs:
         raw = self.model.raw_scores(texts)
-        outputs = self.model.decide(raw).outputs(self.task.labels, keys)
+        decisions = self.model.decide(raw)
+        size = len(self.task.labels)
+        outputs = decisions.first_labels(size).outputs(self.task.labels, keys)
+        outputs.unseen = as_unseen_codes(
+            self.model.unseen_codes, decisions.scores[:, size:], decisions.chosen[:, size:]
+        )
         outputs.nearest = self.excerpts.neighbours(raw.nearest_rows, raw.similarities)
         return outputs
 
