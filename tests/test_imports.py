@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from made_runs.compat.finder import new_path
 from tests.helpers import ROOT
 
 BELOW_RUNS = {"made_dataset", "made_metric", "made_uq_metric"}
@@ -68,3 +69,60 @@ def test_every_package_is_in_the_wheel_and_under_a_rule():
     assert {path.parent.name for path in ROOT.glob("*/__init__.py")} <= set(MAY_IMPORT)
     for path in (path for folder in MAY_IMPORT for path in (ROOT / folder).rglob("__init__.py")):
         assert ".".join(path.parent.relative_to(ROOT).parts).replace("training", "made_training") in listed
+
+
+# Within a package: the folders that each folder may import. The modules at a package's top are "".
+FOLDER_ORDER = {
+    "made_runs": {
+        "evaluation": {""},
+        "decisions": {"", "evaluation"},
+        "reporting": {"", "evaluation"},
+        "coding": {"", "evaluation", "decisions"},
+    },
+    "training": {
+        "text": set(),
+        "cpu": {"text", "options"},
+        "options": {"neural"},  # only to check a grid's settings as a script would
+        "neural": {"options"},
+        "coding": {""},
+        "prompting": {"", "text", "options", "neural", "coding"},
+        "grid": {"options"},
+    },
+}
+
+
+def own_imports(path):
+    """Yields the dotted names that a module imports from MADE, with relative ones resolved."""
+    package = list(path.relative_to(ROOT).parts[:-1])
+    package[0] = package[0].replace("training", "made_training")
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            base = package[: len(package) - node.level + 1] if node.level else []
+            yield from (".".join([*base, *filter(None, [node.module]), name.name]) for name in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (name.name for name in node.names)
+
+
+@pytest.mark.parametrize("package", FOLDER_ORDER)
+def test_the_folders_of_a_package_import_in_their_order(package):
+    folders = {path.parent.name for path in (ROOT / package).glob("*/__init__.py")}
+    assert folders - {"compat"} == set(FOLDER_ORDER[package])
+    for folder, allowed in FOLDER_ORDER[package].items():
+        for path in (ROOT / package / folder).rglob("*.py"):
+            steps = [name.split(".") for name in own_imports(path)]
+            reached = {
+                step[1] if step[1] in folders else "" for step in steps if step[0].endswith(package) and step[1:]
+            }
+            assert reached <= allowed | {folder}, path
+
+
+def test_the_project_uses_no_old_name():
+    adapters = ("made_runs.compat.adapters", "made_training.compat")
+    for path in (path for folder in (*MAY_IMPORT, "benchmarks") for path in (ROOT / folder).rglob("*.py")):
+        old = [name for name in own_imports(path) if new_path(name) or name.startswith(adapters)]
+        assert not old, path
+
+
+def test_every_package_declares_its_public_names():
+    for path in (path for folder in ("made_runs", "training") for path in (ROOT / folder).rglob("__init__.py")):
+        assert "__all__" in path.read_text(encoding="utf-8"), path
