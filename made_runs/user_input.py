@@ -41,7 +41,8 @@ def checked_scores(given: Any, name: str, keys: Sequence[int], labels: Sequence[
         _require_known(columns, set(labels), name)
         given = given[list(labels)] if len(columns) == len(labels) else given
     try:
-        scores = np.asarray(_entries(given, name), dtype=np.float32)
+        # In one memory order, since sums over a frame's columns would round differently.
+        scores = np.ascontiguousarray(_entries(given, name), dtype=np.float32)
     except (TypeError, ValueError):
         raise InputError(f"{name} must be a matrix of numbers, reports by labels, or a list of predictions.") from None
     if not len(keys) and not scores.size:
