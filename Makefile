@@ -3,7 +3,7 @@ BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 SOURCE := made_cli made_dataset made_metric made_runs made_uq_metric training benchmarks
 
-.PHONY: install demo test test-launches lint
+.PHONY: install demo test test-quick test-launches lint
 
 install: .venv/core-installed
 
@@ -12,6 +12,9 @@ demo: .venv/core-installed
 
 test: lint
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
+test-quick: .venv/dev-installed
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m "not slow and not matrix"
 
 test-launches: .venv/dev-installed
 	$(BIN)/python -m pytest -m slow tests/training/neural/test_two_ranks.py

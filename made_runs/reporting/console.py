@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from made_dataset.text_tables import text_table
 from made_metric.accuracy import BUCKETS
 from made_uq_metric.uncertainty import TOP_K
 
@@ -36,17 +37,6 @@ GROUP_NOTE = "Macro-F1 depends on the number of reports: compare groups by micro
 IN_TRAINING = "Product code in training"
 MAX_GROUPS = 40  # of product codes, of which there are thousands
 SYNTHETIC = "The data is synthetic: these scores say nothing about quality on real reports."
-
-
-def text_table(rows: Sequence[Sequence[object]], left: int = 1) -> str:
-    """Returns rows as aligned text, the first as the header. The first `left` columns are aligned left."""
-    cells = [[str(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    cells.insert(1, ["-" * width for width in widths])
-    return "\n".join(
-        "  ".join(cell.ljust(widths[i]) if i < left else cell.rjust(widths[i]) for i, cell in enumerate(row)).rstrip()
-        for row in cells
-    )
 
 
 def flat(scores: Mapping[str, Any]) -> dict[str, Any]:

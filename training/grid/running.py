@@ -94,7 +94,7 @@ def is_finished(cell: Cell, release: Release) -> bool:
     except InputError:
         return False
     metadata = run.metadata
-    if not metadata.finished or metadata.failed or metadata.calibrated:
+    if not metadata.finished or metadata.failed or metadata.steps:
         return False
     if metadata.release.digest != release.digest or metadata.seed != cell.seed:
         return False

@@ -64,8 +64,15 @@ class Entry:
 
     @property
     def paradigm(self) -> str:
-        info = self.paired.run.info if self.paired.run else {"paradigm": "predictions file"}
-        return f"{info['paradigm']}, calibrated" if info.get("calibrated") else info["paradigm"]
+        if self.paired.run is None:
+            return "predictions file"
+        metadata = self.paired.run.metadata
+        words = [metadata.paradigm]
+        if metadata.calibrated:
+            words.append("calibrated")
+        if metadata.decided_for:
+            words.append(f"decided for {metadata.decided_for}")
+        return ", ".join(words)
 
     @cached_property
     def labels(self) -> list[dict[str, Any]]:
