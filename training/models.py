@@ -87,7 +87,7 @@ def kind_of(run: Run) -> Kind:
 
 def as_model_of(run: Run, model: Model) -> BatchModel:
     """Returns `model` with the run's signal and steps, such as its calibration, unless it has them already."""
-    return with_steps(as_batch_model(model, run.task()), run)
+    return with_steps(model if isinstance(model, BatchModel) else as_batch_model(model, run.task()), run)
 
 
 def load_with(run: Run, options: LoadOptions) -> BatchModel:

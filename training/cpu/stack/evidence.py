@@ -4,6 +4,7 @@ A feature's name starts with its group, so that a group can be left out to see w
 """
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -70,6 +71,23 @@ def _neighbour_weights(
     return sparse.csr_array((weights.ravel(), rows.ravel(), starts), (len(weights), n_known))
 
 
+def _keyword_tables(has_stem: sparse.csr_array, gold: sparse.csr_array) -> dict[str, np.ndarray]:
+    """Returns, stems by labels, how well a stem alone predicts a label. Most pairs never occur, and stay 0."""
+    together = (has_stem.T @ gold).tocoo()
+    stem_counts = has_stem.sum(axis=0)[together.row]
+    label_counts = gold.sum(axis=0)[together.col]
+    values = {
+        "precision": together.data / (stem_counts + 2),
+        "f1": 2 * together.data / (stem_counts + label_counts + 2),
+    }
+    tables = {}
+    for name, entries in values.items():
+        # As bytes, since each report reads a row for each of its words.
+        tables[name] = np.zeros(together.shape, np.uint8)
+        tables[name][together.row, together.col] = (255 * np.sqrt(entries)).round()
+    return tables
+
+
 class FeatureExtractor:
     """Computes the features of new reports from labelled ones.
 
@@ -98,7 +116,10 @@ class FeatureExtractor:
         self.gold = gold.astype(np.float32)
         self.weights = weights
         self.hierarchy = Hierarchy(task.labels, task.taxonomy)
-        self.search = Search(known.vectors, reader)
+        # SciPy builds the index without Python's lock, so it costs no time beside the rest.
+        pool = ThreadPoolExecutor(1)
+        search = pool.submit(Search, known.vectors, reader)
+        pool.shutdown(wait=False)
         self.is_patient = np.array([label.startswith("E") for label in task.labels])
         self.says_nothing = np.isin(task.labels, list(NO_INFORMATION))
 
@@ -127,14 +148,10 @@ class FeatureExtractor:
         habits = [self.coded_when_named @ telling, known.named @ telling]
         self.habits = np.column_stack([*habits, leaves @ self.is_patient, leaves @ ~self.is_patient])
 
-        has_stem = known.vectors[:, reader.stem_columns].sign()
-        together = (has_stem.T @ self.gold).toarray()
-        stem_counts = has_stem.sum(axis=0)[:, None]
-        tables = {"precision": together / (stem_counts + 2), "f1": 2 * together / (stem_counts + counts + 2)}
-        # As bytes, since each report reads a row for each of its words.
-        self.keywords = {name: (255 * np.sqrt(table)).round().astype(np.uint8) for name, table in tables.items()}
+        self.keywords = _keyword_tables(known.vectors[:, reader.stem_columns].sign(), self.gold)
         if reader.embedder:
             self._learn_embeddings(task)
+        self.search = search.result()
 
     def _learn_embeddings(self, task: Task) -> None:
         from scipy import linalg  # here, since few models need it and it is slow to import
