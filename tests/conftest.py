@@ -35,6 +35,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test that asks for a fine-tuning script's `flags`, itself or through a fixture, launches training."""
+    for item in items:
+        if item.path.is_relative_to(Path(__file__).with_name("training")) and "flags" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(autouse=True)
 def only_loopback(monkeypatch):
     look_up = socket.getaddrinfo

@@ -50,6 +50,7 @@ def run_script(words, model):
     import_module(f"made_training.{name}").main(flags + ["--max_new_tokens", "4"] * (name != "disc_ft"))
 
 
+@pytest.mark.slow
 def test_the_commands_and_the_code_that_the_docs_show(made, sample, tmp_path):
     # The demo, on fewer reports.
     train_baseline(build(sample[0], "made", terminology=sample[1], synthetic=True))

@@ -7,13 +7,12 @@ from made_dataset.errors import InputError
 from made_dataset.files import StrPath
 from made_dataset.progress import log
 
-from ..reporting.console import flat
 from .groups import group_differences, groups_by, require_grouping
 from .intervals import contrast
 from .label_table import label_rows
 from .pairing import Paired, load_paired, short_names
 from .report_table import require_report_table, write_report_table
-from .scoring import metrics_of
+from .scoring import flat, metrics_of
 
 MOVED_LABELS = 15
 

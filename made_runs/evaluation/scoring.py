@@ -68,10 +68,15 @@ def score_paired(paired: Paired, *, bootstrap: int = 0, seed: int = 0, by: str |
     return scores
 
 
+def flat(scores: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns scores with flat keys, such as `macro_f1_tail`, in place of the authors' nested `macro_f1`."""
+    by_bucket = {f"macro_f1_{name}".removesuffix("_overall"): value for name, value in scores["macro_f1"].items()}
+    return {**scores, **by_bucket}
+
+
 def numbers_of(scores: Mapping[str, Any]) -> dict[str, float]:
     """Returns the defined figures of a result of `score`, by flat names such as `macro_f1_tail`, without the counts."""
-    by_bucket = {f"macro_f1_{name}".removesuffix("_overall"): value for name, value in scores["macro_f1"].items()}
-    return {name: value for name, value in {**scores, **by_bucket}.items() if isinstance(value, float)}
+    return {name: value for name, value in flat(scores).items() if isinstance(value, float)}
 
 
 def score_predictions(

@@ -7,6 +7,8 @@ from made_dataset.text_tables import text_table
 from made_metric.accuracy import BUCKETS
 from made_uq_metric.uncertainty import TOP_K
 
+from ..evaluation.scoring import flat as flat
+
 HEADLINE = {
     "macro_f1": "Macro-F1",
     **{f"macro_f1_{name}": f"  {name.replace('_', ' ')}" for name in BUCKETS},
@@ -37,12 +39,6 @@ GROUP_NOTE = "Macro-F1 depends on the number of reports: compare groups by micro
 IN_TRAINING = "Product code in training"
 MAX_GROUPS = 40  # of product codes, of which there are thousands
 SYNTHETIC = "The data is synthetic: these scores say nothing about quality on real reports."
-
-
-def flat(scores: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns scores with flat keys, such as `macro_f1_tail`, in place of the authors' nested `macro_f1`."""
-    by_bucket = {f"macro_f1_{name}".removesuffix("_overall"): value for name, value in scores["macro_f1"].items()}
-    return {**scores, **by_bucket}
 
 
 def figure(value: float | None, metric: str = "", sign: str = "") -> str:

@@ -7,7 +7,7 @@ import pytest
 
 from made_cli.main import app
 from made_dataset import load
-from tests.helpers import ROOT, as_csv, python, read_lines
+from tests.helpers import DATA, ROOT, as_csv, python, read_lines
 
 LIKE_WINDOWS = """
 import multiprocessing, os, sys
@@ -40,6 +40,7 @@ def machine(folder, code, **environment):
     )
 
 
+@pytest.mark.slow
 def test_without_links_or_forks_and_with_a_cp1252_console(tmp_path, sample):
     # Any file that is opened without an encoding would be read as ASCII.
     narrow = {"PYTHONIOENCODING": "cp1252", "LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
@@ -70,9 +71,12 @@ def test_without_links_or_forks_and_with_a_cp1252_console(tmp_path, sample):
 
 def test_without_an_extra_each_program_says_what_to_install(tmp_path, release):
     run = machine(tmp_path, WITHOUT_EXTRAS)
-    for script, extra in (("disc_ft", "train"), ("gen_ft", "train"), ("predict", "train"), ("few_shot", "prompt")):
+    for script, extra in (("disc_ft", "train"), ("gen_ft", "train"), ("few_shot", "prompt")):
         said = run(ROOT / "training" / f"{script}.py", status=2).stderr
         assert f'".[{extra}]"' in said and "Traceback" not in said
+    fine_tuned = DATA / "stored" / "v1" / "generative"
+    again = ("--run", fine_tuned, "--dataset", fine_tuned.with_name("made"), "--output_dir", "again")
+    assert '".[train]"' in run(ROOT / "training" / "predict.py", *again, status=2).stderr
     assert (
         '".[embed]"'
         in run("-m", "made_cli", "baseline", "--dataset", release.dataset, "--embedder", "x", status=2).stderr

@@ -202,6 +202,7 @@ def test_the_authors_rows_and_a_missing_token_are_refused(made, first):
     made("refresh", "new.json").refused("needs dates")
 
 
+@pytest.mark.slow
 def test_a_quarter_on_the_hub_from_publishing_to_scoring(made, first, hub):
     def online(*command, status=0):
         return python("-m", "made_cli", *command, status=status, HF_ENDPOINT=hub.url, HF_TOKEN=hub.token)

@@ -100,6 +100,7 @@ def test_a_grid_spares_files_with_its_names(made, new, name):
     assert contents("mine") == {str(Path(name)): b"mine"}
 
 
+@pytest.mark.slow
 def test_a_grid_does_not_table_another_model_under_a_cells_name(made, old):
     for _ in ("the stamp of release 0.1.0", "today's stamp"):
         cell = "grid/baseline-linear-seed0"

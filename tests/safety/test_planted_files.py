@@ -47,6 +47,7 @@ def assert_nothing_planted_in(folder):
     assert not [path for path in Path(folder).rglob("*") if path.is_symlink()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_in_newly_written_folders(made, new, seed):
     Path("grid.yaml").write_text("runs: [{paradigm: baseline, models: linear}]")
@@ -81,6 +82,7 @@ def test_in_newly_written_folders(made, new, seed):
     assert not Path("stack/model/stack.npz").exists() and not Path("linear/model/linear.npz").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_in_folders_without_an_inventory(made, old, seed):
     runs = ["baseline", "stack", "calibrated", "generative", "discriminative-lora", "published"]

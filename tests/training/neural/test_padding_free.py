@@ -101,7 +101,7 @@ def test_where_the_kernel_is_training_and_classifying_drop_the_padding_unasked(t
     assert not calls
     unpadded = train("disc", "modernbert", **settings, predict=False)
     assert calls and losses(unpadded) == pytest.approx(losses(plain), rel=1e-4)
-    assert "varlen" not in (unpadded.model_folder / "config.json").read_text()
+    assert "varlen" not in (unpadded.model_folder / "base_model" / "config.json").read_text()
     calls.clear()
     assert shares.load_predictor(plain, 5)(range(5), texts) == pytest.approx(expected, abs=1e-5) and calls
 
