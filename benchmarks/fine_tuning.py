@@ -76,7 +76,7 @@ def predict(options: Any, paradigm: str, side: str) -> float:
     run = Run(options.work / paradigm if paradigm == "discriminative" else options.generative_run)
     run.info["prediction"] |= {"max_length": options.max_length, "num_samples": 0}
     test = reports(options, "test", options.reports if paradigm == "discriminative" else options.reports // 2)
-    predictor = load_predictor(run, BATCH)
+    predictor: Any = load_predictor(run, BATCH)
     model = predictor.model
     tokenizer = predictor.tokenizer
     if side == "ours":

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def _print_validation(sources: list[str], made: "Run") -> None:
     """Validation needs no dataset, and lets the user choose without looking at test."""
-    from made_runs.decisions.summary import validation_table
+    from made_runs.reporting.derived_runs import validation_table
 
     print(validation_table([*sources, str(made.folder)]))
     print(f"The run is in {made.folder}. Type next: made compare {sources[0]} {made.folder}")

@@ -9,6 +9,5 @@ __all__ = [
     "label_sets",
     "notes",
     "steps",
-    "summary",
     "thresholds",
 ]

@@ -7,9 +7,9 @@ from ..evaluation.gold import Gold
 from ..evaluation.pairing import short_names
 from ..evaluation.scoring import numbers_of, score_predictions
 from ..predictions import Predictions
-from ..reporting.console import figure, text_table
 from ..run import Run
 from ..signals import with_signal
+from .console import figure, text_table
 
 
 def _column(run: Run, keys: set[int]) -> dict[str, str]:
