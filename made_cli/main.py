@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from . import data, decisions, demo, grid, models, releases, results
+from . import baseline, data, decisions, demo, grid, models, releases, results
 
 app = typer.Typer(
     help="Code medical-device adverse events, and measure whether a model knows when it is wrong.",
@@ -28,7 +28,7 @@ for command in (
     releases.publish,
     data.export,
     data.link,
-    models.baseline,
+    baseline.baseline,
     models.predict,
     results.score,
     results.compare,

@@ -1,0 +1,48 @@
+"""The command that trains the CPU model."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import made_dataset
+
+from .options import Dataset, ReleaseName
+
+
+def baseline(
+    dataset: Dataset = "made",
+    release: ReleaseName = None,
+    out: Annotated[Path, Option(metavar="DIR", help="The run's folder.")] = Path("runs/baseline"),
+    model: Annotated[str, Option(metavar="NAME", help="`stack`, or the plain `linear` one.")] = "stack",
+    embedder: Annotated[
+        str | None, Option(metavar="MODEL", help="A sentence-transformers model, as a further input.")
+    ] = None,
+    seed: Annotated[int, Option(metavar="N", help="For the network, and for folds without dates.")] = 0,
+    max_eval_samples: Annotated[
+        int | None, Option("--max-eval-samples", "--max_eval_samples", metavar="N", help="Cap validation and test.")
+    ] = None,
+    max_validation_samples: Annotated[
+        int | None, Option("--max-validation-samples", "--max_validation_samples", metavar="N", help="Cap validation.")
+    ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace another run in that folder.")] = False,
+) -> None:
+    """Train the CPU model, write a run, and print its scores.
+
+    Example: made baseline --dataset made --out runs/baseline
+    """
+    chosen = made_dataset.load(dataset, release)
+    from made_runs.reporting.frequent import run_summary
+    from made_training.cpu.baseline import train_baseline
+
+    run = train_baseline(
+        chosen,
+        out,
+        model=model,
+        embedder=embedder,
+        seed=seed,
+        max_eval_samples=max_eval_samples,
+        max_validation_samples=max_validation_samples,
+        overwrite=overwrite,
+    )
+    print(run_summary(run, chosen))
