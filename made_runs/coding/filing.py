@@ -36,6 +36,7 @@ class Code(msgspec.Struct):
     confidence: float | None
     retired: bool
     unseen: bool = False  # in training: it rests on its term and definition alone
+    words: tuple[str, ...] = ()  # of the report, which match its term or its definition and are not negated
 
     def __str__(self) -> str:
         facts = []
