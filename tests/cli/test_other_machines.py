@@ -50,9 +50,9 @@ def test_without_links_or_forks_and_with_a_cp1252_console(tmp_path, sample):
     inputs = (sample[0], "sample-*.csv", *columns, "--date-column", "Received")
     run("-m", "made_cli", "build", *inputs, "--terminology", sample[1], "--workers", 2, "--out", "other")
     assert load(tmp_path / "other").manifest["records"] == 900
-    (tmp_path / "in.csv").write_text(
-        as_csv([["Description", "Kind"], ["the tip broke off ≥ 2×", "死亡 death"]]), "utf-8"
-    )
+    # Worded like the demo's reports: on a mere fragment, the code turns on how the processor rounds.
+    text = "synthetic report. at home, on day 3, the tip broke off ≥ 2×. the patient had no symptoms."
+    (tmp_path / "in.csv").write_text(as_csv([["Description", "Kind"], [text, "死亡 death"]]), "utf-8")
     done = run(
         "-m",
         "made_cli",

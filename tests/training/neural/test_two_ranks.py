@@ -16,7 +16,7 @@ from made_dataset.files import read_yaml
 from made_runs import Run
 from made_runs.evaluation.gold import Gold
 from made_runs.evaluation.scoring import numbers_of, score_predictions
-from made_training.neural.pretrained import load_tokenizer
+from made_training.neural.pretrained import load_tokenizer, read_config
 from made_training.options.parser import find_recipe
 from tests.helpers import ROOT, read_lines
 from tests.training.neural.ranks.launcher import FAULTY_STEP, launcher
@@ -136,7 +136,7 @@ def test_two_ranks_train_as_one_does(launch, alone, flags, with_head, tmp_path, 
     assert_trained_alike(run, alone(script, architecture, **settings), tolerance=0.01)
     assert_predicted_each_report_once(run)
     # The rotary frequencies, which a tiny model's loss hardly depends on.
-    buffers = transformers.AutoModel.from_config(transformers.AutoConfig.from_pretrained(run.model_folder)).buffers()
+    buffers = transformers.AutoModel.from_config(read_config(run.model_folder)).buffers()
     frequencies = [value for buffer in buffers for value in buffer.tolist()]
     assert len(done.ranks) == 2
     for rank in done.ranks:
