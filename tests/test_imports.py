@@ -76,7 +76,8 @@ FOLDER_ORDER = {
     "made_runs": {
         "evaluation": {""},
         "decisions": {"", "evaluation"},
-        "reporting": {"", "evaluation"},
+        "leaderboard": {"", "evaluation"},
+        "reporting": {"", "evaluation", "leaderboard"},
         "coding": {"", "evaluation", "decisions"},
     },
     "training": {

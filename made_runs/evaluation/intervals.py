@@ -5,7 +5,7 @@ the same reason resamples understate how much a rare label's F1 varies. So a mac
 bootstrap's and the jackknife's, which errs high.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Sized
 
 import numpy as np
 from scipy import sparse
@@ -183,14 +183,17 @@ def contrast(models: Sequence[Paired], signs: Sequence[int], count: int, seed: i
     return found
 
 
+def interval_around(name: str, estimate: float, half: float, groups: Mapping[str, Sized]) -> list[float]:
+    """Returns a metric's interval, within the values that it can take. `groups` has the labels of each macro-F1."""
+    if name in groups and estimate == 0:
+        # With no hit, no resample has one. By the rule of three, up to three labels might have had one.
+        half = 3 / len(groups[name])
+    lowest, highest = _RANGES.get(name, (0, 1))
+    return [max(estimate - half, lowest), min(estimate + half, highest)]
+
+
 def intervals(paired: Paired, count: int = 1000, seed: int = 0) -> dict[str, list[float]]:
     """Returns each metric's 95% interval from `count` resamples, by its flat name, such as `macro_f1_tail`."""
     groups = label_groups(paired.sets[1], paired.gold.buckets)
-    found = {}
-    for name, (estimate, half) in contrast([paired], [1], count, seed).items():
-        if name in groups and estimate == 0:
-            # With no hit, no resample has one. By the rule of three, up to three labels might have had one.
-            half = 3 / len(groups[name])
-        lowest, highest = _RANGES.get(name, (0, 1))
-        found[name] = [max(estimate - half, lowest), min(estimate + half, highest)]
-    return found
+    found = contrast([paired], [1], count, seed)
+    return {name: interval_around(name, estimate, half, groups) for name, (estimate, half) in found.items()}

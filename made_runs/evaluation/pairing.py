@@ -148,6 +148,17 @@ def _as_date(day: date | str | None, name: str) -> date | None:
         raise InputError(f"`{name}` is {day!r}, which is no date. Write it as 2025-06-15.") from None
 
 
+def open_run(source: StrPath) -> Run | None:
+    """Returns the finished run that `source` names, or None if it is a predictions file."""
+    on_hub = is_on_hub(source) and Path(source).suffix not in (".jsonl", ".json", ".gz")
+    if not (on_hub or Path(source).exists()):
+        raise InputError(f"{source} does not exist. Give a run's folder or a predictions file.")
+    run = Run(source) if on_hub or Path(source).is_dir() else None
+    if run:
+        run.require_finished()
+    return run
+
+
 def load_paired(
     source: StrPath,
     dataset: StrPath | None = None,
@@ -187,12 +198,7 @@ def load_paired(
         raise InputError(f"`gold` is of the {gold.split} split, and `split` is {split}. Give only one of them.")
     if gold is None or Path(source).is_dir():
         require_scored_split(split)
-    on_hub = is_on_hub(source) and Path(source).suffix not in (".jsonl", ".json", ".gz")
-    if not (on_hub or Path(source).exists()):
-        raise InputError(f"{source} does not exist. Give a run's folder or a predictions file.")
-    run = Run(source) if on_hub or Path(source).is_dir() else None
-    if run:
-        run.require_finished()
+    run = open_run(source)
     if gold is None:
         gold = Gold.of_release(run.release(dataset, release) if run else load(dataset or "made", release), split)
     path = run.predictions_file(split) if run else Path(source)

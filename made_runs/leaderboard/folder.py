@@ -1,0 +1,219 @@
+"""A board's files.
+
+board.json                                   the format's version
+releases/RELEASE/release.json                the release's digest, and what a page says about it
+releases/RELEASE/entries/NAME.json           an entry
+releases/RELEASE/predictions/NAME.HASH.jsonl.gz
+
+There is no index, and what several entries share is the same whoever writes it, so two additions never conflict in git.
+JSON is checked by its content and not by its bytes, so git may convert its line ends.
+"""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from filelock import FileLock
+
+from made_dataset.errors import InputError
+from made_dataset.files import StrPath, replacing, sha256, temporary_for, write_json, write_text
+from made_dataset.hub import HUB_PREFIX, locate
+from made_dataset.inventory import is_behind_link, not_ours
+from made_dataset.stored import MIB, as_typed, damaged_file, read_versioned
+
+from .records import FORMAT_VERSION, Board, BoardRelease, Declaration, Entry, ReleaseFacts
+
+MARKER = "board.json"
+RELEASES = "releases"
+FACTS = "release.json"
+MAX_JSON = MIB  # an entry takes about 40 KB
+
+_KIND = "MADE leaderboard"
+_GIT_FILES = {".gitattributes": "*.gz binary\n", ".gitignore": ".lock\n.*.tmp\n"}
+
+Record = TypeVar("Record")
+
+
+def _slug(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", text.lower())[:40].strip("-")
+
+
+def entry_stem(declared: Declaration) -> str:
+    """Returns a file name that every system allows, and that no other name leads to."""
+    return f"{_slug(declared.key) or 'entry'}-{hashlib.sha256(declared.key.encode()).hexdigest()[:8]}"
+
+
+def entry_file(release_folder: Path, declared: Declaration) -> Path:
+    return release_folder / "entries" / f"{entry_stem(declared)}.json"
+
+
+def predictions_file(release_folder: Path, entry: Entry) -> Path:
+    """The hash is in the name, so that a replacement's predictions can be written beside the old ones."""
+    return release_folder / "predictions" / f"{entry_stem(entry.declared)}.{entry.predictions[:12]}.jsonl.gz"
+
+
+def _visible(folder: Path, pattern: str) -> list[Path]:
+    return sorted(path for path in folder.glob(pattern) if not path.name.startswith("."))
+
+
+def release_folders(board: Path) -> list[Path]:
+    """Lists the releases' folders. One that a killed addition left empty is none."""
+    return [folder for folder in _visible(board / RELEASES, "*") if folder.is_dir() and _visible(folder, "*")]
+
+
+def entry_files(release_folder: Path) -> list[Path]:
+    return _visible(release_folder / "entries", "*.json")
+
+
+def release_folder(board: Path, name: str, digest: str) -> Path:
+    """Returns where a release is or would be. It is known by its digest, under whatever name it came first."""
+    present = (folder for folder in release_folders(board) if folder.name.endswith(f"-{digest[:12]}"))
+    return next(present, board / RELEASES / f"{_slug(name) or 'release'}-{digest[:12]}")
+
+
+def _read(path: Path, form: type[Record]) -> Record:
+    if path.is_file() and path.stat().st_size > MAX_JSON:
+        raise damaged_file(path, f"it is over the limit of {MAX_JSON // MIB} MiB")
+    return as_typed(read_versioned(path, FORMAT_VERSION), form, path)
+
+
+def open_board(board: StrPath) -> Path:
+    """Returns the folder of a board that exists. One on the Hub is downloaded."""
+    folder = locate(board, "dataset")
+    if not (folder / MARKER).is_file():
+        raise InputError(f"There is no board at {board}. Start one with `made leaderboard add`, or check --board.")
+    if _read(folder / MARKER, dict).get("kind") != _KIND:
+        raise InputError(f"{folder / MARKER} is not that of a {_KIND}. Check --board.")
+    return folder
+
+
+def read_facts(folder: Path) -> ReleaseFacts:
+    facts = _read(folder / FACTS, ReleaseFacts)
+    if not folder.name.endswith(f"-{facts.digest[:12]}"):
+        raise damaged_file(folder / FACTS, "its digest is not the one in its folder's name")
+    return facts
+
+
+def read_entry(path: Path, facts: ReleaseFacts) -> Entry:
+    """Reads an entry that is in its right place. Its checksum is left to the caller."""
+    entry = _read(path, Entry)
+    if entry.release != facts.digest:
+        raise damaged_file(path, f"it was scored on another release than {facts.name}")
+    if path.stem != entry_stem(entry.declared):
+        raise damaged_file(path, f"the name {entry.name!r} is not the one that it was added under")
+    return entry
+
+
+def _read_release(folder: Path) -> BoardRelease:
+    facts = read_facts(folder)
+    entries = []
+    for path in entry_files(folder):
+        entry = read_entry(path, facts)
+        if entry.checksum != entry.expected_checksum():
+            raise InputError(
+                f"{path} has been edited since it was scored. `made leaderboard verify` says how. Restore it, or add "
+                "the entry again with --overwrite."
+            )
+        entries.append(entry)
+    return BoardRelease(facts, sorted(entries, key=lambda entry: entry.declared.key), folder, facts.name)
+
+
+def _tell_apart(releases: list[BoardRelease]) -> None:
+    """Lengthens titles that are alike: by the end of the test window, and failing that by the digest."""
+    for detail in (lambda facts: facts.test_until and f"to {facts.test_until}", lambda facts: facts.digest[:8]):
+        counts = Counter(release.title for release in releases)
+        for release in releases:
+            if counts[release.title] > 1 and detail(release.facts):
+                release.title = f"{release.facts.name} ({detail(release.facts)})"
+
+
+def read_board(board: StrPath) -> Board:
+    """Reads a board's releases and entries. It needs no dataset, opens no predictions, and scores nothing.
+
+    Args:
+        board: Its folder, or its dataset repository on the Hub.
+
+    Returns:
+        The releases that have entries, from the earliest test window to the latest.
+
+    Example:
+        >>> [entry.results.scores.values["macro_f1"] for entry in read_board("board").releases[-1].entries]
+    """
+    folder = open_board(board)
+    releases = [release for release in map(_read_release, release_folders(folder)) if release.entries]
+    releases.sort(key=lambda release: (release.facts.test_until or date.min, release.facts.test_from or date.min))
+    _tell_apart(releases)
+    return Board(folder, releases)
+
+
+def writable_board(board: StrPath) -> Path:
+    """Returns the folder of a local board, or one in which a board may be started. It writes nothing."""
+    folder = Path(board)
+    if str(board).startswith(HUB_PREFIX):
+        raise InputError(f"{board} is on the Hub, and cannot be written to. Clone it, and give --board that folder.")
+    # Looked at first: an addition that runs alongside writes the marker before anything else.
+    is_taken = folder.is_file() or (folder / RELEASES).exists()
+    if (folder / MARKER).exists():
+        return open_board(folder)
+    if is_taken:
+        raise InputError(f"{folder} is not a board, and cannot become one. Give --board another folder.")
+    return folder
+
+
+def require_free(folder: Path, declared: Declaration, release_name: str, overwrite: bool) -> None:
+    """Refuses a name that the release in `folder` has already."""
+    if entry_file(folder, declared).exists() and not overwrite:
+        raise InputError(
+            f"Release {release_name} already has an entry named {declared.name!r}. Choose another --name, or replace "
+            "it with --overwrite."
+        )
+
+
+@contextmanager
+def _writing(board: Path) -> Iterator[None]:
+    """Starts the board if need be, and waits for any other writer. Each holds the lock only to write a few files."""
+    if not (board / MARKER).exists():
+        write_json(board / MARKER, {"format_version": FORMAT_VERSION, "kind": _KIND})
+    if is_behind_link(board, f"{RELEASES}/.lock"):
+        raise not_ours(board / RELEASES)
+    (board / RELEASES).mkdir(exist_ok=True)
+    with FileLock(board / RELEASES / ".lock"):
+        for name, text in _GIT_FILES.items():
+            if not (board / RELEASES / name).exists():
+                write_text(board / RELEASES / name, text)
+        yield
+
+
+def _remove_leftovers(folder: Path, entry: Entry) -> None:
+    """Deletes the predictions that this entry replaces, and what a killed addition of its name left."""
+    stem = entry_stem(entry.declared)
+    for path in folder.glob(f"predictions/{stem}.*.jsonl.gz"):
+        is_ours = path.is_file() and path.name == f"{stem}.{sha256(path)[:12]}.jsonl.gz"
+        if is_ours and path != predictions_file(folder, entry):
+            path.unlink()
+    for path in folder.glob(f"*/.{stem}.*.tmp"):
+        if temporary_for(path.name):
+            path.unlink()
+
+
+def store_entry(board: Path, facts: ReleaseFacts, entry: Entry, predictions: bytes, *, overwrite: bool = False) -> None:
+    """Writes an entry and its compressed predictions. Until the last step, the board is as it was."""
+    entry.checksum = entry.expected_checksum()
+    with _writing(board):
+        folder = release_folder(board, facts.name, facts.digest)
+        require_free(folder, entry.declared, facts.name, overwrite)
+        for path in (folder / FACTS, predictions_file(folder, entry), entry_file(folder, entry.declared)):
+            if is_behind_link(board, path.relative_to(board).as_posix()) or path.is_dir():
+                raise not_ours(path)
+        if not (folder / FACTS).exists():
+            write_json(folder / FACTS, msgspec.to_builtins(facts))
+        with replacing(predictions_file(folder, entry)) as temporary:
+            temporary.write_bytes(predictions)
+        write_json(entry_file(folder, entry.declared), msgspec.to_builtins(entry))
+        _remove_leftovers(folder, entry)

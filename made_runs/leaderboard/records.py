@@ -1,0 +1,170 @@
+"""What a board holds: its releases, and for each the entries with their declarations and scores."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import numpy as np
+
+from made_dataset.files import digest_of
+
+FORMAT_VERSION = 1
+# Both belong to the format: every entry of a release must have the same metrics, on the same resamples.
+RESAMPLES = 500
+METRICS = (
+    "macro_f1",
+    "macro_f1_head",
+    "macro_f1_medium",
+    "macro_f1_tail",
+    "macro_f1_extreme_tail",
+    "micro_f1",
+    "jaccard",
+    "prr",
+    "prr_stable",
+    "aurc",
+    "spearman",
+    "ece_plus",
+    "brier",
+)
+MAX_TEXT = 100  # characters of a name, a paradigm or a size
+MAX_LINK = 500
+
+_MULTIPLES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "t": 10**12}
+
+Sha256 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
+
+
+def _require_one_line(field: str, text: str | None) -> None:
+    if text is not None and not (text.strip() and len(text) <= MAX_TEXT and text.isprintable()):
+        raise ValueError(f"The {field} must be 1 to {MAX_TEXT} printable characters on one line")
+
+
+class Declaration(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What an entry's author says about the model. None of it can be checked, and all of it may hold markup."""
+
+    name: str  # entries of one name, in several releases, are one model
+    paradigm: str | None = None
+    size: str | None = None  # such as "8B"
+    cutoff: date | None = None  # the last day from which the model may have seen reports
+    link: str | None = None  # always http or https
+
+    def __post_init__(self) -> None:
+        for field in ("name", "paradigm", "size"):
+            _require_one_line(field, getattr(self, field))
+        link = self.link
+        if link is not None and not (re.fullmatch(r"https?://\S+", link) and link.isprintable()):
+            raise ValueError("The link must start with https:// or http://, and hold no spaces")
+        if link is not None and len(link) > MAX_LINK:
+            raise ValueError(f"The link must have at most {MAX_LINK} characters")
+
+    @property
+    def key(self) -> str:
+        """The name without differences in case and spacing. Names with one key are the same name."""
+        return " ".join(unicodedata.normalize("NFKC", self.name).casefold().split())
+
+    @property
+    def parameters(self) -> float | None:
+        """The size as a number to sort by, if it is written like 8B, 150M or 1,200,000."""
+        found = re.match(r"(\d+(?:\.\d+)?) ?([kmbt]?)\b", (self.size or "").replace(",", "").lower())
+        return float(found[1]) * _MULTIPLES[found[2]] if found else None
+
+
+class Scores(msgspec.Struct, forbid_unknown_fields=True):
+    """The metrics on some of a release's test reports, by their flat names. One that is undefined is absent."""
+
+    n_reports: int
+    values: dict[str, float]
+    intervals: dict[str, tuple[float, float]]  # 95%; a few reports give none
+
+
+class Results(msgspec.Struct, forbid_unknown_fields=True):
+    """All that follows from an entry's predictions, its release and its declared cut-off."""
+
+    scores: Scores
+    after_cutoff: Scores | None  # on the reports received later; None without a cut-off, dates or such reports
+    before_cutoff: Scores | None  # on the rest
+    warnings: list[str]
+    resampled: dict[str, Annotated[bytes, msgspec.Meta(min_length=4 * RESAMPLES, max_length=4 * RESAMPLES)]]
+
+
+class Origin(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The run behind an entry, by which its model is found again for a later release."""
+
+    fingerprint: Sha256
+    repository: Annotated[str, msgspec.Meta(pattern=r"^hf://\w[\w.-]*/\w[\w.-]*(@[\w.-]+)?\Z")] | None = None
+
+
+class Entry(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+    """One model on one release."""
+
+    format_version: int = FORMAT_VERSION
+    declared: Declaration
+    release: Sha256  # the release's digest
+    run: Origin | None  # None for a bare predictions file
+    predictions: Sha256  # of the stored file
+    results: Results
+    checksum: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.declared.name
+
+    def resampled(self, metric: str) -> np.ndarray | None:
+        """Returns a metric on each of the resamples that all entries of the release share, NaN where undefined.
+
+        Two entries differ by more than chance where their scores are further apart than 1.96 standard deviations of
+        the difference of these arrays. Only the spread has a meaning, and not the mean.
+        """
+        packed = self.results.resampled.get(metric)
+        return None if packed is None else np.frombuffer(packed, "<f4").astype(float)
+
+    def expected_checksum(self) -> str:
+        """Covers the results and what they follow from. A paradigm, a size or a link may be corrected by hand."""
+        return digest_of(msgspec.to_builtins([self.release, self.predictions, self.declared.cutoff, self.results]))
+
+
+class ReleaseFacts(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+    """What a page says about a release. It follows from the release alone, so everyone writes the same file."""
+
+    format_version: int = FORMAT_VERSION
+    name: str
+    digest: Sha256
+    synthetic: bool
+    is_paper_test_set: bool
+    n_train: int
+    n_test: int
+    train_until: date | None  # the authors' layout has no dates
+    test_from: date | None
+    test_until: date | None
+    n_labels: dict[str, int]  # that each macro-F1 averages over
+    ceilings: dict[str, float]  # the most that each can be, since a label without a test report scores 0
+
+
+@dataclass
+class BoardRelease:
+    """A release on a board, with its entries in the order of their names."""
+
+    facts: ReleaseFacts
+    entries: list[Entry]
+    folder: Path
+    title: str  # its name, with more where another release on the board has that name too
+
+
+@dataclass
+class Board:
+    """A board's releases, from the earliest test window to the latest."""
+
+    folder: Path
+    releases: list[BoardRelease]
+
+    def histories(self) -> dict[str, list[tuple[BoardRelease, Entry]]]:
+        """Returns each model's entries from the earliest release to the latest, by the name of its latest."""
+        by_key: dict[str, list[tuple[BoardRelease, Entry]]] = {}
+        for release in self.releases:
+            for entry in release.entries:
+                by_key.setdefault(entry.declared.key, []).append((release, entry))
+        return {history[-1][1].name: history for history in by_key.values()}

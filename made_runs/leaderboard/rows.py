@@ -1,0 +1,111 @@
+"""As much of a model's predictions as the board's metrics need, as gzipped JSON Lines.
+
+A classifier gives a thousand scores a report. ECE+ needs only those of the true labels, and the Brier score only a sum
+of the others. The true labels are not named, so the board of a gated release does not give them away.
+"""
+
+import gzip
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import numpy as np
+
+from made_dataset.readers.lines import numbered_lines
+from made_dataset.stored import MIB, damaged_file
+
+from ..dense import Probability
+from ..evaluation.gold import Gold
+from ..evaluation.pairing import Paired
+
+MAX_UNPACKED = 256 * MIB
+_BATCH = 1024
+_SUM_DECIMALS = 9
+
+Sum = Annotated[float, msgspec.Meta(ge=0)]
+
+
+class RowScores(msgspec.Struct, gc=False, forbid_unknown_fields=True):
+    """A report's scores, of which an absent one is 0."""
+
+    true: list[Probability]  # of its true labels, in the vocabulary's order
+    others: Sum  # of the scores of all the other labels
+    others_squared: Sum
+
+
+class Row(msgspec.Struct, omit_defaults=True, gc=False, forbid_unknown_fields=True):
+    """A row in the authors' format, with `calibration` in place of its `scores`."""
+
+    idx: int
+    predictions: list[str]
+    uncertainties: dict[str, float] | None = None
+    uncertainty: float | None = None
+    calibration: RowScores | None = None
+
+
+def _row_scores(paired: Paired) -> list[RowScores | None]:
+    given = paired.scores.given
+    if not given.any():
+        return [None] * len(given)
+    found: list[RowScores | None] = []
+    for start in range(0, len(given), _BATCH):
+        batch = slice(start, start + _BATCH)
+        scores = np.fmax(paired.scores.matrix[batch], 0, dtype=float)
+        is_true = paired.sets[1].within[batch].toarray() > 0
+        others = np.where(is_true, 0, scores)
+        sums = others.sum(axis=1).round(_SUM_DECIMALS).tolist()
+        squares = np.einsum("ij,ij->i", others, others).round(_SUM_DECIMALS).tolist()
+        for row, has_scores in enumerate(given[batch]):
+            found.append(RowScores(scores[row, is_true[row]].tolist(), sums[row], squares[row]) if has_scores else None)
+    return found
+
+
+def reduced_rows(paired: Paired) -> list[Row]:
+    """Returns the rows to store. Their uncertainties are those that the scorer uses, wherever it takes them from."""
+    of_entries, of_reports = paired.uncertainty
+    of_labels = np.split(of_entries, np.cumsum([len(row.predictions) for row in paired.rows])[:-1])
+    rows = []
+    for row, values, of_report, scores in zip(
+        paired.rows, of_labels, of_reports.tolist(), _row_scores(paired), strict=True
+    ):
+        by_code = zip(row.predictions, values.tolist(), strict=True)
+        known = {code: value for code, value in by_code if not math.isnan(value)}
+        rows.append(Row(row.idx, row.predictions, known or None, None if math.isnan(of_report) else of_report, scores))
+    return rows
+
+
+def encode_rows(rows: Sequence[Row]) -> bytes:
+    return msgspec.json.Encoder().encode_lines(rows)
+
+
+def compress(lines: bytes) -> bytes:
+    """Compresses without a time stamp, so that the same predictions give the same file."""
+    return gzip.compress(lines, compresslevel=6, mtime=0)
+
+
+def read_rows(path: Path, gold: Gold) -> list[Row]:
+    """Reads stored rows, which must be those of the reports of `gold`, in its order."""
+    decoder = msgspec.json.Decoder(Row)
+    vocabulary = set(gold.labels)
+    references = iter(gold.references.items())
+    rows = []
+    size = 0
+    for number, text in numbered_lines(path):
+        size += len(text)
+        if size > MAX_UNPACKED:
+            raise damaged_file(path, f"it unpacks to more than the limit of {MAX_UNPACKED // MIB} MiB")
+        try:
+            row = decoder.decode(text)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise damaged_file(path, f"line {number}: {error}") from None
+        idx, labels = next(references, (None, []))
+        if row.idx != idx:
+            raise damaged_file(path, f"line {number}: report {row.idx} is not the test set's next")
+        if row.calibration and len(row.calibration.true) != len(vocabulary.intersection(labels)):
+            raise damaged_file(path, f"line {number}: it does not have a score for each true label")
+        rows.append(row)
+    if len(rows) != len(gold.references):
+        raise damaged_file(path, f"it has {len(rows):,} rows for {len(gold.references):,} test reports")
+    return rows
