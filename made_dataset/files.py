@@ -79,13 +79,13 @@ def temporary_for(name: str) -> str | None:
 
 
 @contextmanager
-def one_writer(lock_file: Path, target: Path, *, keep_lock_file: bool = True) -> Iterator[None]:
-    """Holds the lock for writing `target`, or refuses at once if another process has it."""
+def one_writer(lock_file: Path, target: Path, *, keep_lock_file: bool = True, wait: float = 0) -> Iterator[None]:
+    """Holds the lock for writing `target`, or refuses if another process still has it after `wait` seconds."""
     from filelock import FileLock, Timeout
 
     lock_file.parent.mkdir(parents=True, exist_ok=True)
     try:
-        held = FileLock(lock_file).acquire(timeout=0)
+        held = FileLock(lock_file).acquire(timeout=wait)
     except Timeout:
         raise InputError(f"Another process is writing {target}. Wait for it to end, then run this again.") from None
     with held:

@@ -7,6 +7,7 @@ from datetime import date
 from typing import Any
 
 import msgspec
+from xxhash import xxh3_64_intdigest
 
 from .decoding import decode
 
@@ -59,19 +60,30 @@ class Report(msgspec.Struct, gc=False):
         """The distinct blocks in order, in lower case. Follow-ups often repeat a block word for word."""
         return " ".join(dict.fromkeys(filter(None, (clean(block).lower() for block in self.description_blocks))))
 
+    def device(self) -> str:
+        """The device as `TEMPLATE` gives it, in its own case."""
+        maker = "; ".join(filter(None, (clean(self.brand_name), clean(self.manufacturer))))
+        operator = clean(self.operator)
+        parts = (clean(self.generic_name), maker and f"({maker})", operator and f"operated by {operator}")
+        return " ".join(filter(None, parts))
+
     def text(self, description: str | None = None) -> str:
         """`TEMPLATE`, filled in. A part with no value is left out, with its punctuation."""
         description = self.description() if description is None else description
-        maker = "; ".join(filter(None, (clean(self.brand_name), clean(self.manufacturer))))
-        operator, event_type = clean(self.operator), clean(self.event_type)
-        parts = (clean(self.generic_name), maker and f"({maker})", operator and f"operated by {operator}")
-        device = " ".join(filter(None, parts))
+        device = self.device()
+        event_type = clean(self.event_type)
         lines = (
             device and DEVICE_PREFIX + device.lower(),
             event_type and f"Event Type: {event_type.lower()}",
             description and DESCRIPTION_PREFIX + description,
         )
         return "\n".join(filter(None, lines))
+
+
+def own_key(report: Report) -> int:
+    """Returns the key of a user's own report. The text is part of it, since two files may both number from 1."""
+    identity = f"{report.name.casefold()}\n{report.description()}"
+    return OWN_KEYS + xxh3_64_intdigest(identity.encode()) % OWN_KEYS
 
 
 class Record(msgspec.Struct):

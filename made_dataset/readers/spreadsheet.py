@@ -4,11 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from xxhash import xxh3_64_intdigest
-
 from ..errors import InputError
 from ..progress import log
-from ..report import OWN_KEYS, Record, Report, clean
+from ..report import Record, Report, clean, own_key
 from ..taxonomy import DEVICE, PATIENT
 from .dates import column_dates, day_comes_first
 from .fda_words import event_type
@@ -150,9 +148,7 @@ def _records(table: Table, columns: Columns) -> Iterator[Record]:
             problems=problems[number],
             name=text(row, columns.id),
         )
-        # With the text, since two files may both number their rows from 1.
-        identity = f"{report.name.casefold()}\n{report.description()}"
-        report.key = OWN_KEYS + xxh3_64_intdigest(identity.encode()) % OWN_KEYS
+        report.key = own_key(report)
         yield Record(report, table.name, number, dict(zip(titles, row, strict=True)))
 
 
