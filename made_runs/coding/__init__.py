@@ -1,3 +1,14 @@
 """From a model's answers to a coded sheet: codes that can be filed, the rules for review, and the output files."""
 
-__all__ = ["about_sheet", "answers", "filing", "pipeline", "review_threshold", "rules", "sheet", "workbook", "writing"]
+__all__ = [
+    "about_sheet",
+    "answers",
+    "audit",
+    "filing",
+    "pipeline",
+    "review_threshold",
+    "rules",
+    "sheet",
+    "workbook",
+    "writing",
+]

@@ -1,14 +1,16 @@
 """Coded reports, and their form as one table."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from made_dataset.readers.spreadsheet import Columns
 from made_dataset.readers.tables import distinct_titles
 from made_dataset.report import Record
-from made_dataset.taxonomy import DEVICE, NO_INFORMATION, PATIENT
+from made_dataset.taxonomy import DEVICE, NO_INFORMATION, PATIENT, Taxonomy
 
 from .filing import UNSEEN, Answer, Code
 from .review_threshold import Threshold
@@ -39,6 +41,8 @@ class CodedReport:
     unknown_terms: list[str] = field(default_factory=list)  # of the input
     agreement: float | None = None
     disagreements: list[str] = field(default_factory=list)
+    audit: bool = False  # accepted, and drawn for people to check all the same
+    trained_on: bool = False  # among the model's training reports
 
     @property
     def needs_review(self) -> bool:
@@ -83,6 +87,11 @@ class CodedSheet:
     threshold: Threshold
     about: dict[str, str]  # the model, the terminology, and what to keep in mind
     warnings: list[str]
+    model: str = ""  # the run's name and a short digest
+    inputs: Sequence[Path] = ()
+    columns: Columns | None = None  # `columns.date` gives the reports their dates in the log of decisions
+    notes: dict[str, str] = field(default_factory=dict)  # further findings, by heading
+    taxonomy: Taxonomy | None = None  # the codes that a person may decide on
 
     @property
     def review_rate(self) -> float:
@@ -126,5 +135,6 @@ class CodedSheet:
             "Accepted": f"{len(accepted):,}, of which {blank:,} have only no-information codes." if accepted else "",
             "Threshold": self.threshold.account,
             "Agreement": self._agreement(),
+            **self.notes,
         }
         return {name: text for name, text in found.items() if text}

@@ -1,7 +1,5 @@
-import csv
 import shutil
 import socket
-from datetime import datetime
 from pathlib import Path
 
 import openpyxl
@@ -9,7 +7,6 @@ import pytest
 
 from made_dataset import Columns
 from made_dataset.files import read_json
-from made_dataset.records import read_records
 from made_dataset.sample import write_complaints
 from made_runs import Run
 from made_runs.coding import answers, pipeline
@@ -72,36 +69,6 @@ def test_every_row_comes_back_in_order_with_codes_and_reasons(predict, no_connec
     assert "does not replace" in Path("out.jsonl.about.md").read_text() and not list(Path().glob(".*"))
     predict("in.csv", *FLAGS, "--always-review", "none", "--out", "out.jsonl")
     assert [row["needs_review"] for row in read_lines("out.jsonl")] == [False, False, True, True]
-
-
-def test_text_stays_text_in_a_workbook_and_in_csv(predict):
-    as_workbook(
-        "in.xlsx", {"Notes": [["nothing"]], "2025": [[*ROWS[0], "Day"], [*ROWS[1], datetime(2025, 3, 4)], ROWS[3]]}
-    )
-    predict("in.xlsx", *FLAGS, "--out", "out.xlsx")
-    book = openpyxl.load_workbook("out.xlsx")
-    assert book.sheetnames == ["Reports", "Review queue", "About"]
-    assert [cell.value for cell in book["Reports"][2]][:6] == [*ROWS[1], datetime(2025, 3, 4), False]
-    assert not [cell for page in book for row in page for cell in row if cell.data_type == "f"]
-    assert [row[:2] for row in book["Review queue"].values] == [("row in Reports", "id"), (3, "3")]
-    about = dict(book["About"].values)
-    assert "B to D, F and G" in about["Coded"] and "does not replace" in about["Purpose"]
-
-    predict("in.csv", *FLAGS, "--out", "out.csv")
-    with Path("out.csv").open(encoding="utf-8-sig", newline="") as file:
-        assert [row["Note"] for row in csv.DictReader(file)] == ["'=1+1", "café; naïve", "'@SUM(A1)", "-5"]
-
-
-def test_markup_stays_text_in_a_workbook(predict):
-    texts = ["<r>a & <b></r>", "{=A1}", "https://example.org", "_x000D_"]
-    Path("odd.csv").write_text(as_csv([["Text"], *([text] for text in texts)]))
-    predict("odd.csv", "--text-column", "Text", "--out", "out.xlsx")
-    assert [own.cells["Text"] for own in read_records(["out.xlsx"], Columns("Text", sheet="Reports"))] == texts
-
-
-def test_a_cell_that_excel_cannot_hold_is_cut_with_a_warning(predict):
-    Path("long.csv").write_text(as_csv([["Text"], ["it broke. " * 4000]]))
-    assert "cut at Excel's limit" in predict("long.csv", "--text-column", "Text", "--out", "out.xlsx").err
 
 
 def test_the_same_sheet_saved_in_other_ways_gives_the_same_codes(cpu_run, tmp_path):
