@@ -7,6 +7,7 @@ from typer import Argument, Exit, Option
 
 from .baseline import baseline as baseline  # released under this module
 from .options import (
+    DateColumn,
     DeviceColumns,
     Encoding,
     EventTypeColumn,
@@ -53,12 +54,17 @@ def predict(
     trust_code: Annotated[
         bool, Option("--trust-code", help="Allow running the Python file that a run of --model_class holds.")
     ] = False,
+    date_column: DateColumn = None,
+    audit: Annotated[
+        float | None, Option(metavar="SHARE", help="Queue this share of the accepted rows as an audit. Default: 0.05.")
+    ] = None,
 ) -> None:
     """Code reports with a trained run, and mark those that a person should check.
 
     Example: made predict runs/baseline complaints.xlsx --text-column Description --out coded.xlsx
     """
     columns = columns_of(locals())
+    from made_runs.coding.audit import AUDIT_SHARE
     from made_runs.coding.rules import ALWAYS_REVIEW
     from made_training.coding import code_reports
 
@@ -71,6 +77,7 @@ def predict(
         target_jaccard=target_jaccard,
         threshold_from=threshold_from or (),
         always_review=always_review or ALWAYS_REVIEW,
+        audit=AUDIT_SHARE if audit is None else audit,
         dataset=dataset,
         base_url=base_url,
         allow_remote=allow_remote,

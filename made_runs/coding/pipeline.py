@@ -1,5 +1,6 @@
 """Codes a file of reports with a loaded model: reading, the rules for review, the threshold, and the output."""
 
+import logging
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -26,6 +27,7 @@ from ..task import Task
 from . import filing
 from .about_sheet import about_entries
 from .answers import answer_all
+from .audit import AUDIT_SHARE, choose_audit, require_share
 from .filing import Answer
 from .review_threshold import Goal, HeldOut, Threshold
 from .rules import ALWAYS_REVIEW, Rules, event_words, threshold_reasons, validation_held_out
@@ -37,6 +39,24 @@ _UNSEEN_CODES = (
     f'A code marked "{filing.UNSEEN}" is a current one that the model has no training reports for. It is suggested '
     "because the text matches its term or its definition."
 )
+
+
+@contextmanager
+def _kept_notes() -> Iterator[list[str]]:
+    """Collects what the readers warn of, such as a hidden sheet, since the sheet's reader does not see the log."""
+    notes: list[str] = []
+
+    def keep(record: logging.LogRecord) -> bool:
+        is_new = record.getMessage() not in notes
+        if is_new and record.levelno >= logging.WARNING:
+            notes.append(record.getMessage())
+        return is_new
+
+    log.addFilter(keep)
+    try:
+        yield notes
+    finally:
+        log.removeFilter(keep)
 
 
 def _read(inputs: Sequence[StrPath], columns: Columns | None, encoding: str | None) -> list[Record]:
@@ -68,6 +88,7 @@ def _coded(
     vocabulary = set(task.labels)
     descriptions = [record.report.description() for record in records]
     unfamiliar = known.is_unfamiliar(known.similarities(descriptions)) if known else [False] * len(records)
+    trained_on = known.was_trained_on(descriptions).tolist() if known else [False] * len(records)
     given = [taxonomy.assign(record.report) for record in records]
     annexes = {code[0] for codes, _ in given for code in codes}
     coded = []
@@ -82,6 +103,7 @@ def _coded(
             reasons=rules.standing_reasons(answer, record.report.event_type, not has_text, unfamiliar[number]),
             input_codes=codes,
             unknown_terms=unknown_terms,
+            trained_on=trained_on[number] and has_text,
         )
         if codes and has_text and not answer.failure:
             report.agreement = filing.agreement(answer, codes, annexes, taxonomy)
@@ -148,14 +170,20 @@ class CodingJob:
         threshold_from: Sequence[StrPath],
         always_review: str | Sequence[str],
         encoding: str | None,
+        audit: float = AUDIT_SHARE,
     ) -> None:
+        require_share(audit)
         if out is not None:
             require_not_input(out, [*find_files([*inputs, *threshold_from]), *run.folder.glob("*.jsonl")])
             require_writable(out)
         self.run = run
         self.out = out
         self.task = run.task()
-        self.records, self.examples = _read_both(inputs, threshold_from, columns, encoding)
+        self.columns = columns
+        self.audit = audit
+        with _kept_notes() as self.reading_notes:
+            self.inputs = find_files(inputs)
+            self.records, self.examples = _read_both(inputs, threshold_from, columns, encoding)
         coded_examples = (record.report for record in self.examples if self.task.taxonomy.assign(record.report)[0])
         if self.examples and not any(report.description() for report in coded_examples):
             raise InputError(
@@ -209,6 +237,7 @@ class CodingJob:
             self.warnings.append(drift)
         for report in coded:
             report.reasons += threshold_reasons(report.answer, threshold)
+        choose_audit(coded, self.audit)
 
         if failed := sum(bool(answer.failure) for answer in answers):
             self.warnings.append(
@@ -227,7 +256,16 @@ class CodingJob:
         )
         if any(answer.unseen for answer in answers):
             about["Unseen codes"] = _UNSEEN_CODES
-        sheet = CodedSheet(coded, threshold, about, self.warnings)
+        sheet = CodedSheet(
+            coded,
+            threshold,
+            about,
+            [*self.reading_notes, *self.warnings],
+            model=f"{self.run.folder.resolve().name} ({self.run.identity[:8]})",
+            inputs=self.inputs,
+            columns=self.columns,
+            taxonomy=self.task.taxonomy,
+        )
         if self.out is not None:
             write_sheet(sheet, self.out)
         self.is_complete = not failed

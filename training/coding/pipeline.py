@@ -5,6 +5,7 @@ from pathlib import Path
 
 from made_dataset.files import StrPath, as_list
 from made_dataset.readers.spreadsheet import Columns
+from made_runs.coding.audit import AUDIT_SHARE
 from made_runs.coding.pipeline import MAX_REPORTS as MAX_REPORTS
 from made_runs.coding.pipeline import CodingJob
 from made_runs.coding.review_threshold import Goal
@@ -33,6 +34,7 @@ def code_reports(
     encoding: str | None = None,
     model: Model | None = None,
     trust_code: bool = False,
+    audit: float = AUDIT_SHARE,
 ) -> CodedSheet:
     """Codes every row of some files, and marks those that a person should check.
 
@@ -43,6 +45,7 @@ def code_reports(
         columns: The names of a spreadsheet's columns.
         model: Your own object with `predict(texts)`, for a run from `write_run`.
         trust_code: Allow running the Python file that a run of `--model_class` holds.
+        audit: The share of the accepted reports that people check all the same.
         review_rate, target_jaccard, threshold_from, always_review, dataset, base_url, allow_remote, encoding: As the
             flags of `made predict`.
 
@@ -57,7 +60,7 @@ def code_reports(
     run.require_finished()
     hosts = hosts_of(run, base_url, allow_remote) if model is None else []
     output = None if out is None else Path(out)
-    job = CodingJob(run, as_list(inputs), output, columns, as_list(threshold_from), always_review, encoding)
+    job = CodingJob(run, as_list(inputs), output, columns, as_list(threshold_from), always_review, encoding, audit)
     with job.workspace() as work, hub_offline(model is None and not allow_remote):
         if model is not None:
             # Its answers are not kept, since nothing tells whether it is the same model the next time.
