@@ -39,9 +39,9 @@ def _is_label_table(path: Path) -> bool:
     return all(len(row) == len(rows[0]) and "." in row[-2] for row in rows[1:])
 
 
-def _is_page(path: Path) -> bool:
+def _is_page(path: Path, title: str = "MADE results") -> bool:
     text = _text(path).strip()
-    return text.startswith("<!doctype html>") and "<title>MADE results" in text[:1000] and text.endswith("</html>")
+    return text.startswith("<!doctype html>") and f"<title>{title}" in text[:1000] and text.endswith("</html>")
 
 
 def _is_coded_workbook(path: Path) -> bool:
@@ -66,5 +66,6 @@ RESULT = OutputKind("result", _is_result)
 LABEL_TABLE = OutputKind("table of labels", _is_label_table)
 REPORT_TABLE = OutputKind("table of reports")
 PAGE = OutputKind("report page", _is_page)
+LEADERBOARD_PAGE = OutputKind("leaderboard page", lambda path: _is_page(path, "MADE leaderboard"))
 CODED_SHEET = OutputKind("coded sheet", _is_coded_workbook)
 ABOUT = OutputKind("note on a coded sheet", _is_about)

@@ -21,6 +21,7 @@ COLUMNS = {
     "brier": "Brier",
 }
 PAPER_COLUMNS = {key: name for key, name in COLUMNS.items() if key not in ("prr_stable", "brier")}
+PAPER_REPORTS = 10_288
 
 
 def paper_results() -> list[dict[str, Any]]:

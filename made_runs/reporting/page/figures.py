@@ -12,7 +12,9 @@ from matplotlib.lines import Line2D
 from ...evaluation.csv_files import csv_text
 from ..console import reports_described
 from .entries import Entry
-from .plots import ALL_PLOTS, STYLE, Plot, line_style, plots_for
+from .marks import line_style
+from .plots import ALL_PLOTS, Plot, plots_for
+from .rendering import STYLE
 
 FIGURE_FILE = rf"({'|'.join(plot.name for plot in ALL_PLOTS)})\.(pdf|svg|csv)"
 WIDTH = 3.03  # inches: a column of an ACL paper, which is narrower than most
@@ -63,7 +65,7 @@ def print_figure(plot: Plot, entries: list[Entry]) -> Figure:
         loc="outside lower center",
         ncols=columns,
         frameon=False,
-        handlelength=2.8 if plot.has_lines else 1,
+        handlelength=3.6 if plot.has_lines else 1,
         handletextpad=0.5,
         columnspacing=1,
         labelspacing=0.3,

@@ -1,34 +1,26 @@
 """Writes a report: the page and, if asked, its tables and figures as files."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
 from made_dataset.errors import InputError
 from made_dataset.files import StrPath, require_not_input
-from made_dataset.release import Release
 
 from ...evaluation.comparing import load_together
 from ...evaluation.groups import require_grouping
 from ...evaluation.report_table import require_report_table, write_report_table
 from ...evaluation.scoring import score_paired
 from ...outputs import PAGE
-from ..console import figure, flat, reports_described, reports_scored
+from ..console import flat
 from ..folders import writable_folder, write_folder
-from ..paper import COLUMNS, PAPER_COLUMNS, is_paper_test_set, paper_results
 from ..summary.tables import Model, all_tables, devices, further, groups, with_best_prr
 from ..summary.writing import TABLE_FILE, table_files
 from .entries import Entry
 from .figures import FIGURE_FILE, figure_files
-from .plots import colour, plots_for, svg
-
-HERE = Path(__file__).parent
-LOWER_IS_BETTER = ("spearman", "ece_plus", "brier")
-MISTAKES = 10
+from .margins import ResampledRun
+from .report import report_page
 
 
 def _model(name: str, entries: Sequence[Entry]) -> Model:
@@ -59,42 +51,6 @@ def _over_seeds(entries: Sequence[Entry]) -> list[Model]:
         else:
             models += [_model(entry.name, [entry]) for entry in seeds]
     return models
-
-
-def _page(entries: list[Entry], release: Release, bootstrap: int) -> str:
-    first = entries[0]
-    gold = first.paired.gold
-    is_beside_paper = is_paper_test_set(release, first.scores)
-    columns = {
-        key: name
-        for key, name in COLUMNS.items()
-        if is_beside_paper or any(entry.scores[key] is not None for entry in entries)
-    }
-    references = {idx: codes for entry in entries for idx, codes in entry.paired.gold.references.items()}
-    texts = gold.column("text")
-    models = [_model(entry.name, [entry]) for entry in entries]
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(HERE), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
-    )
-    return environment.get_template("page.html").render(
-        release=release,
-        gold=gold,
-        entries=entries,
-        label_counts=Counter(code for codes in references.values() for code in codes),
-        columns=columns,
-        paper=paper_results(),
-        paper_columns=PAPER_COLUMNS,
-        is_paper_test_set=is_beside_paper,
-        lower_is_better=LOWER_IS_BETTER,
-        plots=[(plot.title, svg(plot.draw, entries), plot.caption) for plot in plots_for(entries)],
-        tables=[table for table in (further(models), devices(models), groups(models)) if table.rows],
-        mistakes=[entry.mistakes(texts, release.taxonomy, MISTAKES) for entry in entries],
-        bootstrap=bootstrap,
-        figure=figure,
-        colour=colour,
-        reports_described=reports_described,
-        reports_scored=reports_scored,
-    )
 
 
 def _require_apart(files: Sequence[Path], folders: Sequence[tuple[Path, str]]) -> None:
@@ -155,11 +111,15 @@ def write_report(
     scored_on = next((paired.gold.release for paired in loaded.values()), None)
     if scored_on is None:
         raise InputError("A report needs a run or a predictions file, and the release that it was made for.")
-    entries = [
-        Entry(name, paired, flat(score_paired(paired, bootstrap=bootstrap, seed=seed, by=by)))
-        for name, paired in loaded.items()
-    ]
-    PAGE.write_text(Path(out), _page(entries, scored_on, bootstrap))
+    entries = [Entry(name, paired, flat(score_paired(paired, by=by))) for name, paired in loaded.items()]
+    resampled = []
+    if bootstrap:
+        for entry in entries:
+            resampled.append(ResampledRun(entry.paired, bootstrap, seed))
+            entry.scores["intervals"] = resampled[-1].intervals()
+    models = [_model(entry.name, [entry]) for entry in entries]
+    details = [further(models), devices(models), groups(models)]
+    PAGE.write_text(Path(out), report_page(entries, scored_on, details, resampled))
     if per_report:
         write_report_table(loaded, per_report)
     if tables:

@@ -1,81 +1,61 @@
 """Draws the plots, for the page and for print. Runs differ in more than colour, so the plots can be read in grey."""
 
-import io
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import matplotlib
 import numpy as np
-from matplotlib.figure import Figure
 
 from ...evaluation.groups import PERIODS
 from . import plot_data
 from .entries import Entry
-from .plot_data import Rows
+from .marks import colour as colour  # released under this module
+from .marks import line_style
+from .plot_data import MIN_BIN_PAIRS, Rows
+from .rendering import drawing
 
-# Okabe and Ito's, which stay apart under colour blindness, in an order that alternates dark and light.
-COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#555555")
-_LINES = ("-", "--", ":", "-.")
-_MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*", "<")
-STYLE: Any = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "made",
-    "font.size": 11,
-    "lines.linewidth": 1.8,
-    "lines.markersize": 5,
-    "text.parse_math": False,  # names come from users
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "grid.color": "#e8e8e8",
-}
 MAX_GROUPS = 8
 
 Draw = Callable[[Any, list[Entry]], None]
-
-
-def colour(number: int) -> str:
-    """Returns the colour of the run at this position."""
-    return COLOURS[number % len(COLOURS)]
-
-
-def line_style(number: int) -> dict[str, Any]:
-    """Returns how the run at this position is drawn in every plot."""
-    return {
-        "color": colour(number),
-        "linestyle": _LINES[number % len(_LINES)],
-        "marker": _MARKERS[number % len(_MARKERS)],
-        "markeredgecolor": "#222222",
-        "markeredgewidth": 0.4,
-    }
 
 
 def _column(rows: Rows, key: str) -> np.ndarray:
     return np.array([row[key] for row in rows], dtype=float)
 
 
-def _draw_intervals(axes: Any, by_run: list[Rows], category: str, value: str, shown: list[str]) -> None:
-    """Draws a point with its interval for each run and category. The runs stand side by side."""
-    width = min(0.7 / len(by_run), 0.2)
-    for number, all_rows in enumerate(by_run):
+def _draw_intervals(axes: Any, by_model: Mapping[int, Rows], category: str, value: str, shown: list[str]) -> None:
+    """Draws a point with its interval for each model, by its number, and category. The models stand side by side."""
+    width = min(0.7 / len(by_model), 0.2)
+    for order, (number, all_rows) in enumerate(by_model.items()):
         rows = [row for row in all_rows if row[category] in shown]
-        places = np.array([shown.index(row[category]) for row in rows]) + (number - (len(by_run) - 1) / 2) * width
-        axes.vlines(places, _column(rows, "low"), _column(rows, "high"), color="#444444", linewidth=0.8)
-        axes.plot(places, _column(rows, value), **line_style(number) | {"linestyle": "none"}, clip_on=False, zorder=3)
+        places = np.array([shown.index(row[category]) for row in rows]) + (order - (len(by_model) - 1) / 2) * width
+        gid = f"model-{number}"
+        axes.vlines(places, _column(rows, "low"), _column(rows, "high"), color="#444444", linewidth=0.8, gid=gid)
+        style = line_style(number) | {"linestyle": "none"}
+        axes.plot(places, _column(rows, value), clip_on=False, zorder=3, gid=gid, **style)
     axes.set_xlim(-0.5, max(len(shown), 1) - 0.5)
     axes.set_ylim(bottom=0)
     axes.grid(False, axis="x")
 
 
+def draw_buckets(axes: Any, by_model: Mapping[int, Rows]) -> None:
+    """Draws the rows of `bucket_points` for each model, by its number, under each bucket's ceiling."""
+    buckets = [row["bucket"] for row in next(iter(by_model.values()))]
+    ceilings = np.max([_column(rows, "ceiling") for rows in by_model.values()], axis=0)
+    for place, ceiling in enumerate(ceilings):
+        if ceiling < 1:
+            axes.hlines(ceiling, place - 0.42, place + 0.42, color="#777777", linewidth=0.8, linestyle=(0, (3, 2)))
+            label = {"xytext": (0, 3), "textcoords": "offset points", "ha": "center", "fontsize": "small"}
+            axes.annotate(f"at most {ceiling:.2f}", (place, ceiling), color="#555555", **label)
+    axes.margins(y=0.1)
+    _draw_intervals(axes, by_model, "bucket", "macro_f1", buckets)
+    axes.set_xticks(range(len(buckets)), [name.replace("_", "\n") for name in buckets])
+    axes.set(xlabel="Labels, from common to rare", ylabel="Macro-F1")
+
+
 def by_bucket(axes: Any, entries: list[Entry]) -> None:
     """Draws each bucket's macro-F1, with intervals."""
-    by_run = [plot_data.bucket_points(entry) for entry in entries]
-    buckets = [row["bucket"] for row in by_run[0]]
-    _draw_intervals(axes, by_run, "bucket", "macro_f1", buckets)
-    axes.set_xticks(range(len(buckets)), [name.replace("_", "\n") for name in buckets])
-    axes.set(ylabel="Macro-F1")
+    draw_buckets(axes, dict(enumerate(map(plot_data.bucket_points, entries))))
 
 
 def by_group(axes: Any, entries: list[Entry]) -> None:
@@ -84,7 +64,7 @@ def by_group(axes: Any, entries: list[Entry]) -> None:
     by = entries[0].scores["by"]
     names = list(dict.fromkeys(row["group"] for rows in by_run for row in rows))
     shown = sorted(names) if by in PERIODS else names[:MAX_GROUPS]
-    _draw_intervals(axes, by_run, "group", "jaccard", shown)
+    _draw_intervals(axes, dict(enumerate(by_run)), "group", "jaccard", shown)
     ticks = range(0, len(shown), -(-len(shown) // MAX_GROUPS))
     titles = [shown[tick][:16] for tick in ticks]
     is_crowded = len(titles) * max(map(len, titles)) > 36
@@ -95,13 +75,25 @@ def by_group(axes: Any, entries: list[Entry]) -> None:
     axes.set(xlabel=title, ylabel="Jaccard")
 
 
-def _draw_lines(axes: Any, by_run: list[Rows], x: str, y: str, marker_step: int = 2) -> None:
+def with_same_points(by_run: list[Rows]) -> list[list[int]]:
+    """Groups the positions of the runs whose curves are the same. A run without points is in no group."""
+    groups: dict[int, list[int]] = {}
     for number, rows in enumerate(by_run):
         if rows:
-            # Each run's markers start elsewhere, so that they do not hide each other where curves meet.
-            offset = number * max(marker_step // len(by_run), 1) % marker_step
-            first_marker = offset if len(rows) > marker_step else 0
-            axes.plot(_column(rows, x), _column(rows, y), markevery=(first_marker, marker_step), **line_style(number))
+            groups.setdefault(by_run.index(rows), []).append(number)
+    return list(groups.values())
+
+
+def _draw_lines(axes: Any, by_run: list[Rows], x: str, y: str, marker_step: int = 1) -> None:
+    for numbers in with_same_points(by_run):
+        for turn, number in enumerate(numbers):
+            rows = by_run[number]
+            # Markers start elsewhere for each run, and runs on one curve take turns, so that none hides another's.
+            first = turn * marker_step + numbers[0] * marker_step // len(by_run)
+            markers = (first, marker_step * len(numbers)) if len(rows) > first else None
+            axes.plot(
+                _column(rows, x), _column(rows, y), markevery=markers, gid=f"model-{number}", **line_style(number)
+            )
 
 
 def by_frequency(axes: Any, entries: list[Entry]) -> None:
@@ -115,7 +107,7 @@ def by_frequency(axes: Any, entries: list[Entry]) -> None:
 def rejection(axes: Any, entries: list[Entry]) -> None:
     """Draws the Jaccard of the reports that are left as the most uncertain ones are rejected."""
     _draw_lines(axes, [plot_data.rejection_points(entry) for entry in entries], "rejected", "jaccard", marker_step=15)
-    axes.set(xlabel="Reports rejected, most uncertain first", ylabel="Jaccard of the rest", xlim=(-0.02, 1))
+    axes.set(xlabel="Reports set aside, most uncertain first", ylabel="Jaccard of the rest", xlim=(-0.02, 1))
     axes.xaxis.set_major_formatter("{x:.0%}")
 
 
@@ -123,7 +115,13 @@ def calibration(axes: Any, entries: list[Entry]) -> None:
     """Draws the reliability diagram."""
     axes.plot([0, 1], [0, 1], color="#aaaaaa", linewidth=0.7)
     _draw_lines(axes, [plot_data.reliability_points(entry) for entry in entries], "mean_score", "share_right")
-    axes.set(xlabel="Score", ylabel="Share that is right", xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
+    axes.set(xlabel="Confidence in a label", ylabel="Share that is right", xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
+
+
+def _why_no_reliability(entry: Entry) -> str:
+    if entry.paired.scores.given.any():
+        return f"with fewer than {MIN_BIN_PAIRS} labels at any level of confidence"
+    return "without scores (confidences) for the labels"
 
 
 @dataclass(frozen=True)
@@ -134,15 +132,17 @@ class Plot:
     draw: Draw
     caption: str
     has_lines: bool = True
+    why_absent: Callable[[Entry], str] = lambda entry: "without a labelled report"
 
 
 ALL_PLOTS = (
     Plot(
         "f1_by_bucket",
-        "F1 by bucket",
+        "Common and rare labels",
         plot_data.bucket_points,
         by_bucket,
-        "With 95% intervals. A label that these reports lack scores 0.",
+        "Higher is better. The bars are 95% intervals. Labels that no scored report has count as 0, which sets the "
+        "dashed limits.",
         has_lines=False,
     ),
     Plot(
@@ -150,28 +150,31 @@ ALL_PLOTS = (
         "F1 against label frequency",
         plot_data.frequency_points,
         by_frequency,
-        "Labels that occur in these reports, grouped by doublings.",
+        "Higher is better. The further left, the fewer examples a label had. Only labels that the scored reports have.",
     ),
     Plot(
         "rejection",
-        "Rejection curves",
+        "Setting doubtful reports aside",
         plot_data.rejection_points,
         rejection,
-        "A model that knows when it is wrong rises steeply.",
+        "If a person took over the reports that a model is least sure of, how good would the rest be? A model that "
+        "knows when it is wrong rises steeply. PRR sums this curve up.",
+        why_absent=lambda entry: "without uncertainties or scores to order the reports by",
     ),
     Plot(
         "reliability",
-        "Reliability",
+        "Can its confidence be trusted?",
         plot_data.reliability_points,
         calibration,
-        "Over all pairs of report and label. Calibrated scores follow the diagonal.",
+        "Of the labels given a confidence of 0.8, 80% should be right: the diagonal. Below it, a model is too sure.",
+        why_absent=_why_no_reliability,
     ),
     Plot(
         "jaccard_by_group",
         "Jaccard by group",
         plot_data.group_points,
         by_group,
-        "With 95% intervals, where a group has 20 reports or more.",
+        "Higher is better. The bars are 95% intervals, where a group has 20 reports or more.",
         has_lines=False,
     ),
 )
@@ -185,9 +188,4 @@ def plots_for(entries: list[Entry]) -> list[Plot]:
 
 def svg(draw: Draw, entries: list[Entry]) -> str:
     """Returns a plot as an element for the page. Matplotlib escapes the text in it."""
-    text = io.StringIO()
-    with matplotlib.rc_context(STYLE):
-        figure = Figure(figsize=(5.2, 3.5), layout="constrained")
-        draw(figure.subplots(), entries)
-        figure.savefig(text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
-    return text.getvalue()[text.getvalue().index("<svg") :]
+    return drawing(lambda axes: draw(axes, entries), "made")

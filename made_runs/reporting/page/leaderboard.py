@@ -1,0 +1,203 @@
+"""Writes a board's page: each release's standings, and each model across releases and around its cut-off."""
+
+import math
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+
+from made_dataset.files import StrPath
+
+from ...evaluation.intervals import Z
+from ...leaderboard import Board, BoardRelease, Entry, Scores, read_board
+from ...outputs import LEADERBOARD_PAGE
+from .key import METRICS, metrics_among
+from .leaderboard_plots import MAX_MARKED, accuracy_against_uncertainty, across_releases, by_bucket
+from .rendering import ShownPlot, render
+from .standings import RANKED_BY, Contender, Standings, half_width
+
+# Jaccard comes first, since Macro-F1 also moves with the size of the test set.
+HISTORY_METRICS = ("jaccard", "macro_f1", "prr_stable")
+SIZE_LIMITS = {"100M": 1e8, "1B": 1e9, "10B": 1e10, "100B": 1e11}
+
+
+@dataclass
+class CutoffRow:
+    """A model's scores on the reports received after its cut-off, and on the rest."""
+
+    contender: Contender
+    cutoff: date | None
+    after: Scores | None
+    before: Scores | None
+    reading: str
+    difference: float | None = None  # in Jaccard, after minus before
+    margin: float | None = None
+
+
+@dataclass
+class ReleaseView:
+    """What the page shows of one release."""
+
+    release: BoardRelease
+    standings: Standings
+    contenders: dict[int, Contender]  # by the model's number
+    cutoff_rows: list[CutoffRow]
+    warnings: list[tuple[str, str]]  # a model's name, and the text
+    caveat: str
+    plots: list[ShownPlot]
+
+
+def _best_first(release: BoardRelease) -> list[Entry]:
+    return sorted(release.entries, key=lambda entry: -entry.results.scores.values.get(RANKED_BY, 0))
+
+
+def _model_numbers(board: Board) -> dict[str, int]:
+    """Numbers the models by their keys. Those that some plot marks come first, as the first marks differ most."""
+    newest_first = [_best_first(release) for release in reversed(board.releases)]
+    marked = [entry for entries in newest_first for entry in entries[:MAX_MARKED]]
+    others = [entry for entries in newest_first for entry in entries]
+    keys = dict.fromkeys(entry.declared.key for entry in marked + others)
+    return {key: number for number, key in enumerate(keys)}
+
+
+def _n_exposed(entry: Entry) -> int:
+    """Returns how many test reports were received by the model's cut-off, so that it may have seen them."""
+    before = entry.results.before_cutoff
+    return before.n_reports if before else 0
+
+
+def _contender(entry: Entry, number: int) -> Contender:
+    declared = entry.declared
+    scores = entry.results.scores
+    details = [text for text in (declared.paradigm, declared.size) if text]
+    if _n_exposed(entry):
+        details.append(f"† may have seen {_n_exposed(entry):,} of these reports")
+    elif declared.cutoff is None:
+        details.append("no cut-off declared")
+    facts = {
+        "model": number,
+        "paradigm": declared.paradigm or "",
+        "size": f"{declared.parameters:g}" if declared.parameters else "",
+        "exposure": "some" if _n_exposed(entry) else "none" if entry.results.after_cutoff else "unknown",
+    }
+    return Contender(
+        number, entry.name, " · ".join(details), scores.values, scores.intervals, link=declared.link, facts=facts
+    )
+
+
+def _cutoff_row(entry: Entry, contender: Contender) -> CutoffRow:
+    after = entry.results.after_cutoff
+    before = entry.results.before_cutoff
+    row = CutoffRow(contender, entry.declared.cutoff, after, before, "")
+    if after and before:
+        row.difference = after.values["jaccard"] - before.values["jaccard"]
+        after_half = half_width(after, "jaccard")
+        before_half = half_width(before, "jaccard")
+        if after_half is None or before_half is None:
+            row.reading = "Too few reports to tell"
+            return row
+        row.margin = math.hypot(after_half, before_half)  # the two sides are different reports, so nothing is paired
+        if abs(row.difference) <= row.margin:
+            row.reading = "No clear difference"
+        else:
+            row.reading = "Clearly worse after it" if row.difference < 0 else "Clearly better after it"
+    elif after:
+        row.reading = "Every report is later"
+    elif before:
+        row.reading = "May have seen them all"
+    else:
+        row.reading = "The reports have no dates" if row.cutoff else "No cut-off declared"
+    return row
+
+
+def _caveat(leader: Entry) -> str:
+    """Returns a reason to doubt the first place, if there is one."""
+    if _n_exposed(leader):
+        return (
+            f"{leader.name} may have seen {_n_exposed(leader):,} of these reports in training: they were received by "
+            f"its declared cut-off, {leader.declared.cutoff}."
+        )
+    if leader.declared.cutoff is None:
+        return f"{leader.name} declares no training cut-off, so it is not known whether it has seen these reports."
+    return ""
+
+
+def _release_view(release: BoardRelease, numbers: dict[str, int]) -> ReleaseView:
+    entries = {numbers[entry.declared.key]: entry for entry in _best_first(release)}
+    contenders = {number: _contender(entry, number) for number, entry in entries.items()}
+
+    def margin(first: Contender, second: Contender, metric: str) -> float | None:
+        of_first = entries[first.number].resampled(metric)
+        of_second = entries[second.number].resampled(metric)
+        if of_first is None or of_second is None:
+            return None
+        differences = of_first - of_second
+        differences = differences[~np.isnan(differences)]
+        return Z * float(differences.std(ddof=1)) if len(differences) > 1 else None
+
+    standings = Standings(list(contenders.values()), margin)
+    name = release.facts.digest[:12]
+    return ReleaseView(
+        release,
+        standings,
+        contenders,
+        cutoff_rows=[_cutoff_row(entries[number], contender) for number, contender in contenders.items()],
+        warnings=[(entry.name, text) for entry in entries.values() for text in entry.results.warnings],
+        caveat=_caveat(next(iter(entries.values()))),
+        plots=[accuracy_against_uncertainty(standings, name), by_bucket(standings, release.facts.ceilings, name)],
+    )
+
+
+def _cutoffs_described(entries: list[Entry]) -> str:
+    """Says whether one model was kept across the releases, or was trained again under its name."""
+    cutoffs = sorted({entry.declared.cutoff for entry in entries if entry.declared.cutoff})
+    if len(cutoffs) > 1:
+        return f"retrained: cut-offs from {cutoffs[0]} to {cutoffs[-1]}"
+    return f"cut-off {cutoffs[0]}" if cutoffs else "no cut-off declared"
+
+
+def leaderboard_page(board: Board) -> str:
+    """Returns a board's page as text."""
+    numbers = _model_numbers(board)
+    views = [_release_view(release, numbers) for release in board.releases]
+    # Each model's row in each release, with None where it has no entry. The newest release's best come first.
+    in_order = dict.fromkeys(number for view in reversed(views) for number in view.contenders)
+    histories = {number: [view.contenders.get(number) for view in views] for number in in_order}
+    cutoffs = {
+        numbers[history[0][1].declared.key]: _cutoffs_described([entry for _, entry in history])
+        for history in board.histories().values()
+    }
+    scored = {metric.key for view in views for metric in view.standings.metrics}
+    history_metrics = [METRICS[key] for key in HISTORY_METRICS if key in scored and len(views) > 1]
+    titles = [release.title for release in board.releases]
+    declarations = [entry.declared for release in board.releases for entry in release.entries]
+    return render(
+        "leaderboard.html",
+        views=views,
+        histories=histories,
+        cutoffs=cutoffs,
+        history_plots=[(metric, across_releases(histories, titles, metric)) for metric in history_metrics],
+        metrics=metrics_among(scored),
+        paradigms=sorted({declared.paradigm for declared in declarations if declared.paradigm}),
+        size_limits=SIZE_LIMITS if any(declared.parameters for declared in declarations) else {},
+        max_marked=MAX_MARKED,
+    )
+
+
+def write_leaderboard_page(board_folder: StrPath, out: StrPath) -> Path:
+    """Writes a board as one static page that works offline, as `made leaderboard page` does. It scores nothing.
+
+    Args:
+        board_folder: The board's folder, or its dataset repository on the Hub.
+        out: The page. Only an unedited page of a leaderboard is replaced.
+
+    Returns:
+        The page's path.
+
+    Example:
+        >>> write_leaderboard_page("board", "leaderboard.html")
+    """
+    LEADERBOARD_PAGE.require_replaceable(Path(out))
+    LEADERBOARD_PAGE.write_text(Path(out), leaderboard_page(read_board(board_folder)))
+    return Path(out)

@@ -1,0 +1,92 @@
+"""Fills in the report page."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from made_dataset.release import Release
+
+from ..paper import is_paper_test_set
+from ..summary.tables import Table
+from .entries import Entry
+from .findings import listed
+from .key import METRICS
+from .margins import ResampledRun
+from .plots import Plot, plots_for, with_same_points
+from .rendering import ShownPlot, drawing, render
+from .standings import Contender, Standings
+
+MISTAKES = 10
+
+
+def _part_of(count: int, total: int) -> str:
+    return f"{count:,}" if count == total else f"{count:,} of {total:,}"
+
+
+def _contender(number: int, entry: Entry, n_reports: int) -> Contender:
+    """Returns a run's row. It is ranked only if it predicts all `n_reports` that the page covers."""
+    paired = entry.paired
+    answered = len(paired.gold.references) - paired.n_missing
+    details = entry.paradigm
+    if answered < n_reports:
+        details += f", partial: {_part_of(answered, n_reports)} reports"
+        if len(paired.rows) > answered:
+            details += ", the rest counted as empty"
+    values = {metric: entry.scores[metric] for metric in METRICS}
+    intervals = entry.scores.get("intervals", {})
+    return Contender(number, entry.name, details, values, intervals, is_ranked=answered == n_reports)
+
+
+def _ceilings(release: Release, label_counts: Mapping[str, int]) -> dict[str, float]:
+    """Returns the most that each macro-F1 can be: the share of its labels that some scored report has."""
+    groups = {"macro_f1": release.labels} | {f"macro_f1_{name}": codes for name, codes in release.buckets.items()}
+    return {name: sum(code in label_counts for code in codes) / len(codes) for name, codes in groups.items() if codes}
+
+
+def _shown(plot: Plot, entries: list[Entry], names: Sequence[str]) -> ShownPlot:
+    """Draws a plot, and says which runs are not in it and which lie on each other."""
+    by_run = [plot.points(entry) for entry in entries]
+    drawn = [number for number, rows in enumerate(by_run) if rows]
+    absent: dict[str, list[str]] = {}
+    for number, entry in enumerate(entries):
+        if number not in drawn:
+            absent.setdefault(plot.why_absent(entry), []).append(entry.name)
+    notes = [f"Not drawn, {reason}: {', '.join(left_out)}." for reason, left_out in absent.items()]
+    if plot.has_lines:
+        for numbers in with_same_points(by_run):
+            if len(numbers) > 1:
+                notes.append(f"{listed([entries[number].name for number in numbers])} have the same curve.")
+    element = drawing(lambda axes: plot.draw(axes, entries), plot.name) if drawn else None
+    legend = [(number, names[number]) for number in drawn]
+    return ShownPlot(plot.name, plot.title, plot.caption, element, legend, notes, plot.has_lines)
+
+
+def report_page(
+    entries: list[Entry], release: Release, tables: Sequence[Table], resampled: Sequence[ResampledRun]
+) -> str:
+    """Returns the page. `resampled` has an item for each entry, or none if no intervals were asked for."""
+    gold = entries[0].paired.gold
+    references = {idx: codes for entry in entries for idx, codes in entry.paired.gold.references.items()}
+    label_counts = Counter(code for codes in references.values() for code in codes)
+    contenders = [_contender(number, entry, len(references)) for number, entry in enumerate(entries)]
+
+    def margin(first: Contender, second: Contender, metric: str) -> float | None:
+        return resampled[first.number].half_width(metric, resampled[second.number]) if resampled else None
+
+    names = [contender.name if contender.is_ranked else f"{contender.name} (partial)" for contender in contenders]
+    texts = gold.column("text")
+    return render(
+        "report.html",
+        release=release,
+        gold=gold,
+        reports=_part_of(len(references), gold.size),
+        entries=entries,
+        standings=Standings(contenders, margin),
+        partial={contender.name for contender in contenders if not contender.is_ranked},
+        ceilings=_ceilings(release, label_counts),
+        label_counts=label_counts,
+        is_paper_test_set=is_paper_test_set(release, entries[0].scores) and len(references) == gold.size,
+        plots=[_shown(plot, entries, names) for plot in plots_for(entries)],
+        tables=[table for table in tables if table.rows],
+        mistakes=[entry.mistakes(texts, release.taxonomy, MISTAKES) for entry in entries],
+        has_intervals=bool(resampled),
+    )
