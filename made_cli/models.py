@@ -43,10 +43,14 @@ def predict(
     ] = None,
     always_review: Annotated[
         list[str] | None,
-        Option(metavar="TYPES", help="Event types that always need review, or `none`. Default: death,injury."),
+        Option(
+            metavar="TYPES",
+            help="Event types that always need review. Default: death,injury. With `none`, texts that describe "
+            "harm do not either.",
+        ),
     ] = None,
     dataset: Annotated[
-        str | None, Option(metavar="DIR", help="Where a prompted run's examples are, if they moved.")
+        str | None, Option(metavar="DIR", help="Where the run's dataset is, if it moved and is needed.")
     ] = None,
     base_url: Annotated[str | None, Option(metavar="URL", help="A served run's server, if it moved.")] = None,
     allow_remote: Annotated[bool, Option("--allow-remote", help="Allow sending the text to a run's server.")] = False,
@@ -57,6 +61,10 @@ def predict(
     date_column: DateColumn = None,
     audit: Annotated[
         float | None, Option(metavar="SHARE", help="Queue this share of the accepted rows as an audit. Default: 0.05.")
+    ] = None,
+    map_event_type: Annotated[
+        list[str] | None,
+        Option(metavar="WORD=TYPE", help="What an event type of your own means, as in Fatal=Death; repeatable."),
     ] = None,
 ) -> None:
     """Code reports with a trained run, and mark those that a person should check.
@@ -78,6 +86,7 @@ def predict(
         threshold_from=threshold_from or (),
         always_review=always_review or ALWAYS_REVIEW,
         audit=AUDIT_SHARE if audit is None else audit,
+        map_event_type=map_event_type or (),
         dataset=dataset,
         base_url=base_url,
         allow_remote=allow_remote,

@@ -16,12 +16,16 @@ from made_dataset.release import Release
 from made_dataset.report import description_of
 from made_dataset.stored import naming_damage
 
-FORMAT_VERSION = 1
+from .profiles import Profiles
+from .screening.harm import describes_harm
+
+FORMAT_VERSION = 2
 NAME = "familiarity.npz"
 MAX_REPORTS = 5_000  # training reports to compare with
 FEATURES = 400  # of each text, those with the largest weights are kept
 UNFAMILIAR_SHARE = 0.02  # of validation
 _BATCH = 500
+_PROFILE = "profile."  # before the names of its arrays
 
 
 def _hashes(descriptions: Sequence[str]) -> np.ndarray:
@@ -46,6 +50,9 @@ class Familiarity:
     validation_keys: np.ndarray
     validation_event_types: np.ndarray
     validation_similarities: np.ndarray
+    # Format 1 has neither of these.
+    validation_harm: np.ndarray | None = None  # marks the texts that describe a death or serious harm
+    validation_profiles: Profiles | None = None
 
     @classmethod
     def of_release(cls, release: Release) -> "Familiarity":
@@ -58,8 +65,7 @@ class Familiarity:
             hashes.append(_hashes(descriptions))
             sample += descriptions[:: len(train) // MAX_REPORTS + 1]
         columns, counts = np.unique(features.hashed_counts(sample).indices, return_counts=True)
-        validation = release.table("validation", ["idx", "text", "event_type"]).to_pydict()
-        # The vectors and the similarities are filled in below, since they need this object's IDF.
+        # The vectors and what is known of validation are filled in below, since they need this object's IDF.
         familiarity = cls(
             columns=columns,
             counts=counts.astype(np.int32),
@@ -67,16 +73,26 @@ class Familiarity:
             indices=np.empty(0),
             starts=np.zeros(len(sample) + 1),
             training_hashes=np.concatenate(hashes),
-            validation_keys=np.array(validation["idx"]),
-            validation_event_types=np.array([kind or "" for kind in validation["event_type"]], dtype=str),
+            validation_keys=np.empty(0),
+            validation_event_types=np.empty(0),
             validation_similarities=np.empty(0),
         )
         vectors = _vectors(sample, familiarity._idf)
         familiarity.data = vectors.data
         familiarity.indices = vectors.indices
         familiarity.starts = vectors.indptr
-        familiarity.validation_similarities = familiarity.similarities(list(map(description_of, validation["text"])))
+        familiarity.describe_validation(release)
         return familiarity
+
+    def describe_validation(self, release: Release) -> None:
+        """Fills in all that is known of the validation reports, from a release's."""
+        validation = release.table("validation", ["idx", "text", "event_type"]).to_pydict()
+        descriptions = list(map(description_of, validation["text"]))
+        self.validation_keys = np.array(validation["idx"])
+        self.validation_event_types = np.array([kind or "" for kind in validation["event_type"]], dtype=str)
+        self.validation_similarities = self.similarities(descriptions)
+        self.validation_harm = np.array(list(map(describes_harm, descriptions)), bool)
+        self.validation_profiles = Profiles.of(validation["text"])
 
     @cached_property
     def _idf(self) -> np.ndarray:
@@ -105,8 +121,18 @@ class Familiarity:
         """Marks the descriptions that are, word for word, in the training split."""
         return np.isin(_hashes(descriptions), self.training_hashes)
 
+    def validation_positions(self, keys: Sequence[int]) -> np.ndarray | None:
+        """Returns where these validation reports are in the arrays, or None if they are another release's."""
+        positions = {key: position for position, key in enumerate(self.validation_keys.tolist())}
+        if not positions.keys() >= set(keys):
+            return None
+        return np.array([positions[key] for key in keys], int)
+
     def save(self, model_folder: Path) -> None:
         arrays = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        if (profiles := arrays.pop("validation_profiles")) is not None:
+            arrays |= {_PROFILE + name: array for name, array in profiles.to_arrays().items()}
+        arrays = {name: array for name, array in arrays.items() if array is not None}
         write_arrays(model_folder / NAME, arrays | {"format_version": np.array(FORMAT_VERSION)})
 
     @classmethod
@@ -114,7 +140,16 @@ class Familiarity:
         arrays = read_arrays(model_folder / NAME)
         with naming_damage(model_folder / NAME):
             require_version(arrays.pop("format_version").item(), FORMAT_VERSION, model_folder / NAME)
-            familiarity = cls(**arrays)
+            of_profiles = {name.removeprefix(_PROFILE): arrays.pop(name) for name in list(arrays) if _PROFILE in name}
+            familiarity = cls(**arrays, validation_profiles=Profiles.from_arrays(of_profiles) if of_profiles else None)
+            if of_profiles:
+                shapes = {
+                    of_profiles["lengths"].shape,
+                    arrays["validation_harm"].shape,
+                    arrays["validation_keys"].shape,
+                }
+                if len(shapes) > 1:
+                    raise ValueError("its arrays for validation differ in length")
             # SciPy's kernels read past their arrays where an index is out of range.
             shape = (len(familiarity.starts) - 1, features.COLUMNS)
             sparse.csr_array((familiarity.data, familiarity.indices, familiarity.starts), shape).check_format()

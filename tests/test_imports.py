@@ -78,7 +78,8 @@ FOLDER_ORDER = {
         "decisions": {"", "evaluation"},
         "leaderboard": {"", "evaluation"},
         "reporting": {"", "evaluation", "leaderboard"},
-        "coding": {"", "evaluation", "decisions"},
+        "screening": set(),
+        "coding": {"", "evaluation", "decisions", "screening"},
     },
     "training": {
         "text": set(),

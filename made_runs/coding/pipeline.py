@@ -9,8 +9,6 @@ from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
-
 from made_dataset.errors import InputError
 from made_dataset.files import StrPath, digest_of, one_writer, require_not_input
 from made_dataset.progress import log
@@ -20,6 +18,7 @@ from made_dataset.records import read_records
 from made_dataset.report import Record
 
 from .. import familiarity
+from ..decisions.label_sets import BALANCED
 from ..familiarity import Familiarity
 from ..model import BatchModel
 from ..run import Run
@@ -28,10 +27,12 @@ from . import filing
 from .about_sheet import about_entries
 from .answers import answer_all
 from .audit import AUDIT_SHARE, choose_audit, require_share
-from .filing import Answer
-from .review_threshold import Goal, HeldOut, Threshold
-from .rules import ALWAYS_REVIEW, Rules, event_words, threshold_reasons, validation_held_out
-from .sheet import ANNEXES, CodedReport, CodedSheet
+from .coded_rows import coded_reports, trained_on_note, users_held_out
+from .event_types import TypeMapping, map_types, type_mapping, unknown_types_note
+from .promise import Promise
+from .review_threshold import Goal, HeldOut
+from .rules import ALWAYS_REVIEW, NO_TYPE, Rules, event_words, threshold_reasons, validation_held_out
+from .sheet import CodedReport, CodedSheet
 from .writing import require_writable, write_sheet
 
 MAX_REPORTS = 200_000  # they are held in memory
@@ -81,54 +82,6 @@ def _read_both(
     return _read(inputs, replace(columns, labels=()), encoding), examples
 
 
-def _coded(
-    records: Sequence[Record], answers: Sequence[Answer], task: Task, rules: Rules, known: Familiarity | None
-) -> list[CodedReport]:
-    taxonomy = task.taxonomy
-    vocabulary = set(task.labels)
-    descriptions = [record.report.description() for record in records]
-    unfamiliar = known.is_unfamiliar(known.similarities(descriptions)) if known else [False] * len(records)
-    trained_on = known.was_trained_on(descriptions).tolist() if known else [False] * len(records)
-    given = [taxonomy.assign(record.report) for record in records]
-    annexes = {code[0] for codes, _ in given for code in codes}
-    coded = []
-    for number, (record, answer) in enumerate(zip(records, answers, strict=True)):
-        has_text = bool(descriptions[number])
-        codes, unknown_terms = given[number]
-        report = CodedReport(
-            record,
-            answer,
-            codes={annex: filing.filed(answer, annex, taxonomy) for annex in ANNEXES},
-            runners_up={annex: filing.runners_up(answer, annex, taxonomy) for annex in ANNEXES},
-            reasons=rules.standing_reasons(answer, record.report.event_type, not has_text, unfamiliar[number]),
-            input_codes=codes,
-            unknown_terms=unknown_terms,
-            trained_on=trained_on[number] and has_text,
-        )
-        if codes and has_text and not answer.failure:
-            report.agreement = filing.agreement(answer, codes, annexes, taxonomy)
-            report.disagreements = filing.disagreements(answer, codes, annexes, taxonomy, vocabulary)
-        coded.append(report)
-    return coded
-
-
-def _users_held_out(coded: Sequence[CodedReport], known: Familiarity | None, warnings: list[str]) -> HeldOut:
-    # A text that is there several times is one piece of evidence.
-    by_text = {report.record.report.description(): report for report in coded if report.agreement is not None}
-    reports = list(by_text.values())
-    if known and reports and (seen := known.was_trained_on(list(by_text))).any():
-        warnings.append(
-            f"{seen.sum():,} coded row(s) are among the training reports, and so did not set the threshold."
-        )
-        reports = [report for report, is_seen in zip(reports, seen, strict=True) if not is_seen]
-    return HeldOut(
-        "coded rows of your own",
-        uncertainties=np.array([report.answer.uncertainty for report in reports], float),
-        jaccards=np.array([report.agreement for report in reports], float),
-        acceptable=np.array([not report.reasons for report in reports], bool),
-    )
-
-
 def _familiarity(run: Run, dataset: StrPath | None, warnings: list[str]) -> Familiarity | None:
     if run.has_model_file(familiarity.NAME):
         return Familiarity.load(run.model_file(familiarity.NAME).parent)
@@ -142,20 +95,35 @@ def _familiarity(run: Run, dataset: StrPath | None, warnings: list[str]) -> Fami
         return None
 
 
-def _rules(task: Task, always_review: Sequence[str], records: Sequence[Record], warnings: list[str]) -> Rules:
+def _rules(run: Run, task: Task, always_review: Sequence[str], records: Sequence[Record], warnings: list[str]) -> Rules:
+    # Label sets for a recall or for macro-F1 have their unlikely codes on purpose.
+    trims = run.metadata.decided_for in (None, BALANCED)
+    rules = Rules(task.taxonomy, always_review, checks_harm=bool(always_review), trims=trims)
     kinds = {record.report.event_type for record in records} - {""}
     if always_review and not kinds:
         warnings.append(
-            f"The input has no event types, so a report of {' or '.join(always_review)} is not sent to review for "
-            "that alone. Name them with --event-type-column."
+            f"The input has no event types, so a report of {' or '.join(always_review)} is sent to review only if its "
+            "text describes the harm. Name them with --event-type-column."
         )
-        return Rules(task.taxonomy, ())
-    if always_review and (blank := sum(not record.report.event_type for record in records)):
-        warnings.append(f"{blank:,} row(s) have no event type, and so cannot be sent to review for it.")
-    for word in set(always_review) - set(ALWAYS_REVIEW):
+        return replace(rules, always_review=())
+    for word in sorted(set(always_review) - set(ALWAYS_REVIEW)):
         if not any(map(Rules(task.taxonomy, [word]).is_serious, kinds)):
             warnings.append(f"No report has the event type {word!r}. They have: {', '.join(sorted(kinds)[:10])}.")
-    return Rules(task.taxonomy, always_review)
+    return rules
+
+
+def _queue_untyped(coded: Sequence[CodedReport], warnings: list[str]) -> None:
+    """Where a sheet gives event types, a blank one may be a death."""
+    typed_sheets = {report.record.source for report in coded if report.record.report.event_type}
+    untyped = [report for report in coded if not report.record.report.event_type]
+    for report in untyped:
+        if report.record.source in typed_sheets:
+            report.reasons.append(NO_TYPE)
+    if untyped:
+        warnings.append(
+            f"{len(untyped):,} row(s) have no event type. They need review where other rows of their sheet have one, "
+            "and otherwise rest on their texts."
+        )
 
 
 class CodingJob:
@@ -171,8 +139,10 @@ class CodingJob:
         always_review: str | Sequence[str],
         encoding: str | None,
         audit: float = AUDIT_SHARE,
+        map_event_type: TypeMapping = (),
     ) -> None:
         require_share(audit)
+        mapping = type_mapping(map_event_type)
         if out is not None:
             require_not_input(out, [*find_files([*inputs, *threshold_from]), *run.folder.glob("*.jsonl")])
             require_writable(out)
@@ -192,7 +162,8 @@ class CodingJob:
         self.warnings: list[str] = []
         if run.metadata.release.synthetic:
             self.warnings.append("This model was trained on the demo's synthetic reports. Do not use its codes.")
-        self.rules = _rules(self.task, event_words(always_review), self.records, self.warnings)
+        map_types([*self.records, *self.examples], mapping)
+        self.rules = _rules(run, self.task, event_words(always_review), self.records, self.warnings)
         self.is_complete = False
 
     @contextmanager
@@ -207,6 +178,34 @@ class CodingJob:
             yield work
             if self.is_complete:
                 shutil.rmtree(work, ignore_errors=True)
+
+    def _validation(self, goal: Goal, known: Familiarity | None, dataset: StrPath | None) -> HeldOut:
+        held_out = validation_held_out(self.run, self.rules, known, self.task.labels)
+        if held_out.profiles is not None or not known or not goal.target_jaccard:
+            return held_out
+        # The summary is of format 1, or the model went on to predict another release.
+        try:
+            known.describe_validation(self.run.release(dataset))
+        except InputError:
+            return held_out
+        return validation_held_out(self.run, self.rules, known, self.task.labels)
+
+    def _queue(self, coded: Sequence[CodedReport], goal: Goal, held_out: HeldOut) -> Promise:
+        """Adds the last reasons for review, and draws the audit."""
+        if self.rules.always_review:
+            _queue_untyped(coded, self.warnings)
+        candidates = [report for report in coded if not report.reasons]
+        texts = [report.record.report.text() for report in candidates]
+        promise = Promise.of(goal, held_out, texts, [report.answer.uncertainty or 0 for report in candidates])
+        for report, text in zip(candidates, texts, strict=True):
+            if text in promise.reasons:
+                report.reasons.append(promise.reasons[text])
+        for report in coded:
+            report.reasons += threshold_reasons(report.answer, promise.threshold)
+        if promise.warning:
+            self.warnings.append(promise.warning)
+        choose_audit(coded, self.audit)
+        return promise
 
     def code(
         self, model: BatchModel, goal: Goal, dataset: StrPath | None, work: Path | None, privacy: str
@@ -225,19 +224,19 @@ class CodingJob:
         texts = [report.text() if report.description() else "" for report in reports]
         answers = answer_all(model, texts, work and work / digest_of(self.run.info)[:16])
 
-        coded = _coded(self.records, answers[: len(self.records)], self.task, self.rules, known)
+        coded = coded_reports(self.records, answers[: len(self.records)], self.task, self.rules, known)
         if self.examples:
-            examples = _coded(self.examples, answers[len(self.records) :], self.task, self.rules, known)
-            held_out = _users_held_out(examples, known, self.warnings)
+            examples = coded_reports(self.examples, answers[len(self.records) :], self.task, self.rules, known)
+            held_out = users_held_out(examples, self.warnings)
         else:
-            held_out = validation_held_out(self.run, self.rules, known)
-        threshold = Threshold.of(goal, held_out)
-        uncertainties = np.array([report.answer.uncertainty for report in coded if not report.reasons], float)
-        if drift := threshold.drift(uncertainties):
-            self.warnings.append(drift)
-        for report in coded:
-            report.reasons += threshold_reasons(report.answer, threshold)
-        choose_audit(coded, self.audit)
+            held_out = self._validation(goal, known, dataset)
+        promise = self._queue(coded, goal, held_out)
+        kinds = (record.report.event_type for record in self.records)
+        notes = {
+            "Promise": promise.note,
+            "Unknown event types": unknown_types_note(filter(self.rules.is_unknown, kinds)),
+            "Trained on": trained_on_note(coded),
+        }
 
         if failed := sum(bool(answer.failure) for answer in answers):
             self.warnings.append(
@@ -253,17 +252,19 @@ class CodingJob:
             model.description,
             model.gives_probabilities,
             privacy,
+            self.rules.checks_harm,
         )
         if any(answer.unseen for answer in answers):
             about["Unseen codes"] = _UNSEEN_CODES
         sheet = CodedSheet(
             coded,
-            threshold,
+            promise.threshold,
             about,
             [*self.reading_notes, *self.warnings],
             model=f"{self.run.folder.resolve().name} ({self.run.identity[:8]})",
             inputs=self.inputs,
             columns=self.columns,
+            notes={heading: note for heading, note in notes.items() if note},
             taxonomy=self.task.taxonomy,
         )
         if self.out is not None:

@@ -1,11 +1,15 @@
 """The uncertainty above which a person should check a report. It is set on held-out predictions."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 from scipy.special import bdtrc, logsumexp
 
 from made_dataset.errors import InputError
+
+from ..profiles import Profiles
 
 CONFIDENCE = 0.9
 DEFAULT_TARGET = 0.8
@@ -17,6 +21,8 @@ FIRST_SHARE = 0.08
 STEPS = 100
 _RISK_AT_STEP = {0: 0.5, 20: 0.3, 65: 0.2}
 _STAKES = np.geomspace(0.02, 0.95, 12)
+SAMPLE_SIZES = (30, 50, 75, 100, 150, 200, 300, 400, 600, 800, 1_000, 1_500, 2_000, 3_000, 5_000)
+_DRAWS = 10
 
 
 def mean_is_above(values: np.ndarray, target: float, confidence: float = CONFIDENCE) -> bool:
@@ -29,10 +35,10 @@ def mean_is_above(values: np.ndarray, target: float, confidence: float = CONFIDE
     return bool(logsumexp(wealth) - np.log(len(_STAKES)) >= -np.log(1 - confidence))
 
 
-def threshold_for_jaccard(uncertainties: np.ndarray, jaccards: np.ndarray, target: float) -> float | None:
-    """Returns the highest threshold under which, with 90% confidence, the expected Jaccard meets `target`, if any."""
+def _passing_thresholds(uncertainties: np.ndarray, jaccards: np.ndarray, target: float) -> Iterator[float]:
+    """Yields the thresholds that pass their test, from the strictest on."""
     if not len(uncertainties):
-        return None
+        return
     order = np.argsort(uncertainties, kind="stable")
     uncertainties = uncertainties[order]
     jaccards = jaccards[order]
@@ -40,15 +46,49 @@ def threshold_for_jaccard(uncertainties: np.ndarray, jaccards: np.ndarray, targe
     fewest = max(FIRST_REPORTS, int(2 * np.log(len(_STAKES) / (1 - CONFIDENCE)) / -np.log(target)))
     first = min(max(fewest, int(FIRST_SHARE * len(order))), len(order))
     risk = 0.0
-    found = None
     for step, count in enumerate(np.linspace(first, len(order), STEPS).astype(int).tolist()):
         risk += (1 - CONFIDENCE) * _RISK_AT_STEP.get(step, 0)
         threshold = float(uncertainties[count - 1])
         if risk and mean_is_above(jaccards[uncertainties <= threshold], target, 1 - risk):
-            found = threshold
+            yield threshold
         else:
             risk = 0
-    return found
+
+
+def threshold_for_jaccard(uncertainties: np.ndarray, jaccards: np.ndarray, target: float) -> float | None:
+    """Returns the highest threshold under which, with 90% confidence, the expected Jaccard meets `target`, if any."""
+    return max(_passing_thresholds(uncertainties, jaccards, target), default=None)
+
+
+def fewest_rows(target: float) -> int:
+    """Returns how many decided rows earn a promise of `target` if the model has every one of them right."""
+    # With equal values, no stake wins more than the highest does, and it has its share of the starting wealth.
+    size = int(np.log(1 / (1 - CONFIDENCE)) / np.log1p(_STAKES[-1] * (1 - target) / target))
+    while not any(True for _ in _passing_thresholds(np.zeros(size), np.ones(size), target)):
+        size += 1 + size // 100
+    return size
+
+
+def rows_for_promise(uncertainties: np.ndarray, jaccards: np.ndarray, target: float) -> int | None:
+    """Estimates how many decided rows would earn a promise, by drawing from reports that stand for them.
+
+    Args:
+        uncertainties: Of the reports to draw from.
+        jaccards: Of the same reports.
+        target: The Jaccard to promise.
+
+    Returns:
+        The first of `SAMPLE_SIZES` at which four draws in five give a threshold, if there is one.
+    """
+    random = np.random.default_rng(0)
+    for size in SAMPLE_SIZES if len(jaccards) else ():
+        draws = random.integers(len(jaccards), size=(_DRAWS, size))
+        failed = (
+            next(_passing_thresholds(uncertainties[rows], jaccards[rows], target), None) is None for rows in draws
+        )
+        if not any(failures > _DRAWS // 5 for failures in accumulate(failed)):
+            return size
+    return None
 
 
 def threshold_for_rate(uncertainties: np.ndarray, rate: float) -> float | None:
@@ -88,6 +128,7 @@ class HeldOut:
     uncertainties: np.ndarray  # NaN where the model gave none
     jaccards: np.ndarray
     acceptable: np.ndarray  # no other rule would send the report to review
+    profiles: Profiles | None = None  # without them, nothing tells whether new reports are like these
 
 
 @dataclass
@@ -111,7 +152,7 @@ class Threshold:
         jaccards = held.jaccards[usable]
         basis = f"{len(jaccards):,} {held.name}"
         if not usable.all():
-            basis += f" (of {len(usable):,}; the others would need review anyway)"
+            basis += f" (of {len(usable):,}; the others would need review anyway, or are unlike this sheet's)"
         if goal.target_jaccard:
             value = threshold_for_jaccard(uncertainties, jaccards, goal.target_jaccard)
             aim = f"with {CONFIDENCE:.0%} confidence, the accepted reports' expected Jaccard is at least "

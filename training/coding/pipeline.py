@@ -6,6 +6,7 @@ from pathlib import Path
 from made_dataset.files import StrPath, as_list
 from made_dataset.readers.spreadsheet import Columns
 from made_runs.coding.audit import AUDIT_SHARE
+from made_runs.coding.event_types import TypeMapping
 from made_runs.coding.pipeline import MAX_REPORTS as MAX_REPORTS
 from made_runs.coding.pipeline import CodingJob
 from made_runs.coding.review_threshold import Goal
@@ -35,6 +36,7 @@ def code_reports(
     model: Model | None = None,
     trust_code: bool = False,
     audit: float = AUDIT_SHARE,
+    map_event_type: TypeMapping = (),
 ) -> CodedSheet:
     """Codes every row of some files, and marks those that a person should check.
 
@@ -46,6 +48,7 @@ def code_reports(
         model: Your own object with `predict(texts)`, for a run from `write_run`.
         trust_code: Allow running the Python file that a run of `--model_class` holds.
         audit: The share of the accepted reports that people check all the same.
+        map_event_type: What your own event types mean, as in `{"Fatal": "Death"}` or `["Fatal=Death"]`.
         review_rate, target_jaccard, threshold_from, always_review, dataset, base_url, allow_remote, encoding: As the
             flags of `made predict`.
 
@@ -60,7 +63,9 @@ def code_reports(
     run.require_finished()
     hosts = hosts_of(run, base_url, allow_remote) if model is None else []
     output = None if out is None else Path(out)
-    job = CodingJob(run, as_list(inputs), output, columns, as_list(threshold_from), always_review, encoding, audit)
+    job = CodingJob(
+        run, as_list(inputs), output, columns, as_list(threshold_from), always_review, encoding, audit, map_event_type
+    )
     with job.workspace() as work, hub_offline(model is None and not allow_remote):
         if model is not None:
             # Its answers are not kept, since nothing tells whether it is the same model the next time.

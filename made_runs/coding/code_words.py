@@ -1,0 +1,210 @@
+"""The words of a report that speak for a code, and the codes that the report denies. Any kind of model gets both."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+from made_dataset.taxonomy import NO_INFORMATION, PATIENT, Taxonomy
+
+from ..screening.harm import denies_harm
+from ..screening.passage import Passage, stem
+
+MAX_PHRASES = 4
+_RARE_SHARE = 0.01  # of the definitions. A word that more of them have tells no code from another.
+_RARE_COUNT = 2
+_GENERIC_WORDS = """
+the and for with from into not non without was were are has had have been being that this which when while during after
+before than then its their his her who due may can could would does did any all one two more other such out off per
+device devices problem problems unspecified patient patients use used using medical system related event events
+associated including include includes issue result results resulting cause caused term code available appropriate
+information report reported received description described condition conditions failure unable either also only there
+identified appears appear occurred provided additional procedure product performed part found time following
+"""
+_GENERIC = frozenset(map(stem, _GENERIC_WORDS.split()))
+# A line for each fault of a device, with the everyday words for it. A text can deny a fault: "no leak". To deny a
+# function is to report a problem: "no alarm", "no flow".
+_FAULTS = """
+leak drip dripping dripped seep spill
+break broke broken snapped snap
+crack split
+fracture
+burst rupture popped
+tear torn tore ripped
+hole puncture
+bent bend twisted kink
+deformation deformed
+scratch scratched
+corroded corrosion rust rusty
+contamination contaminated debris dirt
+obstruction occlusion occluded blocked blockage clog clogged
+disconnection
+detachment detached separation
+dislodged dislodgement dislocated
+migration
+overheating
+melted
+smoking smoke
+fire flame flames
+sparking arcing
+noise noisy
+"""
+_SIGNS = """
+pain painful sore ache aching
+hemorrhage haemorrhage bleeding bled
+burn burnt scalded
+swelling swollen edema oedema
+infection infected
+dyspnea breath breathe breathless
+vomiting vomited emesis
+nausea nauseous
+dizziness lightheaded
+fall fell
+erythema redness
+fever febrile
+hypotension hypotensive
+hypertension hypertensive
+thrombosis thrombus clot
+"""
+_NO_HARM_WORDS = (
+    "harm hurt injury injured consequence consequences sequela sequelae effects impact involved involvement"
+)
+_NEGATIVE_TERM = re.compile(
+    r"\b(no|not|without|unable|failure to|difficult|loss of|lack of|impaired|inadequate|decreased|reduced|low)\b",
+    re.IGNORECASE,
+)
+_NO_SIGNS = "E2403"
+# A smell of burning is no burn, and neither is a burnt plug.
+_BURNT_THINGS = re.compile(
+    r"\bburn(?:ing|t|ed)?(?= (?:smell|odou?r|plastic|rubber|mark|out))|(?<=\bsmell of )burning", re.IGNORECASE
+)
+
+
+def _stems(text: str) -> list[str]:
+    return [own for word in re.findall(r"[a-z]{3,}", text.lower()) if (own := stem(word)) not in _GENERIC]
+
+
+def _groups(lines: str) -> dict[str, frozenset[str]]:
+    groups = [frozenset(map(stem, line.split())) for line in lines.strip().splitlines()]
+    return {member: group for group in groups for member in group}
+
+
+_FAULT_GROUPS = _groups(_FAULTS)
+_KEYWORDS = _FAULT_GROUPS | _groups(_SIGNS)
+
+
+@dataclass(frozen=True)
+class _Vocabulary:
+    """The stems that go with one code."""
+
+    named: frozenset[str]  # of its term, with their keywords
+    defined: frozenset[str]  # the rare ones of its definition
+    deniable: frozenset[str]  # a text that has one of these only negated denies the code
+    is_negative: bool  # as in Failure to Charge, which a text says with a negation
+
+
+class CodeWords:
+    """The words of a terminology's codes. `of` matches a report with them."""
+
+    def __init__(self, taxonomy: Taxonomy) -> None:
+        self.taxonomy = taxonomy
+        self._vocabularies: dict[str, _Vocabulary] = {}
+
+    @cached_property
+    def _definition_counts(self) -> Counter[str]:
+        return Counter(own for term in self.taxonomy.values() for own in set(_stems(f"{term.term} {term.definition}")))
+
+    def is_term_word(self, word: str) -> bool:
+        """Tells whether any term, keyword or definition has a form of this word."""
+        return stem(word) in _KEYWORDS or stem(word) in self._definition_counts
+
+    def vocabulary(self, code: str) -> _Vocabulary:
+        """Returns the stems that go with a code."""
+        if code not in self._vocabularies:
+            self._vocabularies[code] = self._vocabulary(code)
+        return self._vocabularies[code]
+
+    def _vocabulary(self, code: str) -> _Vocabulary:
+        term = self.taxonomy[code]
+        # Over-Sensing is mostly written as one word.
+        joined = " ".join(re.findall(r"\w+-\w+", term.term)).replace("-", "")
+        own = _stems(f"{term.term} {joined}")
+        is_negative = bool(_NEGATIVE_TERM.search(term.term))
+        if is_negative or code in NO_INFORMATION or term.term.endswith("Problem"):
+            heads = []
+        elif code[0] == PATIENT:
+            # The last word of each of its names: "no infection" denies Wound Infection, and "no wound" does not.
+            heads = [name[-1] for name in map(_stems, term.term.replace("(s)", "").split("/")) if name]
+        else:
+            heads = [word for word in own if word in _FAULT_GROUPS]
+        if code == _NO_SIGNS:
+            own += _stems(_NO_HARM_WORDS)
+        limit = max(_RARE_SHARE * len(self.taxonomy), _RARE_COUNT)
+        return _Vocabulary(
+            named=frozenset(keyword for word in own for keyword in _KEYWORDS.get(word, [word])),
+            defined=frozenset(word for word in _stems(term.definition) if self._definition_counts[word] <= limit),
+            deniable=frozenset(keyword for word in heads for keyword in _KEYWORDS.get(word, [word])),
+            is_negative=is_negative,
+        )
+
+    def of(self, description: str) -> "ReportWords":
+        """Returns a report's words, to be matched with codes."""
+        return ReportWords(self, Passage(_BURNT_THINGS.sub("", description)))
+
+
+class ReportWords:
+    """One report, as evidence for or against codes."""
+
+    def __init__(self, codes: CodeWords, passage: Passage) -> None:
+        self._codes = codes
+        self._passage = passage
+        self._positions: dict[str, list[int]] = defaultdict(list)
+        for position, word in enumerate(passage.words):
+            self._positions[stem(word)].append(position)
+
+    def _mentions(self, stems: frozenset[str]) -> list[int]:
+        return sorted(position for own in stems for position in self._positions.get(own, ()))
+
+    def _affirmed(self, stems: frozenset[str]) -> list[int]:
+        return [position for position in self._mentions(stems) if not self._passage.is_negated(position)]
+
+    @cached_property
+    def _denies_harm(self) -> bool:
+        return denies_harm(self._passage)
+
+    def denies(self, code: str) -> bool:
+        """Tells whether the report names a code only to negate it, or says that nobody was harmed and shows no sign."""
+        vocabulary = self._codes.vocabulary(code)
+        if not vocabulary.deniable or self._affirmed(vocabulary.named):
+            return False
+        if self._mentions(vocabulary.deniable):
+            return True
+        return code[0] == PATIENT and self._denies_harm and not self._affirmed(vocabulary.defined)
+
+    def behind(self, code: str) -> tuple[str, ...]:
+        """Returns the words that match a code's term or keywords, or else its definition. Neighbours are joined."""
+        vocabulary = self._codes.vocabulary(code)
+        if code in NO_INFORMATION - {_NO_SIGNS}:
+            return ()  # what speaks for these is what the report lacks
+        for stems in (vocabulary.named, vocabulary.defined):
+            if code == _NO_SIGNS:
+                positions = sorted(set(self._mentions(stems)) - set(self._affirmed(stems)))
+            else:
+                positions = self._mentions(stems) if vocabulary.is_negative else self._affirmed(stems)
+            # One word of a definition is mostly there by chance.
+            fewest = 1 if stems is vocabulary.named else 2
+            if len({stem(self._passage.words[position]) for position in positions}) >= fewest:
+                phrases = dict.fromkeys(self._phrases(positions, vocabulary.is_negative))
+                parts = {word for phrase in phrases if " " in phrase for word in phrase.split()}
+                return tuple(phrase for phrase in phrases if phrase not in parts)[:MAX_PHRASES]
+        return ()
+
+    def _phrases(self, positions: list[int], with_negation: bool) -> list[str]:
+        spans: list[list[int]] = []
+        for position in positions:
+            start = self._passage.with_negation(position) if with_negation else position
+            if spans and start <= spans[-1][1]:
+                spans[-1][1] = position + 1
+            else:
+                spans.append([start, position + 1])
+        return [" ".join(self._passage.words[start:end]) for start, end in spans]
