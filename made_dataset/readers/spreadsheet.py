@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from ..coded_columns import is_coded, without_originals
 from ..errors import InputError
 from ..progress import log
 from ..report import Record, Report, clean, own_key
@@ -58,6 +59,9 @@ class Columns:
 def _positions(table: Table, name: str) -> list[int]:
     """Returns the column of this name, or all those under a merged heading of this name."""
     header = [clean(cell_text(cell)) for cell in table.rows[table.header]]
+    # A coded sheet may have MADE's "comment" beside the user's "Comment".
+    if is_coded(header) and header.count(clean(name)) == 1:
+        return [header.index(clean(name))]
     wanted = column_name(name)
     found = (
         [i for i, title in enumerate(header) if title.casefold() == clean(name).casefold()]
@@ -155,7 +159,7 @@ def _records(table: Table, columns: Columns) -> Iterator[Record]:
 def records(source: Source, columns: Columns) -> Iterator[Record]:
     if not (tables := columns.tables(source)):
         raise columns.missing(source)
-    for table in without_hidden(tables, "Name it with --sheet to have it read."):
+    for table in without_hidden(without_originals(tables), "Name it with --sheet to have it read."):
         yield from _records(table, columns)
 
 

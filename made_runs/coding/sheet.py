@@ -7,15 +7,22 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from made_dataset.coded_columns import COMMENT, FINAL_CODES, RECORD, REVIEWER
+from made_dataset.decision_log import Status, device_text
 from made_dataset.readers.spreadsheet import Columns
 from made_dataset.readers.tables import distinct_titles
 from made_dataset.report import Record
-from made_dataset.taxonomy import DEVICE, NO_INFORMATION, PATIENT, Taxonomy
+from made_dataset.taxonomy import DEVICE, NO_INFORMATION, PATIENT, Taxonomy, Term
 
+from . import row_record
+from .code_list import pack_codes
 from .filing import UNSEEN, Answer, Code
 from .review_threshold import Threshold
 
 ANNEXES = {DEVICE: "annex_a", PATIENT: "annex_e"}
+TYPED = (FINAL_CODES, REVIEWER, COMMENT)  # the columns that people fill in
+REPORT_TEXT = "report_text"  # only where the text is no whole cell of the input
+TERMS = "made_terms"  # only in CSV and JSON Lines
 
 
 def _marked_term(code: Code) -> str:
@@ -53,6 +60,23 @@ class CodedReport:
         """Whether all its codes only say that nothing was found or is known."""
         return bool(self.answer.labels) and NO_INFORMATION.issuperset(self.answer.labels)
 
+    @property
+    def status(self) -> Status:
+        """How the row came to be checked, or not, as the log of decisions says it."""
+        if self.needs_review:
+            return "queued"
+        return "audited" if self.audit else "accepted"
+
+    @property
+    def suggested(self) -> list[Code]:
+        """The codes of both annexes."""
+        return [code for annex in ANNEXES for code in self.codes[annex]]
+
+    @property
+    def text(self) -> str:
+        """The description that the model was given, in its own case."""
+        return row_record.joined_text(self.record.report.description_blocks)
+
     def results(self) -> dict[str, Any]:
         """Returns the cells that are added to the row, by their column."""
         cells: dict[str, Any] = {
@@ -68,8 +92,12 @@ class CodedReport:
                 f"{name}_fda_numbers": [code.fda_number for code in codes],
                 f"{name}_confidences": [_rounded(code.confidence, 2) for code in codes],
                 f"{name}_runners_up": self.runners_up[annex],
+                f"{name}_words": [", ".join(code.words) or None for code in codes],
             }
         return cells | {
+            **dict.fromkeys(TYPED, ""),
+            "audit": self.audit,
+            "trained_on": self.trained_on,
             "input_codes": [*self.input_codes, *(f"{term} [no code]" for term in self.unknown_terms)],
             "agreement": _rounded(self.agreement, 3),
             "confident_disagreement": self.disagreements,
@@ -98,20 +126,76 @@ class CodedSheet:
         """The share of the reports that need review."""
         return fmean(report.needs_review for report in self.reports)
 
-    def table(self) -> tuple[list[str], list[str], list[list[Any]]]:
-        """Returns the input's columns, the added ones, and the rows. A column that nothing fills is not added."""
-        input_columns = list(dict.fromkeys(name for report in self.reports for name in report.record.cells))
+    def terminology(self) -> Taxonomy:
+        """Returns the codes that a person may decide on. Without `taxonomy`, they are those that the sheet names."""
+        if self.taxonomy is not None:
+            return self.taxonomy
+        lists = (codes for report in self.reports for codes in (report.suggested, *report.runners_up.values()))
+        return Taxonomy({code.code: Term(code.term, fda_number=code.fda_number) for codes in lists for code in codes})
+
+    def _columns(self) -> tuple[dict[str, str], list[str]]:
+        """Returns the input's columns, each with the name that it gets, and the added columns that something fills."""
         unused = set()
         if not any(report.answer.nearest for report in self.reports):
             unused.add("nearest_training_reports")
         if not any(report.input_codes or report.unknown_terms for report in self.reports):
             unused |= {"input_codes", "agreement", "confident_disagreement"}
+        if not any(code.words for report in self.reports for code in report.suggested):
+            unused |= {f"{name}_words" for name in ANNEXES.values()}
         added = [name for name in self.reports[0].results() if name not in unused]
-        rows = [
-            [*map(report.record.cells.get, input_columns), *map(report.results().get, added)] for report in self.reports
-        ]
-        # The added columns keep their names, also where a coded sheet is coded again.
-        return distinct_titles([*added, *input_columns])[len(added) :], added, rows
+        if any(row_record.text_columns(report.record) is None for report in self.reports):
+            added.append(REPORT_TEXT)
+        added.append(RECORD)
+        # The added columns keep their names, since programs rely on them. Only a column in their way is renamed.
+        inputs = list(dict.fromkeys(name for report in self.reports for name in report.record.cells))
+        taken = [*added, TERMS]
+        free = [name for name in inputs if name not in taken]
+        clashing = [name for name in inputs if name in taken]
+        new_names = distinct_titles([*taken, *free, *clashing])[len(taken) + len(free) :]
+        renamed = dict(zip(clashing, new_names, strict=True))
+        return {name: renamed.get(name, name) for name in inputs}, added
+
+    def table(self) -> tuple[list[str], list[str], list[list[Any]]]:
+        """Returns the input's columns, the added ones, and the rows. A column that nothing fills is not added."""
+        inputs, added = self._columns()
+        _, dates = row_record.dates_received([report.record for report in self.reports])
+        codes = pack_codes(self.terminology())
+        rows = []
+        for report, received in zip(self.reports, dates, strict=True):
+            cells = report.results()
+            columns = row_record.text_columns(report.record)
+            cells[REPORT_TEXT] = report.text if columns is None else ""
+            cells[RECORD] = row_record.RowRecord(
+                version=row_record.FORMAT_VERSION,
+                model=self.model,
+                origin=f"{cells['input_file']}, row {cells['input_row']}",
+                status=report.status,
+                suggested=[code.code for code in report.suggested],
+                id=report.record.id,
+                received=received,
+                device=device_text(report.record.report),
+                event_type=report.record.report.event_type,
+                text_columns=[REPORT_TEXT] if columns is None else [inputs[name] for name in columns],
+                text_digest=row_record.text_digest(report.text),
+                codes=codes,
+            ).cell()
+            rows.append([*map(report.record.cells.get, inputs), *map(cells.get, added)])
+        return list(inputs.values()), added, rows
+
+    def _renamed(self) -> str:
+        changes = [f"{old} is called {new}" for old, new in self._columns()[0].items() if old != new]
+        if not changes:
+            return ""
+        return f"MADE adds columns with the same names as some of yours. Beside them, your {', and '.join(changes)}."
+
+    def _dates(self) -> str:
+        column, dates = row_record.dates_received([report.record for report in self.reports])
+        if not any(dates):
+            return "The reports have none, so logged decisions will have none. Name their column with --date-column."
+        if not column:
+            return ""
+        blank = f" It gives none for {dates.count(None):,} row(s)." if None in dates else ""
+        return f"Logged decisions will take them from the column {column}.{blank} --date-column names another."
 
     def _agreement(self) -> str:
         compared = [report for report in self.reports if report.agreement is not None]
@@ -136,5 +220,7 @@ class CodedSheet:
             "Threshold": self.threshold.account,
             "Agreement": self._agreement(),
             **self.notes,
+            "Columns": self._renamed(),
+            "Dates": self._dates(),
         }
         return {name: text for name, text in found.items() if text}

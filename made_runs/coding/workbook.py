@@ -1,182 +1,142 @@
-"""A coded sheet as an Excel workbook: every report, the queue for review, and what a reader must know."""
+"""A coded sheet as a workbook to work in: every report, the queue for review, the codes, and the user's own sheets."""
 
+import io
 from collections.abc import Sequence
-from datetime import date, datetime, time
-from math import ceil, isfinite
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
-import xlsxwriter
-
+from made_dataset.coded_columns import COMMENT, FINAL_CODES, QUEUE_MARK, RECORD, REVIEWER
+from made_dataset.decision_log import device_text
 from made_dataset.errors import InputError
-from made_dataset.progress import log, progress
-from made_dataset.readers.tables import cell_text
-from made_dataset.report import clean
+from made_dataset.progress import log
 
-from .filing import Neighbour
+from . import code_list
+from .own_sheets import number_formats, workbook_to_keep
 from .rules import UNCERTAIN
-from .sheet import ANNEXES, CodedSheet
+from .sheet import ANNEXES, CodedReport, CodedSheet
+from .worksheets import MAX_CELL, Book, Formatted, Link, Marked
+from .worksheets import item_text as item_text
 
-MAX_CELL = 32_767  # characters; Excel's limit
-MAX_ROWS = 1_048_576  # likewise
+MAX_ROWS = 1_048_576  # Excel's limit
 MAX_COLUMNS = 16_384  # likewise
-_MAX_HEIGHT = 409  # points; likewise
-_CUT = " [cut at Excel's limit]"
-_LINE_HEIGHT = 15
-_MAX_LINES = 7
-_MAX_WIDTH = 70
-_HEADER = {"bold": True, "text_wrap": True, "valign": "vcenter", "align": "left", "indent": 1, "font_color": "white"}
-_CELL = {"valign": "top", "align": "left", "indent": 1, "text_wrap": True, "bottom": 1, "bottom_color": "#D9D9D9"}
-_BOOLEAN = _CELL | {"num_format": '"TRUE";"TRUE";"FALSE"'}  # LibreOffice would show 1 and 0
+AUDIT_REASON = "Audit: accepted, and drawn at random"
+HOW_TO_DECIDE = (
+    "In final_codes, type ok to agree with the suggested codes, or all the right ones for both annexes, as in "
+    '"A0401; E2330". "ok; not A0401; A0404" replaces one. A row whose final_codes is empty counts as undecided. Add '
+    "your name under reviewer, save, and run: made review FILE --log decisions.csv"
+)
+_WIDTHS = {FINAL_CODES: 22, REVIEWER: 13, COMMENT: 28, RECORD: 16}
+# What is needed to decide fits on a laptop's screen.
+_QUEUE_WIDTHS = _WIDTHS | {QUEUE_MARK: 11, "text": 62, "review_reason": 20, "codes": 42, "words": 28, "runners_up": 46}
+_CODE_WIDTHS = {"term": 50, "under": 20, "definition": 100}
 _COLUMN_NOTES = {
-    "needs_review": "Whether a person should check the codes; review_reason says why. The sheet 'Review queue' "
-    "lists these reports.",
+    "needs_review": "Whether a person should check the codes; review_reason says why. The review queue lists these "
+    "reports, and then those of the audit.",
+    "audit": "An accepted report that was drawn at random. Decide all of them, and `made review` tells you how good "
+    "the accepted reports are.",
+    "trained_on": "The model was trained on this report, so its codes say nothing about how good the model is.",
     "no-information codes": "Those that only say that no problem was found, too little is known, or no code fits.",
     "annex_a_..., annex_e_...": "Device problems and clinical signs: the most specific codes that can be filed, the "
-    "likeliest first, a line each. Runners-up are the next likeliest.",
+    "likeliest first, a line each. Runners-up are the next likeliest. Words are those of the report that speak for a "
+    "code.",
     "agreement": "Jaccard: the codes that the input and the model share, as a share of those that either has, counting "
     "the broader codes above them. 1 is full agreement.",
+    RECORD: "What `made review` needs to know about the row. Leave it as it is, and sort whole rows.",
 }
 
 
-def item_text(item: Any) -> str:
-    """Returns the text of one item of a cell that holds a list."""
-    if isinstance(item, Neighbour):
-        return f"{item.id} ({item.similarity:.0%} alike; {', '.join(item.codes)}): {item.text}"
-    return "-" if item is None else str(item)
+def _urgency(report: CodedReport) -> tuple[bool, bool, float]:
+    """First those that a rule sends whatever the model thinks, then the most uncertain, then the audit as it comes."""
+    if not report.needs_review:
+        return True, True, 0
+    return False, report.reasons == [UNCERTAIN], -(report.answer.uncertainty or float("inf"))
 
 
-def _text(value: Any) -> str:
-    return "\n".join(map(item_text, value)) if isinstance(value, list) else cell_text(value)
+def _queue_cells(report: CodedReport) -> dict[str, Any]:
+    """Returns the queue's cells after `text`, by their column."""
+    uncertainty = report.answer.uncertainty
+    return {
+        "review_reason": report.reasons or [AUDIT_REASON],
+        "codes": report.suggested,
+        FINAL_CODES: "",
+        "runners_up": [code for annex in ANNEXES for code in report.runners_up[annex]],
+        "words": [f"{code.code}: {', '.join(code.words)}" for code in report.suggested if code.words],
+        REVIEWER: "",
+        COMMENT: "",
+        "device": device_text(report.record.report),
+        "uncertainty": None if uncertainty is None else round(uncertainty, 2),
+    }
 
 
-def _width(title: str, values: Sequence[Any], is_input: bool) -> int:
-    lengths = sorted(len(line) for value in values[:500] for line in _text(value).split("\n"))
-    # Terms must not wrap, or they would leave the line of their code.
-    usual = lengths[-1 if title.endswith("_terms") else len(lengths) * 9 // 10] if lengths else 0
-    if title.endswith("_terms"):
-        widest = 85
-    elif is_input and usual <= 150:  # of the input's columns, only narratives are worth much room
-        widest = 28
-    else:
-        widest = _MAX_WIDTH
-    return max(min(usual + 4, widest), min(len(title) + 5, 26), 9)
+def _add_queue(book: Book, name: str, reports_name: str, sheet: CodedSheet, records: Sequence[str]) -> None:
+    waiting = [(index, report) for index, report in enumerate(sheet.reports) if report.needs_review or report.audit]
+    waiting.sort(key=lambda pair: _urgency(pair[1]))
+    cells = [_queue_cells(report) for _, report in waiting]
+    unused = {title for title in ("words", "device") if not any(row[title] for row in cells)}
+    added = [title for title in _queue_cells(sheet.reports[0]) if title not in unused]
+    rows = []
+    for (index, report), row in zip(waiting, cells, strict=True):
+        text = Marked(report.text, [word for code in report.suggested for word in code.words])
+        rows.append([Link(reports_name, index + 2), report.record.id, text, *map(row.get, added), records[index]])
+    book.add_table(name, [QUEUE_MARK, "id", "text"], [*added, RECORD], rows, _QUEUE_WIDTHS, most_lines=16)
 
 
-class _Book:
-    def __init__(self, path: Path) -> None:
-        # In memory, since the library's temporary files would put the reports' text elsewhere on the disk.
-        self.book = xlsxwriter.Workbook(str(path), {"in_memory": True, "remove_timezone": True})
-        self.cut_cells = 0
-        styles = {
-            "inputs": _HEADER | {"bg_color": "#595959"},
-            "added": _HEADER | {"bg_color": "#1F4E79"},
-            "cell": _CELL,
-            "name": _CELL | {"bold": True},
-            "boolean": _BOOLEAN,
-            "review": _BOOLEAN | {"bold": True, "bg_color": "#FCE4D6"},
-            "accepted": _BOOLEAN | {"bg_color": "#E2EFDA"},
-            "date": _CELL | {"num_format": "yyyy-mm-dd"},
-            "datetime": _CELL | {"num_format": "yyyy-mm-dd hh:mm"},
-        }
-        self.styles = {name: self.book.add_format(style) for name, style in styles.items()}
-
-    def _write(self, page: Any, row: int, column: int, value: Any, is_flag: bool) -> None:
-        if isinstance(value, bool):
-            flag_style = "review" if value else "accepted"
-            page.write_boolean(row, column, value, self.styles[flag_style if is_flag else "boolean"])
-        elif isinstance(value, int | float) and isfinite(value):
-            page.write_number(row, column, value, self.styles["cell"])
-        elif isinstance(value, date) and value.year >= 1900:
-            has_time = isinstance(value, datetime) and value.time() != time()
-            page.write_datetime(row, column, value, self.styles["datetime" if has_time else "date"])
-        elif not (text := _text(value)):
-            page.write_blank(row, column, None, self.styles["cell"])
-        else:
-            if len(text) > MAX_CELL:
-                self.cut_cells += 1
-                text = text[: MAX_CELL - len(_CUT)] + _CUT
-            self._write_text(page, row, column, text, "cell")
-
-    def _write_text(self, page: Any, row: int, column: int, text: str, style: str) -> None:
-        """Always as a string, so that nothing becomes a formula or a link."""
-        if text.startswith("<r>"):  # which the library would take for its own XML
-            page.write_rich_string(row, column, text[0], text[1], text[2:], self.styles[style])
-        else:
-            page.write_string(row, column, text, self.styles[style])
-
-    def add_table(self, name: str, inputs: Sequence[str], added: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
-        page = self.book.add_worksheet(name)
-        titles = [*inputs, *added]
-        widths = [
-            _width(title, [row[column] for row in rows[:500]], column < len(inputs))
-            for column, title in enumerate(titles)
-        ]
-        for column, (title, width) in enumerate(zip(titles, widths, strict=True)):
-            page.set_column(column, column, width)
-            self._write_text(page, 0, column, title, "inputs" if column < len(inputs) else "added")
-        for number, row in enumerate(progress(rows, f"Writing {name}", unit="row"), 1):
-            lines = [
-                sum(ceil(len(line) / width) for line in _text(value).split("\n"))
-                for value, width in zip(row, widths, strict=True)
-            ]
-            # Tall enough for every code. A long text shows its beginning, and the rest when it is chosen.
-            codes = max(len(value) for value in row if isinstance(value, list))
-            page.set_row(number, min(_LINE_HEIGHT * max(min(max(lines), _MAX_LINES), codes, 1) + 3, _MAX_HEIGHT))
-            for column, value in enumerate(row):
-                self._write(page, number, column, value, titles[column] == "needs_review")
-        page.set_row(0, 2 * _LINE_HEIGHT)
-        page.repeat_rows(0)
-        page.freeze_panes(1, int(widths[0] < 30))
-        page.autofilter(0, 0, len(rows), len(titles) - 1)
-        page.ignore_errors({"number_stored_as_text": "A1:XFD1048576"})
-        page.hide_gridlines(2)
-        page.set_landscape()
-        page.fit_to_pages(1, 0)
-
-    def add_about(self, entries: Sequence[tuple[str, str]]) -> None:
-        page = self.book.add_worksheet("About")
-        page.set_column(0, 0, 24)
-        page.set_column(1, 1, 110)
-        for number, (name, text) in enumerate(entries):
-            page.set_row(number, _LINE_HEIGHT * ceil(len(text) / 105) + 6)
-            page.write_string(number, 0, name, self.styles["review" if name == "Warning" else "name"])
-            page.write_string(number, 1, text, self.styles["cell"])
-        page.hide_gridlines(2)
-        page.set_landscape()
-        page.fit_to_pages(1, 0)
-
-
-def _queue(sheet: CodedSheet) -> list[list[Any]]:
-    """First those that a rule sends whatever the model thinks, then the most uncertain."""
-    waiting = [(number, report) for number, report in enumerate(sheet.reports, 2) if report.needs_review]
-    waiting.sort(key=lambda pair: (pair[1].reasons == [UNCERTAIN], -(pair[1].answer.uncertainty or float("inf"))))
+def _about(sheet: CodedSheet, warnings: Sequence[str], added: Sequence[str]) -> list[tuple[str, str]]:
+    about = list(sheet.about.items())
+    where = "Type on the review queue or beside the reports, as you like. The list of codes has filters to search with."
+    notes = [(name, text) for name, text in _COLUMN_NOTES.items() if name != "agreement" or name in added]
     return [
-        [
-            number,
-            report.record.id,
-            " ".join(dict.fromkeys(filter(None, map(clean, report.record.report.description_blocks)))),
-            report.reasons,
-            None if report.answer.uncertainty is None else round(report.answer.uncertainty, 2),
-            [code for annex in ANNEXES for code in report.codes[annex]],
-            [code for annex in ANNEXES for code in report.runners_up[annex]],
-        ]
-        for number, report in waiting
+        *about[:1],
+        *(("Warning", text) for text in warnings),
+        ("Deciding", f"{where} {HOW_TO_DECIDE}"),
+        *sheet.findings().items(),
+        *about[1:],
+        *notes,
     ]
 
 
-def write_workbook(sheet: CodedSheet, path: Path) -> None:
-    """Writes the sheets Reports, Review queue and About. A table past Excel's size is refused."""
-    inputs, added, rows = sheet.table()
-    # The library would drop what lies beyond, without a word.
-    for what, size, limit in (("rows", len(rows) + 1, MAX_ROWS), ("columns", len(inputs) + len(added), MAX_COLUMNS)):
+def _free_name(name: str, taken: Sequence[str]) -> str:
+    """The user's sheets keep their names, since their formulas use them."""
+    folded = {other.casefold() for other in taken}
+    candidates = chain([name, f"{name} (MADE)"], (f"{name} (MADE {n})" for n in count(2)))
+    return next(candidate for candidate in candidates if candidate.casefold() not in folded)
+
+
+def _require_room(rows: int, columns: int) -> None:
+    """The library would drop what lies beyond Excel's limits, without a word."""
+    for what, size, limit in (("rows", rows, MAX_ROWS), ("columns", columns, MAX_COLUMNS)):
         if size > limit:
             raise InputError(
                 f"The coded sheet would have {size:,} {what}, and Excel's limit is {limit:,}. End --out with .csv or "
                 f".jsonl, or give fewer {what}."
             )
-    book = _Book(path)
-    book.add_table("Reports", inputs, added, rows)
+
+
+def write_workbook(sheet: CodedSheet, path: Path) -> None:
+    """Writes the sheets Reports, Review queue, About and Codes, and after them those of the input's workbook.
+
+    Args:
+        sheet: The coded reports. Its notes gain one on what is kept of the input's workbook.
+        path: The file to write. A table past Excel's size is refused.
+    """
+    inputs, added, rows = sheet.table()
+    _require_room(len(rows) + 1, len(inputs) + len(added))
+    own, note = workbook_to_keep(sheet)
+    if note:
+        sheet.notes["Your workbook"] = note
+    original_titles = list(dict.fromkeys(title for report in sheet.reports for title in report.record.cells))
+    for row, formats in zip(rows, number_formats(sheet), strict=True):
+        for title, number_format in formats.items():
+            column = original_titles.index(title)
+            row[column] = Formatted(row[column], number_format)
+
+    taken = own.sheet_names if own else []
+    reports, queue, about, codes = (_free_name(name, taken) for name in ("Reports", "Review queue", "About", "Codes"))
+    ours = io.BytesIO()
+    book = Book(ours, own.counts_from_1904) if own else Book(str(path))
+    book.add_table(reports, inputs, added, rows, _WIDTHS)
     warnings = list(sheet.warnings)
     if book.cut_cells:
         warnings.append(
@@ -184,17 +144,9 @@ def write_workbook(sheet: CodedSheet, path: Path) -> None:
             "text."
         )
         log.warning(warnings[-1])
-    book.add_table(
-        "Review queue",
-        ["row in Reports", "id", "text"],
-        ["review_reason", "uncertainty", "codes", "runners_up"],
-        _queue(sheet),
-    )
-    notes = {name: text for name, text in _COLUMN_NOTES.items() if name != "agreement" or name in added}
-    about = list(sheet.about.items())
-    warned = [("Warning", text) for text in warnings]
-    book.add_about([*about[:1], *warned, *sheet.findings().items(), *about[1:], *notes.items()])
-    try:
-        book.book.close()
-    except xlsxwriter.exceptions.FileCreateError as error:
-        raise error.args[0] from None
+    _add_queue(book, queue, reports, sheet, [row[len(inputs) + added.index(RECORD)] for row in rows])
+    book.add_notes(about, _about(sheet, warnings, added))
+    book.add_table(codes, [], code_list.COLUMNS, code_list.code_rows(sheet.terminology()), _CODE_WIDTHS)
+    book.close()
+    if own:
+        own.write_with(ZipFile(ours), path)

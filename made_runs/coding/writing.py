@@ -12,8 +12,11 @@ from made_dataset.errors import InputError
 from made_dataset.readers.tables import cell_text
 
 from ..outputs import ABOUT, CODED_SHEET
-from .sheet import CodedSheet
-from .workbook import item_text, write_workbook
+from .code_list import pack_terms
+from .own_sheets import workbooks_among
+from .sheet import TERMS, CodedSheet
+from .workbook import HOW_TO_DECIDE, write_workbook
+from .worksheets import item_text
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _MARKUP = re.compile(r"[\\`*_\[\]<>&!~|$]")
@@ -28,15 +31,26 @@ def _csv_cell(value: Any) -> str:
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
-def _write_csv(sheet: CodedSheet, path: Path) -> None:
+def _flat_table(sheet: CodedSheet) -> tuple[list[str], list[str], list[list[Any]]]:
+    """Returns the table with the list of codes in its first row, since these formats have no second sheet for it."""
     inputs, added, rows = sheet.table()
+    for row in rows:
+        row.append("")
+    rows[0][-1] = pack_terms(sheet.terminology())
+    return inputs, [*added, TERMS], rows
+
+
+def _write_csv(sheet: CodedSheet, path: Path) -> None:
+    inputs, added, rows = _flat_table(sheet)
     # The byte-order mark tells Excel the encoding.
     with path.open("w", encoding="utf-8-sig", newline="") as file:
-        csv.writer(file).writerows(map(_csv_cell, row) for row in ([*inputs, *added], *rows))
+        csv.writer(file).writerow(map(_csv_cell, [*inputs, *added]))
+        # LibreOffice would part a cell at its semicolons unless it is quoted.
+        csv.writer(file, quoting=csv.QUOTE_ALL).writerows(map(_csv_cell, row) for row in rows)
 
 
 def _write_lines(sheet: CodedSheet, path: Path) -> None:
-    inputs, added, rows = sheet.table()
+    inputs, added, rows = _flat_table(sheet)
     with path.open("wb") as file:
         for row in rows:
             cells = [
@@ -76,9 +90,16 @@ def _as_markdown_text(text: str) -> str:
 
 
 def write_sheet(sheet: CodedSheet, out: Path) -> None:
+    """Writes the coded sheet and, beside a format that has no About sheet, that text."""
+    if out.suffix.lower() != ".xlsx" and workbooks_among(sheet.inputs):
+        sheet.notes["Your workbook"] = (
+            f"{out.name} holds the values of the reports' rows, but no formats, formulas or other sheets. To keep "
+            "those, end --out with .xlsx."
+        )
     with CODED_SHEET.replacing(out) as temporary:
         WRITERS[out.suffix.lower()](sheet, temporary)
     if out.suffix.lower() != ".xlsx":
         entries = [*sheet.findings().items(), *(("Warning", text) for text in sheet.warnings), *sheet.about.items()]
+        entries.insert(-1, ("Deciding", HOW_TO_DECIDE))
         paragraphs = [f"**{name}.** {_as_markdown_text(text)}" for name, text in entries]
         ABOUT.write_text(about_file(out), "\n\n".join(paragraphs) + "\n")
