@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from . import baseline, data, decisions, demo, grid, models, releases, results
+from . import baseline, data, decisions, demo, grid, models, releases, results, review
 
 app = typer.Typer(
     help="Code medical-device adverse events, and measure whether a model knows when it is wrong.",
@@ -30,6 +30,7 @@ for command in (
     data.link,
     baseline.baseline,
     models.predict,
+    review.review,
     results.score,
     results.compare,
     results.calibrate,

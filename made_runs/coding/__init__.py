@@ -11,6 +11,7 @@ __all__ = [
     "filing",
     "pipeline",
     "promise",
+    "review",
     "review_threshold",
     "rules",
     "scope",

@@ -6,6 +6,7 @@ import openpyxl
 import pytest
 
 from made_dataset import Columns
+from made_dataset.decision_log import read_decisions
 from made_dataset.records import read_records
 from tests.helpers import as_csv
 
@@ -44,10 +45,10 @@ def test_text_stays_text_in_a_workbook_and_in_csv(predict):
     )
     predict("in.xlsx", *FLAGS, "--out", "out.xlsx")
     book = openpyxl.load_workbook("out.xlsx")
-    assert book.sheetnames == ["Reports", "Review queue", "About"]
+    assert book.sheetnames == ["Reports", "Review queue", "About", "Codes", "Notes", "2025"]
     assert [cell.value for cell in book["Reports"][2]][:6] == [*ROWS[1], datetime(2025, 3, 4), False]
     assert not [cell for page in book for row in page for cell in row if cell.data_type == "f"]
-    assert [row[:2] for row in book["Review queue"].values] == [("row in Reports", "id"), (3, "3")]
+    assert [row[:2] for row in book["Review queue"].values] == [("row in Reports", "id"), (3, "3"), (2, "007")]
     about = dict(book["About"].values)
     assert "B to D, F and G" in about["Coded"] and "does not replace" in about["Purpose"]
 
@@ -66,3 +67,10 @@ def test_markup_stays_text_in_a_workbook(predict):
 def test_a_cell_that_excel_cannot_hold_is_cut_with_a_warning(predict):
     Path("long.csv").write_text(as_csv([["Text"], ["it broke. " * 4000]]))
     assert "cut at Excel's limit" in predict("long.csv", "--text-column", "Text", "--out", "out.xlsx").err
+
+
+@pytest.mark.parametrize("name", ["out.xlsx", "out.csv", "out.jsonl"])
+def test_a_sheet_that_nobody_has_decided_on_logs_nothing(predict, made, name):
+    predict("in.csv", *FLAGS, "--out", name)
+    assert "0 new. 4 row(s) of the queue are undecided" in made("review", name).out
+    assert read_decisions("decisions.csv") == []
