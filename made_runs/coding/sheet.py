@@ -18,6 +18,7 @@ from . import row_record
 from .code_list import pack_codes
 from .filing import UNSEEN, Answer, Code
 from .review_threshold import Threshold
+from .rules import heading
 
 ANNEXES = {DEVICE: "annex_a", PATIENT: "annex_e"}
 TYPED = (FINAL_CODES, REVIEWER, COMMENT)  # the columns that people fill in
@@ -58,7 +59,7 @@ class CodedReport:
     @property
     def says_nothing(self) -> bool:
         """Whether all its codes only say that nothing was found or is known."""
-        return bool(self.answer.labels) and NO_INFORMATION.issuperset(self.answer.labels)
+        return bool(self.suggested) and all(code.code in NO_INFORMATION for code in self.suggested)
 
     @property
     def status(self) -> Status:
@@ -210,7 +211,7 @@ class CodedSheet:
     def findings(self) -> dict[str, str]:
         """Returns the summary that `made predict` prints, by heading."""
         accepted = [report for report in self.reports if not report.needs_review]
-        reasons = Counter(reason for report in self.reports for reason in report.reasons)
+        reasons = Counter(heading(reason) for report in self.reports for reason in report.reasons)
         waiting = len(self.reports) - len(accepted)
         blank = sum(report.says_nothing for report in accepted)
         found = {

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Sequence
 from itertools import chain, count
+from math import inf
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
@@ -14,7 +15,7 @@ from made_dataset.progress import log
 
 from . import code_list
 from .own_sheets import number_formats, workbook_to_keep
-from .rules import UNCERTAIN
+from .rules import urgency
 from .sheet import ANNEXES, CodedReport, CodedSheet
 from .worksheets import MAX_CELL, Book, Formatted, Link, Marked
 from .worksheets import item_text as item_text
@@ -47,11 +48,12 @@ _COLUMN_NOTES = {
 }
 
 
-def _urgency(report: CodedReport) -> tuple[bool, bool, float]:
-    """First those that a rule sends whatever the model thinks, then the most uncertain, then the audit as it comes."""
+def _place_in_queue(report: CodedReport) -> tuple[float, float]:
+    """By the urgency of the reasons, and then the most uncertain first. The audit comes last, in the input's order."""
     if not report.needs_review:
-        return True, True, 0
-    return False, report.reasons == [UNCERTAIN], -(report.answer.uncertainty or float("inf"))
+        return inf, 0
+    uncertainty = report.answer.uncertainty
+    return urgency(report.reasons), -inf if uncertainty is None else -uncertainty
 
 
 def _queue_cells(report: CodedReport) -> dict[str, Any]:
@@ -72,7 +74,7 @@ def _queue_cells(report: CodedReport) -> dict[str, Any]:
 
 def _add_queue(book: Book, name: str, reports_name: str, sheet: CodedSheet, records: Sequence[str]) -> None:
     waiting = [(index, report) for index, report in enumerate(sheet.reports) if report.needs_review or report.audit]
-    waiting.sort(key=lambda pair: _urgency(pair[1]))
+    waiting.sort(key=lambda pair: _place_in_queue(pair[1]))
     cells = [_queue_cells(report) for _, report in waiting]
     unused = {title for title in ("words", "device") if not any(row[title] for row in cells)}
     added = [title for title in _queue_cells(sheet.reports[0]) if title not in unused]
