@@ -26,7 +26,7 @@ def f1_terms(predicted: LabelSets, gold: LabelSets) -> tuple[sparse.csr_array, s
 
 
 def label_f1(predicted: LabelSets, gold: LabelSets) -> np.ndarray:
-    """F1 of each label of the vocabulary."""
+    """Returns the F1 of each label of the vocabulary, from what `align` gave."""
     return f1_of(*(terms.sum(axis=0) for terms in f1_terms(predicted, gold)))
 
 
@@ -64,9 +64,17 @@ def accuracy_scores(
     buckets: Mapping[str, Sequence[str]] | None = None,
     paths: Paths | None = None,
 ) -> dict[str, Any]:
-    """F1s, `jaccard`, the shares of ill-formed predictions, and counts. What is undefined is None.
+    """Computes the accuracy metrics, as `evaluate.load("made_metric")` does.
 
-    `paths` gives each code of the taxonomy its lists of codes from a root down to it.
+    Args:
+        predictions: A list of codes for each report, or a multi-hot matrix.
+        references: The true labels, in either form.
+        labels: The vocabulary, which macro-F1 averages over. By default, every code on either side.
+        buckets: Each bucket's name and its codes.
+        paths: For each code of the taxonomy, its lists of codes from a root down to it.
+
+    Returns:
+        The F1s, `jaccard`, the shares of ill-formed predictions, and counts. What is undefined is None.
     """
     predicted, gold = align(predictions, references, labels)
     hits, sizes = (terms.sum(axis=0) for terms in f1_terms(predicted, gold))

@@ -98,7 +98,7 @@ def _entries(side: Any, name: str, index: dict[str, int], n_labels: int) -> tupl
 
 
 def align(predictions: Any, references: Any, labels: Sequence[str] | None = None) -> tuple[LabelSets, LabelSets]:
-    """The predicted and the gold label sets over the same columns.
+    """Returns the predicted and the gold label sets over the same columns.
 
     Without `labels`, the vocabulary is every code on either side.
     """
@@ -132,7 +132,7 @@ def mean_or_none(values: np.ndarray) -> float | None:
 
 
 def report_jaccard(predicted: LabelSets, gold: LabelSets, *, within: bool = False, empty: float = 0.0) -> np.ndarray:
-    """Jaccard of each report, `empty` for an empty union. `within` leaves out codes outside the vocabulary."""
+    """Returns each report's Jaccard, or `empty` for an empty union. `within` leaves out codes not in the vocabulary."""
     left, right = (predicted.within, gold.within) if within else (predicted.matrix, gold.matrix)
     shared = left.multiply(right).sum(axis=1)
     union = left.sum(axis=1) + right.sum(axis=1) - shared

@@ -28,7 +28,12 @@ def _running_mean(values: np.ndarray) -> np.ndarray:
 
 
 def prr(uncertainty: np.ndarray, quality: np.ndarray) -> float | None:
-    """The paper's prediction rejection ratio, over the reports whose uncertainty is not NaN."""
+    """Returns the paper's prediction rejection ratio: 0 for a random order of rejection, and 1 for the best one.
+
+    Args:
+        uncertainty: A number for each report. Reports with NaN are left out.
+        quality: Each report's Jaccard.
+    """
     uncertainty, quality = np.asarray(uncertainty, dtype=float), np.asarray(quality, dtype=float)
     known = ~np.isnan(uncertainty)
     uncertainty, quality = uncertainty[known], quality[known]
@@ -51,7 +56,7 @@ def rejection_curve(uncertainty: np.ndarray, quality: np.ndarray) -> np.ndarray:
 
 
 def prr_stable(uncertainty: np.ndarray, quality: np.ndarray) -> float | None:
-    """PRR over every report and every coverage, against the exact expectation of a random order."""
+    """Returns PRR over every report and every coverage, against the exact expectation of a random order."""
     uncertainty, quality = np.asarray(uncertainty, dtype=float), np.asarray(quality, dtype=float)
     if np.isnan(uncertainty).all():
         return None
@@ -60,7 +65,7 @@ def prr_stable(uncertainty: np.ndarray, quality: np.ndarray) -> float | None:
 
 
 def aurc(uncertainty: np.ndarray, quality: np.ndarray) -> float | None:
-    """The area under the risk-coverage curve, where risk is 1 - quality. Unlike PRR, a worse model cannot lower it."""
+    """Returns the area under the risk-coverage curve, with risk 1 - quality. A worse model cannot lower it."""
     uncertainty, quality = np.asarray(uncertainty, dtype=float), np.asarray(quality, dtype=float)
     return None if np.isnan(uncertainty).all() else 1 - float(rejection_curve(uncertainty, quality).mean())
 
@@ -72,7 +77,7 @@ def _ranks(values: np.ndarray) -> np.ndarray:
 
 
 def spearman(uncertainty: np.ndarray, correct: np.ndarray) -> float | None:
-    """Rank correlation of label uncertainty with correctness. Negative is good; None where a side is constant."""
+    """Returns the rank correlation of uncertainty with correctness, or None if one is constant. Negative is good."""
     ranks = [_ranks(np.asarray(side)) for side in (uncertainty, correct)]
     if len(ranks[0]) < 2 or any(np.ptp(side) == 0 for side in ranks):
         return None
@@ -80,7 +85,10 @@ def spearman(uncertainty: np.ndarray, correct: np.ndarray) -> float | None:
 
 
 def auroc(uncertainty: np.ndarray, is_wrong: np.ndarray) -> float | None:
-    """The chance that a wrong answer is more uncertain than a right one. A tie counts half; NaN is least certain."""
+    """Returns the chance that a wrong answer is more uncertain than a right one.
+
+    A tie counts half, and NaN is the least certain.
+    """
     uncertainty = np.asarray(uncertainty, dtype=float)
     is_wrong = np.asarray(is_wrong, dtype=bool)
     n_wrong = int(is_wrong.sum())
@@ -140,7 +148,7 @@ def label_ece_plus(scores: LabelValues, gold: LabelSets) -> np.ndarray:
 
 
 def ece_plus(scores: LabelValues, gold: LabelSets) -> float | None:
-    """The paper's calibration error on positives: the mean of `label_ece_plus`."""
+    """Returns the paper's calibration error: 1 - a label's mean score on its positives, averaged over the labels."""
     errors = label_ece_plus(scores, gold)
     return mean_or_none(errors[~np.isnan(errors)])
 
@@ -214,9 +222,20 @@ def uncertainty_scores(
     labels: Sequence[str] | None = None,
     buckets: Mapping[str, Sequence[str]] | None = None,
 ) -> dict[str, Any]:
-    """`ranking_scores`, `calibration_scores` and `precision_scores`, with `flattery` as `warnings`.
+    """Computes the uncertainty metrics, as `evaluate.load("made_uq")` does.
 
-    What is undefined is None.
+    Args:
+        predictions: A list of codes for each report, or a multi-hot matrix.
+        references: The true labels, in either form.
+        scores: Confidences from 0 to 1: a dict by code for each report, or a matrix.
+        uncertainties: The labels' uncertainties on any scale, in the same forms.
+        uncertainty: A number or None for each report.
+        labels: The vocabulary. By default, every code on either side.
+        buckets: Each bucket's name and its codes.
+
+    Returns:
+        PRR, Spearman's rho, ECE+ and the other results of the metric's card. What is undefined is None. `warnings`
+        says where one of the paper's metrics gains from what the input leaves out or inflates.
     """
     predicted, gold = align(predictions, references, labels)
     scores = LabelValues.parse(scores, "scores", gold.codes[: gold.n_labels], gold.n_reports)
