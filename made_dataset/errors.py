@@ -18,7 +18,10 @@ _WAYS_OUT = {
 
 
 class InputError(ValueError):
-    """Its message names the file, the place, the cause and the way out. The command shows it with exit status 2."""
+    """A mistake in the user's input. The command shows it with exit status 2.
+
+    Its message names the file, the place, the cause and the way out.
+    """
 
 
 def _errno_of(error: Exception) -> int | None:

@@ -28,7 +28,18 @@ def _writable_inventory(out: Path, overwrite: bool) -> Inventory:
 
 
 def export(release: Release, out: StrPath, *, overwrite: bool = False) -> Path:
-    """`test.jsonl` is the scored subset. The layout has no place for dates, nor for the rest of `test_full`."""
+    """Writes a release in the layout of the paper's authors.
+
+    `test.jsonl` is the scored subset. The layout has no place for dates, nor for the rest of `test_full`.
+
+    Args:
+        release: From `load`.
+        out: The folder to write.
+        overwrite: Replace an earlier export there.
+
+    Returns:
+        That folder.
+    """
     out = Path(out)
     for name in release.outputs:
         release.checked(name)

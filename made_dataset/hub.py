@@ -66,7 +66,14 @@ def download(address: str, repo_type: str, patterns: Sequence[str] | None = None
 
 @dataclass
 class Destination:
-    """A repository on the Hub or, for a dry run, a folder that gets exactly what would go up."""
+    """A repository on the Hub or, for a dry run, a folder that gets exactly what would go up.
+
+    Attributes:
+        repo: Its name, as `OWNER/NAME`.
+        private: Whether a new repository is private.
+        dry_run: An empty folder. With it, nothing is uploaded.
+        token: By default `HF_TOKEN`, or that of `hf auth login`.
+    """
 
     repo: str
     private: bool = True

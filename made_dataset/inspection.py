@@ -47,9 +47,18 @@ def inspect(
     columns: Columns | None = None,
     encoding: str | None = None,
 ) -> dict[str, Any]:
-    """Each file's format and records, the distinct reports, and how many records have each term without a code.
+    """Counts what the readers see in files of reports, as `made inspect` does. It downloads nothing.
 
-    It downloads nothing: where no terminology is at hand, `unmapped_terms` is None.
+    Args:
+        inputs: Files or folders of reports, in any format that MADE reads.
+        terminology: One or more terminology files. By default `MADE_TERMINOLOGY`, else FDA's workbook.
+        workers: Processes that read. By default, one for each core.
+        columns: The columns of a plain spreadsheet.
+        encoding: Of text files that are not Unicode. By default cp1252.
+
+    Returns:
+        Each file's format and records, the distinct reports, and in `unmapped_terms` how many records have each term
+        without a code. That is None where no terminology is at hand.
     """
     found = find_inputs(as_list(inputs), columns=columns, encoding=encoding)
     editions = find_terminology(as_list(terminology), found.terminology, download=False)
@@ -80,7 +89,10 @@ def inspect_rows(
     columns: Columns | None = None,
     encoding: str | None = None,
 ) -> Iterator[dict[str, Any]]:
-    """Every record with a release's columns, before any is dropped. There is no vocabulary yet, so no `label_ids`."""
+    """Yields every record with a release's columns, before any is dropped. The arguments are those of `inspect`.
+
+    There is no vocabulary yet, so a row has no `label_ids`.
+    """
     found = find_inputs(as_list(inputs), columns=columns, encoding=encoding)
     taxonomy = with_hierarchy(find_terminology(as_list(terminology), found.terminology))
     with TemporaryDirectory() as folder:

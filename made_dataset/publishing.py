@@ -78,7 +78,16 @@ def _published_before(names: list[str]) -> list[str]:
 
 
 def publish(dataset: StrPath, to: Destination, *, with_definitions: bool = False) -> str:
-    """Returns where it went. The tag is the default release's name."""
+    """Verifies a dataset and uploads all its releases, tagged with the default one's name.
+
+    Args:
+        dataset: Its folder.
+        to: The repository, or a folder for a dry run.
+        with_definitions: Also upload IMDRF's definitions of the codes.
+
+    Returns:
+        Where it went.
+    """
     to.require_ready()
     listed = _require_publishable(dataset)
     _require_nothing_lost(listed, to)

@@ -84,6 +84,7 @@ class Release:
 
     @property
     def synthetic(self) -> bool:
+        """Whether its reports are made up, so that its scores say nothing of quality."""
         return self.metadata.synthetic
 
     @property
@@ -94,6 +95,7 @@ class Release:
 
     @cached_property
     def labels(self) -> list[str]:
+        """The vocabulary, in the order of `label_ids` and of every matrix of scores."""
         path = self.checked(self.detail("labels.json"))
         labels = as_typed(read_json(path), list[str], path)
         if set(labels) != set(self.metadata.train_label_counts):
@@ -102,11 +104,13 @@ class Release:
 
     @cached_property
     def buckets(self) -> dict[str, list[str]]:
+        """The labels of each bucket, from the head to the extreme tail."""
         path = self.checked(self.detail("buckets.json"))
         return as_typed(read_json(path), dict[str, list[str]], path)
 
     @cached_property
     def taxonomy(self) -> taxonomy.Taxonomy:
+        """The terminology that it was built with, which also has codes outside the vocabulary."""
         path = self.checked(self.detail("taxonomy.json"))
         content = read_versioned(path, taxonomy.FORMAT_VERSION)
         with naming_damage(path):
@@ -117,6 +121,7 @@ class Release:
 
     @cached_property
     def splits(self) -> "datasets.DatasetDict":
+        """All splits, as `load_dataset` gives them."""
         import datasets
 
         return datasets.DatasetDict({split: self[split] for split in SPLITS})
@@ -143,7 +148,7 @@ class Release:
             A `Dataset` of `text` and `labels`, and nothing else. `labels` has a float for each of `self.labels`: 1 if
             the report has it, else 0.
 
-        Example:
+        Examples:
             >>> train = release.for_training("train").map(lambda rows: tokenizer(rows["text"]), batched=True)
         """
         import datasets
@@ -162,12 +167,15 @@ class Release:
         return self.metadata.splits[split]
 
     def size(self, split: str) -> int:
+        """Returns the number of reports in a split, without reading it."""
         return self._split(split).reports
 
     def files(self, split: str) -> list[Path]:
+        """Returns a split's Parquet files, checked."""
         return [self.checked(name) for name in self._split(split).files]
 
     def table(self, split: str, columns: Sequence[str] | None = None) -> pa.Table:
+        """Returns a split as an Arrow table, with all columns or only those named."""
         tables = []
         for path in self.files(split):
             try:
@@ -197,6 +205,14 @@ def require_listed(path: StrPath, folder: Path, release: str | None) -> Listed:
 
 
 def load(path: StrPath = "made", release: str | None = None) -> Release:
-    """The named release, or the default one, of the dataset in a folder or a Hub repository."""
+    """Opens a release.
+
+    Args:
+        path: The dataset: a folder, or a Hub repository as `OWNER/NAME`.
+        release: Its name, such as "2025q2". By default, the one that was added last.
+
+    Returns:
+        The release. Its splits are read when they are asked for.
+    """
     folder = locate(path, "dataset")
     return Release(folder, require_listed(path, folder, release), path)

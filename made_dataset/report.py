@@ -41,6 +41,8 @@ def clean(text: str) -> str:
 
 
 class Report(msgspec.Struct, gc=False):
+    """One report as a reader found it, with its problems still as the file's terms."""
+
     key: int
     date_received: date | None = None
     date_changed: date | None = None

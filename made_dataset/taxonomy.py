@@ -129,6 +129,7 @@ class Taxonomy(Mapping[str, Term]):
         return any(key.isdecimal() for own, key in self._codes if own == annex)
 
     def paths(self, code: str) -> tuple[tuple[str, ...], ...]:
+        """Returns each list of codes from a root down to `code`. A code with two parents has two."""
         return (self.terms[code].paths if code in self.terms else ()) or ((code,),)
 
     def propagate(self, codes: Iterable[str]) -> list[str]:

@@ -78,7 +78,7 @@ def read_generations(run: StrPath, split: str = "test") -> Iterator[Generation]:
     Returns:
         A generation for each report, read as they are asked for.
 
-    Example:
+    Examples:
         >>> next(read_generations("runs/mine")).tokens
     """
     from .run import Run  # which imports this module

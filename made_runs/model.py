@@ -207,7 +207,7 @@ class BatchModel(ABC):
         Returns:
             A prediction for each text, as the run would have written it.
 
-        Example:
+        Examples:
             >>> [row] = load_model("runs/baseline").predict(["the pump stopped, and the patient felt dizzy"])
             >>> row.predictions, row.scores, row.uncertainty
         """
@@ -234,7 +234,7 @@ class ScoreModel(BatchModel):
         task: The run's, from `run.task()`.
         scores: Returns reports by labels, each from 0 to 1.
 
-    Example:
+    Examples:
         >>> model = ScoreModel(run.task(), pipeline.predict_proba)
     """
 

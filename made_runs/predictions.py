@@ -210,7 +210,7 @@ def read_predictions(path: StrPath, labels: Sequence[str]) -> Predictions:
     Returns:
         The rows, and their scores as one matrix.
 
-    Example:
+    Examples:
         >>> read_predictions("runs/mine/test.jsonl", release.labels).rows[0].predictions
     """
     return Predictions.of(iter_predictions(path, labels), labels)
@@ -232,7 +232,7 @@ def write_predictions(path: StrPath, rows: Iterable[Prediction]) -> None:
         path: The file.
         rows: One for each report. Their numbers may be NumPy's or PyTorch's.
 
-    Example:
+    Examples:
         >>> write_predictions("mine.jsonl", [Prediction(20031503, ["A04"], {"A04": 0.9})])
     """
     encoder = msgspec.json.Encoder(enc_hook=plain_value)

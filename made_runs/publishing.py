@@ -183,7 +183,7 @@ def publish_run(
     Returns:
         Where it went.
 
-    Example:
+    Examples:
         >>> publish_run(run, run.release(), Destination("my-lab/coder"))
     """
     to.require_ready()

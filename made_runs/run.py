@@ -79,6 +79,7 @@ class Run:
 
     @property
     def metadata(self) -> RunMetadata:
+        """The typed part of `run.json`."""
         return as_typed(self.info, RunMetadata, self.folder / INFO)
 
     @staticmethod
@@ -228,6 +229,7 @@ class Run:
         return self.inventory.checked(self._in_model(name))
 
     def task(self) -> Task:
+        """Returns the vocabulary, the terminology and all else that the model needs to predict without the release."""
         return Task.load(self.model_file(TASK).parent)
 
     def take_model(self, other: "Run") -> None:
@@ -304,6 +306,7 @@ class Run:
         return is_expected or self.inventory.has(f"generations/{split}.jsonl")
 
     def generations(self, split: str) -> Iterator[Generation]:
+        """Reads what a generative model wrote for "test" or "validation"."""
         path = self.inventory.checked(f"generations/{split}.jsonl")
         count = 0
         for generation in read_generation_file(path):

@@ -189,7 +189,7 @@ def write_run(
     Returns:
         The finished run.
 
-    Example:
+    Examples:
         >>> write_run("runs/mine", release, name="my-knn", validation=validation_scores, test=test_scores)
     """
     if thresholds not in RULES:

@@ -219,7 +219,7 @@ def write_ensemble(sources: Sequence[StrPath], out: StrPath, *, overwrite: bool 
     Returns:
         The new run, which predicts the reports that all members answered.
 
-    Example:
+    Examples:
         >>> write_ensemble(["runs/baseline", "runs/mine"], "runs/ensemble")
     """
     started = time.perf_counter()

@@ -120,7 +120,7 @@ def load_model(
     Returns:
         A model whose `predict(texts)` gives rows as the run wrote them.
 
-    Example:
+    Examples:
         >>> [row] = load_model("runs/baseline").predict(["the pump stopped, and the patient felt dizzy"])
     """
     options = LoadOptions(dataset, base_url, allow_remote, trust_code=trust_code)

@@ -38,7 +38,25 @@ def build(
     encoding: str | None = None,
     allow_unknown_terms: bool = False,
 ) -> Release:
-    """Builds a release into the dataset folder `out`, from FDA's files, spreadsheets or the authors' layout."""
+    """Builds a release, as `made build` does.
+
+    Args:
+        inputs: FDA's files, coded spreadsheets and decision logs, or folders of them; or the authors' layout alone.
+        out: The dataset folder that gets the release.
+        terminology: One or more terminology files. By default `MADE_TERMINOLOGY`, else FDA's workbook.
+        settings: The dates and sizes of the splits. By default, the paper's.
+        release: Its name. By default, the quarter in which its test split ends.
+        overwrite: Replace a release of that name.
+        workers: Processes that read. By default, one for each core.
+        skip_damaged: Leave out a file that cannot be read.
+        synthetic: Mark the reports as made up.
+        columns: The columns of a plain spreadsheet.
+        encoding: Of text files that are not Unicode. By default cp1252.
+        allow_unknown_terms: Go on although a common term in FDA's reports has no code.
+
+    Returns:
+        The new release, which is now the dataset's default.
+    """
     inputs, terminology = as_list(inputs), as_list(terminology)
     settings, dataset = settings or BuildSettings(), Path(out)
     if release is not None:

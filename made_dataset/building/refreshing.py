@@ -116,9 +116,24 @@ def refresh(
     encoding: str | None = None,
     allow_unknown_terms: bool = False,
 ) -> Release:
-    """Adds a release beside the old ones, as the default. A dataset on the Hub is copied to `out` first.
+    """Adds a release with the same train and validation and a newer test period, as `made refresh` does.
 
-    Without a terminology, the old release's serves.
+    Args:
+        inputs: Files or folders with the newer reports.
+        dataset: A folder, or a Hub repository.
+        release: The new release's name. By default, the quarter of its test period.
+        terminology: One or more terminology files. Where none is at hand, the old release's serves.
+        test_from: The first day of test. By default, the start of the newest complete quarter.
+        test_until: The last day of test. By default, the end of that quarter.
+        out: Where a dataset on the Hub is copied and refreshed.
+        overwrite: Replace a release of that name.
+        workers: Processes that read. By default, one for each core.
+        skip_damaged: Leave out a file that cannot be read.
+        encoding: Of text files that are not Unicode. By default cp1252.
+        allow_unknown_terms: Go on although a common term in FDA's reports has no code.
+
+    Returns:
+        The new release, which is now the dataset's default. The old ones stay.
     """
     if release is not None:
         require_release_name(release)

@@ -28,7 +28,28 @@ def flag(key: str) -> str:
 
 
 class BuildSettings(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
-    """A date left out is the paper's or, with `split="auto"`, comes from the input. All dates are inclusive."""
+    """How a build splits and thins the reports. Each field is a flag of `made build`.
+
+    A date left out is the paper's or, with `split="auto"`, comes from the input. All dates are inclusive.
+
+    Attributes:
+        train_from: The first day of train.
+        validation_from: The first day of validation.
+        test_from: The first day of test.
+        test_until: The last day of test.
+        split: "auto" chooses the dates so that the splits have 70, 15 and 15% of the reports.
+        min_label_count: Training reports that a label needs.
+        drop_partly_mapped: Leave out reports that have a term without a code.
+        downsample: Thin a split that is over its size.
+        train_size: Reports in train.
+        validation_size: Reports in validation.
+        test_full_size: Reports in `test_full`.
+        label_floor: Reports that downsampling leaves each label.
+        embedder: "hashing", or a sentence-transformers model to cluster with.
+        near_duplicates: Mark close copies of training reports.
+        test_size: Reports in the scored subset of `test_full`.
+        seed: For downsampling and that subset.
+    """
 
     train_from: date | None = None
     validation_from: date | None = None

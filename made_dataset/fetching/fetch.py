@@ -31,10 +31,21 @@ def fetch(
     base_url: str = OPENFDA_URL,
     dry_run: bool = False,
 ) -> Fetched:
-    """The bulk parts for reports received from `first` to `last`, or those reports that match `search`.
+    """Downloads FDA's reports and the terminology, as `made fetch` does.
 
     The terminology comes first, so that a failure to get it shows at once. That is only a warning, since a build can
     be given it. Nothing in `out` that a fetch did not write is replaced or removed.
+
+    Args:
+        out: The folder to download into.
+        first: The first day of receipt that is wanted.
+        last: The last one.
+        search: An openFDA query. With it the API is asked, in place of the bulk parts.
+        base_url: openFDA, or a mirror of it.
+        dry_run: Only find out the size.
+
+    Returns:
+        The `folder` of the reports, the numbers of `files` and `reports`, and the path of the `terminology`.
     """
     if first and last and first > last:
         raise InputError(f"The dates are out of order: --from {first} is after --until {last}. Change one of them.")

@@ -38,7 +38,7 @@ def calibrate(source: StrPath, out: StrPath, *, overwrite: bool = False) -> Run:
     Returns:
         The new run.
 
-    Example:
+    Examples:
         >>> calibrate("runs/mine", "runs/mine-calibrated")
     """
     run = Run(source)

@@ -58,7 +58,7 @@ def decide(source: StrPath, out: StrPath, aim: str = BALANCED, *, overwrite: boo
     Returns:
         The new run.
 
-    Example:
+    Examples:
         >>> decide("runs/baseline", "runs/baseline-recall", "recall=0.9")
     """
     recall_of(aim)

@@ -78,7 +78,7 @@ def compare(
         `differences` has each metric's two scores, their `difference` and its `interval`; `labels` has the labels
         whose F1 moved most.
 
-    Example:
+    Examples:
         >>> compare("runs/baseline", "runs/mine")["differences"]["macro_f1"]["interval"]
     """
     require_grouping(by)

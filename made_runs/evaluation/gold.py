@@ -72,7 +72,7 @@ class Gold:
             buckets: Each bucket's codes, as a JSON object.
             split: Which of the files in `data_dir` has the gold rows.
 
-        Example:
+        Examples:
             >>> score("predictions.jsonl", gold=Gold.of_files("made-export"))
         """
         require_scored_split(split)

@@ -17,7 +17,7 @@ from .pairing import Paired
 def label_rows(paired: Paired) -> list[dict[str, Any]]:
     """Returns a row for each label: its term, bucket, counts, precision, recall, F1 and ECE+.
 
-    Example:
+    Examples:
         >>> pandas.DataFrame(label_rows(load_paired("runs/baseline")))
     """
     predicted, gold = paired.sets

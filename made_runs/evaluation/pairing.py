@@ -190,7 +190,7 @@ def load_paired(
     Returns:
         What `score_paired` and `label_rows` take.
 
-    Example:
+    Examples:
         >>> paired = load_paired("runs/baseline", split="validation", exclude_near_duplicates=True)
     """
     split = split or (gold.split if gold else "test")

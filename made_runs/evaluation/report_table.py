@@ -20,7 +20,7 @@ MAX_TEXT = 32_000  # characters, since a longer cell spills into the next row in
 def report_rows(paired: Paired) -> list[dict[str, Any]]:
     """Returns a row for each report: what it is about, its Jaccard and uncertainty, and its right and wrong codes.
 
-    Example:
+    Examples:
         >>> worst = min(report_rows(load_paired("runs/mine", split="validation")), key=lambda row: row["jaccard"])
     """
     described = {name: paired.gold.column(name) for name in ("date_received", "event_type", "product_code")}
@@ -67,7 +67,7 @@ def write_report_table(models: Mapping[str, Paired], path: StrPath) -> None:
         models: By name. With several, `jaccard_gain` is a row's Jaccard minus that of the first model.
         path: Only an unedited table of reports is replaced.
 
-    Example:
+    Examples:
         >>> write_report_table({"mine": load_paired("runs/mine", split="validation")}, "reports.csv")
     """
     tables = {name: report_rows(paired) for name, paired in models.items()}

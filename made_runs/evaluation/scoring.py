@@ -114,7 +114,7 @@ def score(
         The keys of the authors' scorer, and ours. What is undefined is None. `product_codes` has the reports whose
         product code is `seen` in training apart from the `unseen`.
 
-    Example:
+    Examples:
         >>> score("runs/baseline", bootstrap=1000)["macro_f1"]["overall"]
     """
     require_grouping(by)

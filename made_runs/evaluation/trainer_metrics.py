@@ -27,7 +27,7 @@ def compute_metrics(release: Release, thresholds: float | Sequence[float] = 0.5)
         A function from logits and multi-hot labels to the figures of `made score`, such as `macro_f1`,
         `macro_f1_tail`, `jaccard` and `prr_stable`. Those that are undefined are left out.
 
-    Example:
+    Examples:
         >>> Trainer(model, arguments, compute_metrics=compute_metrics(release), ...)
     """
     labels = release.labels

@@ -190,7 +190,7 @@ def add_entry(
     Returns:
         The entry, with its scores in `results`.
 
-    Example:
+    Examples:
         >>> add_entry("runs/baseline", "board", name="CPU model").results.scores.values["macro_f1"]
     """
     folder = writable_board(board)

@@ -142,7 +142,7 @@ def read_board(board: StrPath) -> Board:
     Returns:
         The releases that have entries, from the earliest test window to the latest.
 
-    Example:
+    Examples:
         >>> [entry.results.scores.values["macro_f1"] for entry in read_board("board").releases[-1].entries]
     """
     folder = open_board(board)

@@ -116,7 +116,7 @@ def score_table(results: Mapping[str, Mapping[str, Any]], *, every_metric: bool 
         results: Results of `score`, by the names that head their columns.
         every_metric: Also show the metrics beside the paper's, and seen and unseen product codes.
 
-    Example:
+    Examples:
         >>> print(score_table({"mine": score("runs/mine"), "baseline": score("runs/baseline")}))
     """
     columns = [flat(scores) for scores in results.values()]

@@ -94,7 +94,7 @@ def harm_in(text: str) -> Harm | None:
     Returns:
         The first mention of a death, else the first of other harm, else None.
 
-    Example:
+    Examples:
         >>> harm_in("No alarm sounded, and the patient stopped breathing")
         Harm(is_death=False, words='stopped breathing')
     """

@@ -57,7 +57,7 @@ def _spelled_out(found: re.Match[str]) -> str:
 class Passage:
     """The words of a text in lower case. Punctuation counts as a word, and "wasn't" is "was not".
 
-    Example:
+    Examples:
         >>> passage = Passage("No leak, but a crack")
         >>> passage.is_negated(passage.words.index("leak")), passage.is_negated(passage.words.index("crack"))
         (True, False)

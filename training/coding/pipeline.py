@@ -55,7 +55,7 @@ def code_reports(
     Returns:
         The coded reports.
 
-    Example:
+    Examples:
         >>> sheet = code_reports("runs/baseline", "complaints.xlsx", "coded.xlsx", columns=Columns("Description"))
     """
     goal = Goal.of(review_rate, target_jaccard)

@@ -84,7 +84,7 @@ def train_baseline(
     Returns:
         The finished run.
 
-    Example:
+    Examples:
         >>> run = train_baseline(made_dataset.load("made"), "runs/baseline")
     """
     asked = reports_asked(release, max_eval_samples, max_validation_samples)

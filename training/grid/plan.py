@@ -215,7 +215,7 @@ def read_grid(
     Returns:
         What `run_grid` and `commands` take.
 
-    Example:
+    Examples:
         >>> run_grid(read_grid("my-grid.yaml", dataset="made"))
     """
     path = find_yaml("grid", str(grid), GRIDS)

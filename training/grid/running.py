@@ -176,7 +176,7 @@ def run_grid(grid: Grid, *, bootstrap: int = 1000) -> Outcome:
     Returns:
         The runs that were made, skipped or failed. One that fails stops nothing, and is left out of the tables.
 
-    Example:
+    Examples:
         >>> print(run_grid(read_grid("my-grid.yaml")).tables)
     """
     from made_runs.reporting.page import write_report

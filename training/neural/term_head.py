@@ -98,7 +98,7 @@ def _class_for(config_class: type) -> Any:
 class AutoModelWithTermHead:
     """Like `AutoModelForSequenceClassification`, for encoders and decoders, with a `TermHead`.
 
-    Example:
+    Examples:
         >>> model = AutoModelWithTermHead.from_pretrained("runs/terms/model")
         >>> scores = model(**tokenizer(texts, padding=True, return_tensors="pt")).logits.sigmoid()
     """

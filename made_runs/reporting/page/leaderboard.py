@@ -195,7 +195,7 @@ def write_leaderboard_page(board_folder: StrPath, out: StrPath) -> Path:
     Returns:
         The page's path.
 
-    Example:
+    Examples:
         >>> write_leaderboard_page("board", "leaderboard.html")
     """
     LEADERBOARD_PAGE.require_replaceable(Path(out))

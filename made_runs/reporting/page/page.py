@@ -95,7 +95,7 @@ def write_report(
     Returns:
         The page's path.
 
-    Example:
+    Examples:
         >>> write_report(["runs/baseline", "runs/mine"], "report.html", tables="paper", figures="paper")
     """
     require_grouping(by)

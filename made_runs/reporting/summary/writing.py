@@ -157,7 +157,7 @@ def write_summary(
     Returns:
         All tables as Markdown, and where they were written.
 
-    Example:
+    Examples:
         >>> write_summary({"mine": ["runs/mine-seed0", "runs/mine-seed1"]}, made_dataset.load(), "summary")
     """
     writable_summary(Path(out))

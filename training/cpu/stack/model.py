@@ -67,7 +67,7 @@ class StackModel:
 
     `task` has the release's vocabulary. The extractor's own task has the rest of the terminology after it.
 
-    Example:
+    Examples:
         >>> decisions = StackModel.load(Path("runs/baseline/model")).predict(texts)
     """
 
