@@ -1,6 +1,7 @@
 """The single files that commands write, and how each is known to be unedited where it has no receipt."""
 
 import csv
+import hashlib
 import io
 import json
 import re
@@ -12,6 +13,7 @@ from made_dataset.outputs import OutputKind
 from made_dataset.stored import MIB
 
 _LABEL_HEADER = "label,term,bucket,train_reports,test_reports,predicted,correct,precision,recall,f1,ece_plus"
+_CHECKSUM = re.compile(r'<meta name="checksum" content="\w*">')
 _LARGEST = 64 * MIB  # of these files
 
 
@@ -39,9 +41,23 @@ def _is_label_table(path: Path) -> bool:
     return all(len(row) == len(rows[0]) and "." in row[-2] for row in rows[1:])
 
 
-def _is_page(path: Path, title: str = "MADE results") -> bool:
+def with_checksum(page: str) -> str:
+    """Puts a page's checksum in its head. Pages travel, as in git, to machines that have no receipt for them."""
+    checksum = hashlib.sha256(page.encode()).hexdigest()
+    return page.replace("</title>", f'</title><meta name="checksum" content="{checksum}">', 1)
+
+
+def _is_page(path: Path, title: str) -> bool:
+    text = _text(path).replace("\r\n", "\n")  # as git may convert them
+    return f"<title>{title}" in text[:1000] and with_checksum(_CHECKSUM.sub("", text, count=1)) == text
+
+
+def _is_report_page(path: Path) -> bool:
     text = _text(path).strip()
-    return text.startswith("<!doctype html>") and f"<title>{title}" in text[:1000] and text.endswith("</html>")
+    if _CHECKSUM.search(text):
+        return _is_page(path, "MADE results")
+    # Version 0.1.0 wrote no checksum.
+    return text.startswith("<!doctype html>") and "<title>MADE results" in text[:1000] and text.endswith("</html>")
 
 
 def _is_coded_workbook(path: Path) -> bool:
@@ -65,7 +81,7 @@ def _is_about(path: Path) -> bool:
 RESULT = OutputKind("result", _is_result)
 LABEL_TABLE = OutputKind("table of labels", _is_label_table)
 REPORT_TABLE = OutputKind("table of reports")
-PAGE = OutputKind("report page", _is_page)
+PAGE = OutputKind("report page", _is_report_page)
 LEADERBOARD_PAGE = OutputKind("leaderboard page", lambda path: _is_page(path, "MADE leaderboard"))
 CODED_SHEET = OutputKind("coded sheet", _is_coded_workbook)
 ABOUT = OutputKind("note on a coded sheet", _is_about)

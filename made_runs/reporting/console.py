@@ -51,10 +51,11 @@ def _span(interval: Sequence[float] | None, metric: str, sign: str = "") -> str:
 
 
 def reports_scored(scores: Mapping[str, Any]) -> str:
-    """Returns the number of reports, as "500 of 10,288" where it is not the whole split."""
+    """Returns the number of reports, as "500 of 10,288" where it is not the whole split, and how many have no row."""
     scored = scores["n_evaluated"]
     total = scores["n_test"]
-    return f"{scored:,}" if scored == total else f"{scored:,} of {total:,}"
+    text = f"{scored:,}" if scored == total else f"{scored:,} of {total:,}"
+    return f"{text} ({scores['n_missing']:,} missing)" if scores.get("n_missing") else text
 
 
 def reports_described(scores: Mapping[str, Any]) -> str:

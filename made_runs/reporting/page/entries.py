@@ -12,6 +12,7 @@ from made_uq_metric.uncertainty import WRONG_BELOW
 
 from ...evaluation.label_table import label_rows
 from ...evaluation.pairing import Paired
+from .standings import RANKED_BY
 
 MAX_TEXT = 6_000  # characters
 
@@ -74,6 +75,11 @@ class Entry:
             words.append(f"decided for {metadata.decided_for}")
         return ", ".join(words)
 
+    @property
+    def n_answered(self) -> int:
+        """The reports that it has a row for."""
+        return len(self.paired.gold.references) - self.paired.n_missing
+
     @cached_property
     def labels(self) -> list[dict[str, Any]]:
         return label_rows(self.paired)
@@ -98,3 +104,26 @@ class Entry:
             tree = label_tree(predicted, paired.gold.references[row.idx], taxonomy)
             mistakes.append(Mistake(row.idx, text, paired.quality[number], of_report[number], tree))
         return mistakes
+
+
+def scored_reports(entries: Sequence[Entry]) -> dict[int, list[str]]:
+    """Returns the gold labels of every report that some run is scored on."""
+    return {row.idx: entry.paired.gold.references[row.idx] for entry in entries for row in entry.paired.rows}
+
+
+def partial_runs(entries: Sequence[Entry]) -> set[str]:
+    """Returns the names of the runs that lack a row for one of the scored reports."""
+    n_reports = len(scored_reports(entries))
+    return {entry.name for entry in entries if entry.n_answered < n_reports}
+
+
+def legend_names(entries: Sequence[Entry]) -> list[str]:
+    """Returns each run's name for a legend, which says so if the run is partial."""
+    partial = partial_runs(entries)
+    return [f"{entry.name} (partial)" if entry.name in partial else entry.name for entry in entries]
+
+
+def best_first(entries: Sequence[Entry]) -> list[Entry]:
+    """Orders runs as the standings do: by macro-F1, with the partial ones last."""
+    partial = partial_runs(entries)
+    return sorted(entries, key=lambda entry: (entry.name in partial, -(entry.scores[RANKED_BY] or 0)))

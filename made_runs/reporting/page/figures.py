@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 
 from ...evaluation.csv_files import csv_text
 from ..console import reports_described
-from .entries import Entry
+from .entries import Entry, legend_names
 from .marks import line_style
 from .plots import ALL_PLOTS, Plot, plots_for
 from .rendering import STYLE
@@ -47,7 +47,8 @@ def _remark(entry: Entry) -> str:
 def print_figure(plot: Plot, entries: list[Entry]) -> Figure:
     """Draws a plot at its printed size. The figure grows with its legend, so that the plot itself never shrinks."""
     drawn = [number for number, entry in enumerate(entries) if plot.points(entry)]
-    names = [textwrap.fill(entries[number].name, LINE_LENGTH) for number in drawn]
+    all_names = legend_names(entries)
+    names = [textwrap.fill(all_names[number], LINE_LENGTH) for number in drawn]
     style: dict[str, Any] = {} if plot.has_lines else {"linestyle": "none"}
     handles = [Line2D([], [], **line_style(number) | style) for number in drawn]
     columns = 2 if max(map(len, names)) <= 17 else 1

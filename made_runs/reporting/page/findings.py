@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..console import figure
 from .standings import RANKED_BY, Contender, Lead, Standings
 
 QUESTIONS = {
@@ -37,6 +36,14 @@ def _names(contenders: Sequence[Contender]) -> str:
     return listed([contender.name for contender in contenders])
 
 
+def _digits(gap: float, margin: float | None) -> int:
+    """Returns the decimals that it takes to show a gap as more than 0, and as other than its margin."""
+    for digits in (3, 4):
+        if round(gap, digits) not in (0, round(margin or 0, digits)):
+            return digits
+    return 5
+
+
 def _finding(standings: Standings, lead: Lead) -> Finding:
     metric = lead.metric.key
     question = QUESTIONS[metric]
@@ -46,15 +53,17 @@ def _finding(standings: Standings, lead: Lead) -> Finding:
     rival = (lead.tied or lead.behind)[0]
     gap = standings.gap(lead.leader, rival, metric)
     margin = standings.margin(lead.leader, rival, metric)
+    digits = _digits(gap, margin)
+    ahead = f"{gap:.{digits}f} ahead of {rival.name}"
     if gap == 0:
         reason = f"{rival.name} has the same score."
     elif margin is None:
-        reason = f"{figure(gap)} ahead of {rival.name}. Without intervals, that may be chance."
+        reason = f"{ahead}. Without intervals, that may be chance."
         return Finding(question, lead, "Untested lead", reason)
     elif lead.tied:
-        reason = f"Only {figure(gap)} ahead of {rival.name}, and chance could explain {figure(margin)}."
+        reason = f"Only {ahead}, and chance could explain {margin:.{digits}f}."
     else:
-        reason = f"{figure(gap)} ahead of {rival.name}, and chance could explain only {figure(margin)}."
+        reason = f"{ahead}, and chance could explain only {margin:.{digits}f}."
     if len(lead.tied) > 1:
         reason += f" Also tied: {_names(lead.tied[1:])}."
     return Finding(question, lead, "Tie" if lead.tied else "Clear lead", reason)

@@ -1,5 +1,6 @@
 """What each column of the two pages means, for a reader who has not seen the docs."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -48,7 +49,7 @@ _METRICS = (
     Metric(
         "macro_f1_medium",
         ACCURACY,
-        "less so",
+        "uncommon",
         f"Macro-F1 of the labels on fewer than {_one_in('head')} training reports, down to {_one_in('medium')}.",
     ),
     Metric(
@@ -72,7 +73,7 @@ _METRICS = (
     Metric(
         "prr",
         UNCERTAINTY,
-        "paper's",
+        "per report",
         "Prediction rejection ratio: what is gained by setting aside the reports that the model is least sure of. "
         "0 is chance and 1 is perfect. A weak model can have a high PRR, so read it beside Jaccard.",
     ),
@@ -107,6 +108,11 @@ _METRICS = (
     ),
 )
 METRICS = {metric.key: metric for metric in _METRICS}
+
+
+def in_page_words(warning: str) -> str:
+    """Puts the headings of the columns in place of the keys that a scorer's warning names."""
+    return re.sub(r"\b(prr_stable|brier)\b", lambda key: f"“{COLUMNS[key[0]]}”", warning)
 
 
 def metrics_among(keys: Iterable[str]) -> list[Metric]:

@@ -1,8 +1,7 @@
 """Writes a board's page: each release's standings, and each model across releases and around its cut-off."""
 
-import math
 from dataclasses import dataclass
-from datetime import date
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -10,29 +9,17 @@ import numpy as np
 from made_dataset.files import StrPath
 
 from ...evaluation.intervals import Z
-from ...leaderboard import Board, BoardRelease, Entry, Scores, read_board
+from ...leaderboard import Board, BoardRelease, Entry, read_board
 from ...outputs import LEADERBOARD_PAGE
+from .cutoffs import AroundCutoff, cutoffs_described, in_one_release, over_releases
 from .key import METRICS, metrics_among
 from .leaderboard_plots import MAX_MARKED, accuracy_against_uncertainty, across_releases, by_bucket
 from .rendering import ShownPlot, render
-from .standings import RANKED_BY, Contender, Standings, half_width
+from .standings import RANKED_BY, Contender, Standings
 
 # Jaccard comes first, since Macro-F1 also moves with the size of the test set.
 HISTORY_METRICS = ("jaccard", "macro_f1", "prr_stable")
 SIZE_LIMITS = {"100M": 1e8, "1B": 1e9, "10B": 1e10, "100B": 1e11}
-
-
-@dataclass
-class CutoffRow:
-    """A model's scores on the reports received after its cut-off, and on the rest."""
-
-    contender: Contender
-    cutoff: date | None
-    after: Scores | None
-    before: Scores | None
-    reading: str
-    difference: float | None = None  # in Jaccard, after minus before
-    margin: float | None = None
 
 
 @dataclass
@@ -42,7 +29,7 @@ class ReleaseView:
     release: BoardRelease
     standings: Standings
     contenders: dict[int, Contender]  # by the model's number
-    cutoff_rows: list[CutoffRow]
+    around_cutoffs: list[tuple[Contender, AroundCutoff]]
     warnings: list[tuple[str, str]]  # a model's name, and the text
     caveat: str
     plots: list[ShownPlot]
@@ -67,6 +54,13 @@ def _n_exposed(entry: Entry) -> int:
     return before.n_reports if before else 0
 
 
+def _exposure(entry: Entry) -> str:
+    """Returns how many of the test reports the model may have seen: "some", "none" or "unknown"."""
+    if _n_exposed(entry):
+        return "some"
+    return "none" if entry.results.after_cutoff else "unknown"
+
+
 def _contender(entry: Entry, number: int) -> Contender:
     declared = entry.declared
     scores = entry.results.scores
@@ -78,58 +72,50 @@ def _contender(entry: Entry, number: int) -> Contender:
     facts = {
         "model": number,
         "paradigm": declared.paradigm or "",
-        "size": f"{declared.parameters:g}" if declared.parameters else "",
-        "exposure": "some" if _n_exposed(entry) else "none" if entry.results.after_cutoff else "unknown",
+        "size": f"{declared.parameters:.0f}" if declared.parameters else "",
+        "exposure": _exposure(entry),
     }
     return Contender(
-        number, entry.name, " · ".join(details), scores.values, scores.intervals, link=declared.link, facts=facts
+        number,
+        entry.name,
+        " · ".join(details),
+        scores.values,
+        scores.intervals,
+        link=declared.link,
+        size=declared.size,
+        facts=facts,
     )
 
 
-def _cutoff_row(entry: Entry, contender: Contender) -> CutoffRow:
-    after = entry.results.after_cutoff
-    before = entry.results.before_cutoff
-    row = CutoffRow(contender, entry.declared.cutoff, after, before, "")
-    if after and before:
-        row.difference = after.values["jaccard"] - before.values["jaccard"]
-        after_half = half_width(after, "jaccard")
-        before_half = half_width(before, "jaccard")
-        if after_half is None or before_half is None:
-            row.reading = "Too few reports to tell"
-            return row
-        row.margin = math.hypot(after_half, before_half)  # the two sides are different reports, so nothing is paired
-        if abs(row.difference) <= row.margin:
-            row.reading = "No clear difference"
-        else:
-            row.reading = "Clearly worse after it" if row.difference < 0 else "Clearly better after it"
-    elif after:
-        row.reading = "Every report is later"
-    elif before:
-        row.reading = "May have seen them all"
-    else:
-        row.reading = "The reports have no dates" if row.cutoff else "No cut-off declared"
-    return row
-
-
-def _caveat(leader: Entry) -> str:
+def _caveat(best_first: list[Entry]) -> str:
     """Returns a reason to doubt the first place, if there is one."""
+    leader = best_first[0]
     if _n_exposed(leader):
-        return (
+        doubt = (
             f"{leader.name} may have seen {_n_exposed(leader):,} of these reports in training: they were received by "
             f"its declared cut-off, {leader.declared.cutoff}."
         )
-    if leader.declared.cutoff is None:
-        return f"{leader.name} declares no training cut-off, so it is not known whether it has seen these reports."
-    return ""
+    elif leader.declared.cutoff is None:
+        doubt = f"{leader.name} declares no training cut-off, so it is not known whether it has seen these reports."
+    else:
+        return ""
+    unexposed = [entry for entry in best_first if _exposure(entry) == "none"]
+    if unexposed:
+        doubt += f" Of the models that cannot have seen them, {unexposed[0].name} scores highest."
+    return doubt
 
 
 def _release_view(release: BoardRelease, numbers: dict[str, int]) -> ReleaseView:
     entries = {numbers[entry.declared.key]: entry for entry in _best_first(release)}
     contenders = {number: _contender(entry, number) for number, entry in entries.items()}
 
+    @cache
+    def resampled(number: int, metric: str) -> np.ndarray | None:
+        return entries[number].resampled(metric)
+
     def margin(first: Contender, second: Contender, metric: str) -> float | None:
-        of_first = entries[first.number].resampled(metric)
-        of_second = entries[second.number].resampled(metric)
+        of_first = resampled(first.number, metric)
+        of_second = resampled(second.number, metric)
         if of_first is None or of_second is None:
             return None
         differences = of_first - of_second
@@ -142,19 +128,11 @@ def _release_view(release: BoardRelease, numbers: dict[str, int]) -> ReleaseView
         release,
         standings,
         contenders,
-        cutoff_rows=[_cutoff_row(entries[number], contender) for number, contender in contenders.items()],
+        around_cutoffs=[(contender, in_one_release(entries[number])) for number, contender in contenders.items()],
         warnings=[(entry.name, text) for entry in entries.values() for text in entry.results.warnings],
-        caveat=_caveat(next(iter(entries.values()))),
+        caveat=_caveat(list(entries.values())),
         plots=[accuracy_against_uncertainty(standings, name), by_bucket(standings, release.facts.ceilings, name)],
     )
-
-
-def _cutoffs_described(entries: list[Entry]) -> str:
-    """Says whether one model was kept across the releases, or was trained again under its name."""
-    cutoffs = sorted({entry.declared.cutoff for entry in entries if entry.declared.cutoff})
-    if len(cutoffs) > 1:
-        return f"retrained: cut-offs from {cutoffs[0]} to {cutoffs[-1]}"
-    return f"cut-off {cutoffs[0]}" if cutoffs else "no cut-off declared"
 
 
 def leaderboard_page(board: Board) -> str:
@@ -164,10 +142,9 @@ def leaderboard_page(board: Board) -> str:
     # Each model's row in each release, with None where it has no entry. The newest release's best come first.
     in_order = dict.fromkeys(number for view in reversed(views) for number in view.contenders)
     histories = {number: [view.contenders.get(number) for view in views] for number in in_order}
-    cutoffs = {
-        numbers[history[0][1].declared.key]: _cutoffs_described([entry for _, entry in history])
-        for history in board.histories().values()
-    }
+    entered = {numbers[history[0][1].declared.key]: history for history in board.histories().values()}
+    latest = {number: contender for view in views for number, contender in view.contenders.items()}
+    pooled = [(latest[number], sides) for number in in_order if (sides := over_releases(entered[number]))]
     scored = {metric.key for view in views for metric in view.standings.metrics}
     history_metrics = [METRICS[key] for key in HISTORY_METRICS if key in scored and len(views) > 1]
     titles = [release.title for release in board.releases]
@@ -176,7 +153,9 @@ def leaderboard_page(board: Board) -> str:
         "leaderboard.html",
         views=views,
         histories=histories,
-        cutoffs=cutoffs,
+        latest=latest,
+        cutoffs={number: cutoffs_described(history) for number, history in entered.items()},
+        pooled=pooled,
         history_plots=[(metric, across_releases(histories, titles, metric)) for metric in history_metrics],
         metrics=metrics_among(scored),
         paradigms=sorted({declared.paradigm for declared in declarations if declared.paradigm}),

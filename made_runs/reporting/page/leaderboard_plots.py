@@ -28,6 +28,12 @@ def _only_the_best(count: int) -> list[str]:
     return [f"The first {MAX_MARKED} of {count:,} models are drawn."] if count > MAX_MARKED else []
 
 
+def _others_are_grey(count: int) -> list[str]:
+    if count <= MAX_MARKED:
+        return []
+    return ["The other models are grey. Point at one for its name, or search the standings to pick it out."]
+
+
 def _draw_point(axes: Any, contender: Contender, is_marked: bool) -> None:
     x = contender.values["jaccard"]
     y = contender.values["prr_stable"]
@@ -54,9 +60,7 @@ def accuracy_against_uncertainty(standings: Standings, release: str) -> ShownPlo
         axes.margins(0.08)
         axes.locator_params(nbins=6)
 
-    notes = []
-    if len(drawn) > MAX_MARKED:
-        notes.append("The other models are grey. Point at one for its name, or filter the table to pick it out.")
+    notes = _others_are_grey(len(drawn))
     if absent:
         notes.append(f"Not drawn, without a PRR, which needs uncertainties and some errors: {listed(absent)}.")
     return ShownPlot(
@@ -94,7 +98,7 @@ def by_bucket(standings: Standings, ceilings: Mapping[str, float], release: str)
 def across_releases(
     histories: Mapping[int, Sequence[Contender | None]], titles: Sequence[str], metric: Metric
 ) -> ShownPlot:
-    """Returns the plot of a metric in each release, with a line for each of the first models in `histories`."""
+    """Returns the plot of a metric in each release, in which the first models in `histories` are marked."""
     scored = {
         number: {place: row for place, row in enumerate(history) if row and metric.key in row.values}
         for number, history in histories.items()
@@ -102,15 +106,22 @@ def across_releases(
     with_score = [number for number, rows in scored.items() if rows]
     drawn = with_score[:MAX_MARKED]
 
+    def values_of(number: int) -> list[float | None]:
+        rows = scored[number]
+        return [rows[place].values[metric.key] if place in rows else np.nan for place in range(len(titles))]
+
     def draw(axes: Any) -> None:
+        for number in with_score[MAX_MARKED:]:
+            # Markers are most of a line's bytes, so only a line that has gaps gets them.
+            marker = {"marker": "none"} if len(scored[number]) == len(titles) else {}
+            axes.plot(values_of(number), linewidth=0.6, gid=f"model-{number}", **_UNMARKED | marker)
         for order, number in enumerate(drawn):
             # Side by side, so that neither intervals nor equal scores hide each other.
             shift = (order - (len(drawn) - 1) / 2) * 0.045
             rows = scored[number]
             style = line_style(number)
             gid = f"model-{number}"
-            values = [rows[place].values[metric.key] if place in rows else np.nan for place in range(len(titles))]
-            axes.plot(np.arange(len(titles)) + shift, values, gid=gid, **style)
+            axes.plot(np.arange(len(titles)) + shift, values_of(number), gid=gid, **style)
             bars = {place: row.intervals[metric.key] for place, row in rows.items() if metric.key in row.intervals}
             if bars:
                 lows, highs = zip(*bars.values(), strict=True)
@@ -123,9 +134,9 @@ def across_releases(
     return ShownPlot(
         f"history_{metric.key}",
         f"{metric.name} in each release",
-        "The bars are 95% intervals.",
+        "Higher is better. The bars are 95% intervals.",
         drawing(draw, f"history-{metric.key}"),
         _legend([scored[number][max(scored[number])] for number in drawn]),
-        _only_the_best(len(with_score)),
+        _others_are_grey(len(with_score)),
         has_lines=True,
     )

@@ -17,7 +17,7 @@ from ..console import flat
 from ..folders import writable_folder, write_folder
 from ..summary.tables import Model, all_tables, devices, further, groups, with_best_prr
 from ..summary.writing import TABLE_FILE, table_files
-from .entries import Entry
+from .entries import Entry, best_first
 from .figures import FIGURE_FILE, figure_files
 from .margins import ResampledRun
 from .report import report_page
@@ -34,9 +34,9 @@ def _recipe(entry: Entry) -> Any:
     """Returns what the seeds of one model have in common."""
     run = entry.paired.run
     if run is None:
-        return entry.scores["n_evaluated"]
+        return entry.n_answered
     settings = {key: value for key, value in run.metadata.settings.items() if key not in ("seed", "data_seed")}
-    return (entry.paradigm, run.metadata.model, settings, entry.scores["n_evaluated"])
+    return (entry.paradigm, run.metadata.model, settings, entry.n_answered)
 
 
 def _over_seeds(entries: Sequence[Entry]) -> list[Model]:
@@ -112,14 +112,15 @@ def write_report(
     if scored_on is None:
         raise InputError("A report needs a run or a predictions file, and the release that it was made for.")
     entries = [Entry(name, paired, flat(score_paired(paired, by=by))) for name, paired in loaded.items()]
+    ranked = best_first(entries)  # for the page; the files keep the order that was asked for
     resampled = []
     if bootstrap:
-        for entry in entries:
+        for entry in ranked:
             resampled.append(ResampledRun(entry.paired, bootstrap, seed))
             entry.scores["intervals"] = resampled[-1].intervals()
-    models = [_model(entry.name, [entry]) for entry in entries]
+    models = [_model(entry.name, [entry]) for entry in ranked]
     details = [further(models), devices(models), groups(models)]
-    PAGE.write_text(Path(out), report_page(entries, scored_on, details, resampled))
+    PAGE.write_text(Path(out), report_page(ranked, scored_on, details, resampled))
     if per_report:
         write_report_table(loaded, per_report)
     if tables:

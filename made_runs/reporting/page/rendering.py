@@ -13,10 +13,11 @@ import matplotlib.style
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
+from ...outputs import with_checksum
 from ..console import SYNTHETIC, figure
 from ..paper import PAPER_COLUMNS, PAPER_REPORTS, paper_results
 from .findings import findings, headline
-from .key import METRICS, metrics_among
+from .key import METRICS, in_page_words, metrics_among
 from .marks import swatch
 from .standings import half_width
 
@@ -24,9 +25,9 @@ TEMPLATES = Path(__file__).with_name("templates")
 STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "made",
-    "font.size": 11,
-    "lines.linewidth": 1.8,
-    "lines.markersize": 6,
+    "font.size": 10.5,
+    "lines.linewidth": 1.6,
+    "lines.markersize": 5.5,
     "text.parse_math": False,  # names come from users
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -66,7 +67,7 @@ def drawing(draw: Callable[[Any], None], name: str) -> Markup:
     """
     text = io.StringIO()
     with matplotlib.style.context(["default", _SCREEN_STYLE | {"svg.hashsalt": name}]):
-        plot = Figure(figsize=(5.4, 3.6), layout="constrained")
+        plot = Figure(figsize=(4.9, 3.4), layout="constrained")
         draw(plot.subplots())
         plot.savefig(text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     element = text.getvalue()[text.getvalue().index("<svg") :]
@@ -95,6 +96,7 @@ def render(template: str, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters["thousands"] = "{:,}".format
+    environment.filters["in_page_words"] = in_page_words
     environment.globals |= {
         "METRICS": METRICS,
         "PAPER_METRICS": metrics_among(PAPER_COLUMNS),
@@ -108,4 +110,5 @@ def render(template: str, **values: Any) -> str:
         "swatch": swatch,
         "web_address": web_address,
     }
-    return environment.get_template(template).render(**values)
+    page = environment.get_template(template).render(**values)
+    return with_checksum(re.sub(r"\r\n?", "\n", page))  # a quoted report may have other line ends

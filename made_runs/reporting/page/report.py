@@ -7,7 +7,7 @@ from made_dataset.release import Release
 
 from ..paper import is_paper_test_set
 from ..summary.tables import Table
-from .entries import Entry
+from .entries import Entry, legend_names, partial_runs, scored_reports
 from .findings import listed
 from .key import METRICS
 from .margins import ResampledRun
@@ -24,12 +24,11 @@ def _part_of(count: int, total: int) -> str:
 
 def _contender(number: int, entry: Entry, n_reports: int) -> Contender:
     """Returns a run's row. It is ranked only if it predicts all `n_reports` that the page covers."""
-    paired = entry.paired
-    answered = len(paired.gold.references) - paired.n_missing
+    answered = entry.n_answered
     details = entry.paradigm
     if answered < n_reports:
         details += f", partial: {_part_of(answered, n_reports)} reports"
-        if len(paired.rows) > answered:
+        if len(entry.paired.rows) > answered:
             details += ", the rest counted as empty"
     values = {metric: entry.scores[metric] for metric in METRICS}
     intervals = entry.scores.get("intervals", {})
@@ -65,14 +64,14 @@ def report_page(
 ) -> str:
     """Returns the page. `resampled` has an item for each entry, or none if no intervals were asked for."""
     gold = entries[0].paired.gold
-    references = {idx: codes for entry in entries for idx, codes in entry.paired.gold.references.items()}
+    references = scored_reports(entries)
     label_counts = Counter(code for codes in references.values() for code in codes)
     contenders = [_contender(number, entry, len(references)) for number, entry in enumerate(entries)]
 
     def margin(first: Contender, second: Contender, metric: str) -> float | None:
         return resampled[first.number].half_width(metric, resampled[second.number]) if resampled else None
 
-    names = [contender.name if contender.is_ranked else f"{contender.name} (partial)" for contender in contenders]
+    names = legend_names(entries)
     texts = gold.column("text")
     return render(
         "report.html",
@@ -81,7 +80,9 @@ def report_page(
         reports=_part_of(len(references), gold.size),
         entries=entries,
         standings=Standings(contenders, margin),
-        partial={contender.name for contender in contenders if not contender.is_ranked},
+        partial=partial_runs(entries),
+        is_capped=len(references) < gold.size and not gold.selection,
+        warnings=[(entry.name, text) for entry in entries for text in entry.scores["warnings"]],
         ceilings=_ceilings(release, label_counts),
         label_counts=label_counts,
         is_paper_test_set=is_paper_test_set(release, entries[0].scores) and len(references) == gold.size,

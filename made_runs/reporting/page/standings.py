@@ -24,6 +24,7 @@ class Contender:
     intervals: Mapping[str, Sequence[float]]
     is_ranked: bool = True
     link: str | None = None
+    size: str | None = None
     facts: Mapping[str, object] = field(default_factory=dict)  # what the page's filters test
 
 

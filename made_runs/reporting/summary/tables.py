@@ -236,8 +236,12 @@ def all_tables(models: Sequence[Model], release: Release) -> list[Table]:
         signals(models),
         runs(models),
     ]
+    most = max(model.first["n_evaluated"] for model in models)
+    partial = [model.name for model in models if model.first["n_missing"] or model.first["n_evaluated"] < most]
     for table in made:
         table.note = f"{reports_described(first)}. {table.note}"
+        if partial:
+            table.note += f" Partial, and so not comparable with the others: {', '.join(partial)}."
         if release.synthetic:
             table.note += f" {SYNTHETIC}"
     return [table for table in made if table.rows]

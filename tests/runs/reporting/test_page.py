@@ -3,11 +3,12 @@ from pathlib import Path
 
 import pytest
 
-from made_dataset import load, read_terminology
+from made_dataset import InputError, load, read_terminology
 from made_dataset.building import authors
 from made_dataset.files import sha256
+from made_runs.outputs import LEADERBOARD_PAGE, PAGE
 from made_runs.reporting.page.entries import label_tree
-from tests.helpers import one_of_each_split, record, write_json, write_lines
+from tests.helpers import one_of_each_split, read_lines, record, write_json, write_lines
 
 HOSTILE = "</p><script>document.title='taken'</script><img src=x onerror=alert(1)> {{ 7*7 }}"
 
@@ -47,16 +48,26 @@ def test_on_the_authors_test_set_the_papers_rows_join_the_leaderboard(page, made
     assert 'id="paper"' not in joined and "GPT-5" in joined.split("</table>")[0]
 
 
-@pytest.mark.parametrize("width", [1400, 390])
-def test_in_a_browser_it_sorts_searches_fits_and_runs_no_reports_script(page, visit, width):
-    tab = visit("page.html", width=width)
-    assert tab.title().startswith("MADE") and tab.locator(".quote").first.text_content().endswith(HOSTILE.lower())
-    for first in ("good.jsonl", "bad.jsonl"):
-        tab.locator("#leaderboard").get_by_role("button", name="Jaccard").click()
-        assert tab.locator("#leaderboard tbody .name bdi").first.inner_text() == first
-    tab.fill("#search", "BREAK")
-    assert tab.locator("#labels tbody tr:visible th").all_inner_texts() == ["A0401"]
-    assert tab.evaluate("document.documentElement.scrollWidth") == width
+def test_a_page_that_has_no_receipt_is_replaced_unless_it_was_edited(page, made):
+    flags = ["report", "good.jsonl", "--bootstrap", 0, "--out"]
+    Path("edited.html").write_text(page.replace("Standings", "Ours"), encoding="utf-8")
+    made(*flags, "edited.html").refused("edited.html", "not replaced")
+    Path("checked-out.html").write_text(page, encoding="utf-8", newline="\r\n")
+    Path("released.html").write_text("<!doctype html>\n<title>MADE results, release a</title>\n</html>")
+    for name in ("checked-out.html", "released.html"):
+        PAGE.require_replaceable(Path(name))
+        with pytest.raises(InputError, match="not replaced"):
+            LEADERBOARD_PAGE.require_replaceable(Path(name))
+
+
+def test_a_partial_file_is_marked_on_the_console_and_in_tables_and_figures(page, made):
+    write_lines("part.jsonl", read_lines("bad.jsonl")[:1])
+    assert "2 (1 missing)" in made("score", "part.jsonl").out
+    assert "1 of 2 (1 missing)" in made("score", "part.jsonl", "--skip-missing").out
+    made("report", "part.jsonl", "good.jsonl", "--bootstrap", 0, "--tables", "out", "--figures", "out")
+    assert "| part.jsonl | 2 (1 missing) |" in Path("out/results.md").read_text(encoding="utf-8")
+    assert "not comparable with the others: part.jsonl." in Path("out/further.tex").read_text(encoding="utf-8")
+    assert "part.jsonl (partial)" in Path("out/f1_by_bucket.svg").read_text(encoding="utf-8")
 
 
 def test_a_mistakes_labels_form_a_tree(terminology):

@@ -28,7 +28,11 @@ for (const [mark, row] of marks) {
 
 function applyFilters() {
   for (const row of all("tr[data-model]")) row.hidden = !isWanted(row);
-  for (const [mark, row] of marks) mark.classList.toggle("faded", row.hidden);
+  const isFiltered = marks.some(([, row]) => row.hidden);
+  for (const [mark, row] of marks) {
+    mark.classList.toggle("faded", row.hidden);
+    mark.classList.toggle("found", isFiltered && !row.hidden);
+  }
   for (const frame of all(".scroll")) frame.scrollTop = 0;
   const rows = all("#standings [data-release]:not([hidden]) tr[data-model]");
   const shown = rows.filter((row) => !row.hidden).length;
@@ -53,5 +57,6 @@ keepApplied([search, paradigm, size, unseen], applyFilters);
 if (historyMetric) {
   keepApplied([historyMetric], () => {
     for (const part of all("[data-history]")) part.hidden = part.dataset.history !== historyMetric.value;
+    for (const frame of all("#history .scroll")) frame.scrollLeft = frame.scrollWidth; // to the newest release
   });
 }

@@ -1,4 +1,4 @@
-// What both pages do: sort tables, match searches, and prepare for print.
+// What both pages do: sort tables, match searches, pick a model out of a plot, and prepare for print.
 
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const byName = new Intl.Collator("en", { numeric: true, sensitivity: "base" });
@@ -40,6 +40,18 @@ function keepApplied(controls, apply) {
 }
 
 for (const button of all("th button")) button.addEventListener("click", () => sortBy(button));
+
+// A name in a legend picks its model out of the plot, until it is pressed again.
+for (const button of all(".legend button")) {
+  button.addEventListener("click", () => {
+    const figure = button.closest("figure");
+    const picked = button.ariaPressed === "true" ? null : button.value;
+    for (const other of all(".legend button", figure)) other.ariaPressed = String(other.value === picked);
+    for (const mark of all("g[data-model]", figure)) {
+      mark.classList.toggle("aside", picked !== null && mark.dataset.model !== picked);
+    }
+  });
+}
 
 // A column that gets the keyboard's focus must not lie under the names, which stay in view.
 for (const frame of all(".scroll")) {
