@@ -5,10 +5,11 @@ import gc
 import inspect
 import signal
 import sys
+from collections.abc import Callable
 
 import typer
 
-from . import baseline, data, decisions, demo, grid, models, releases, results, review
+from . import baseline, data, decisions, demo, grid, leaderboard, models, releases, results, review
 
 app = typer.Typer(
     help="Code medical-device adverse events, and measure whether a model knows when it is wrong.",
@@ -18,6 +19,14 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
+
+
+def _register(group: typer.Typer, command: Callable[..., None]) -> None:
+    # Whole in the list of commands, and with an example that can be copied: "\b" keeps a paragraph from wrapping.
+    summary, _, example = inspect.cleandoc(command.__doc__ or "").partition("\n\n")
+    group.command(help=f"{summary}\n\n\b\n{example}", short_help=summary.partition(". ")[0].rstrip(".") + ".")(command)
+
+
 for command in (
     demo.demo,
     data.fetch,
@@ -39,9 +48,12 @@ for command in (
     results.report,
     grid.grid,
 ):
-    # Whole in the list of commands, and with an example that can be copied: "\b" keeps a paragraph from wrapping.
-    summary, _, example = inspect.cleandoc(command.__doc__ or "").partition("\n\n")
-    app.command(help=f"{summary}\n\n\b\n{example}", short_help=summary.partition(". ")[0].rstrip(".") + ".")(command)
+    _register(app, command)
+
+leaderboard_app = typer.Typer(help=leaderboard.HELP, no_args_is_help=True)
+for command in leaderboard.COMMANDS:
+    _register(leaderboard_app, command)
+app.add_typer(leaderboard_app, name="leaderboard", short_help=leaderboard.HELP)
 
 
 @app.callback()

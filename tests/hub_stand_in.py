@@ -9,6 +9,9 @@ from urllib.parse import unquote, urlsplit
 
 from tests.servers import Handler, serving
 
+# The Hub starts a static Space with a card and a page.
+NEW_STATIC_SPACE = {"README.md": b"---\nsdk: static\n---\n", "index.html": b"<h1>Welcome to your static Space!</h1>"}
+
 
 @dataclass
 class Repo:
@@ -69,7 +72,8 @@ class HubHandler(Handler):
             asked = json.loads(body)
             kind, name = asked.get("type") or "model", f"{asked.get('organization') or 'me'}/{asked['name']}"
             private = asked.get("private") or asked.get("visibility") == "private"
-            self.server.repos.setdefault(f"{kind}s/{name}", Repo(private=bool(private)))
+            files = dict(NEW_STATIC_SPACE) if asked.get("sdk") == "static" else {}
+            self.server.repos.setdefault(f"{kind}s/{name}", Repo(files, private=bool(private)))
             return self.reply({"url": f"{self.server.url}/{'' if kind == 'model' else kind + 's/'}{name}"})
         kind, name, action = re.fullmatch(r"/api/(\w+)/([^/]+/[^/]+)/([\w-]+).*", path).groups()
         repo = self.server.repos[f"{kind}/{name}"]

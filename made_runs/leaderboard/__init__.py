@@ -3,6 +3,8 @@
 from .adding import add_entry
 from .folder import read_board
 from .records import METRICS, Board, BoardRelease, Declaration, Entry, ReleaseFacts, Results, Scores
+from .space import publish_page
+from .verifying import Verification, verify_board
 
 __all__ = [
     "METRICS",
@@ -13,6 +15,9 @@ __all__ = [
     "ReleaseFacts",
     "Results",
     "Scores",
+    "Verification",
     "add_entry",
+    "publish_page",
     "read_board",
+    "verify_board",
 ]

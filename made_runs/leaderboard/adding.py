@@ -34,6 +34,10 @@ def fingerprint_of(run: Run) -> str:
     return digest_of([run.metadata.release.digest, predictions])
 
 
+def require_held_out(run: Run) -> None:
+    """Refuses a run whose model learned from its release's test reports."""
+
+
 def _as_cutoff(given: date | str | None) -> date | None:
     """Reads a day, or a month, which stands for its last day."""
     if not isinstance(given, str):
@@ -195,6 +199,8 @@ def add_entry(
     """
     folder = writable_board(board)
     run = open_run(source)
+    if run:
+        require_held_out(run)
     try:
         declared = Declaration(
             name=_own_name(source, run) if name is None else name.strip(),

@@ -33,9 +33,9 @@ MARKER = "board.json"
 RELEASES = "releases"
 FACTS = "release.json"
 MAX_JSON = MIB  # an entry takes about 40 KB
+GIT_FILES = {".gitattributes": "*.gz binary\n", ".gitignore": ".lock\n.*.tmp\n"}  # in RELEASES
 
 _KIND = "MADE leaderboard"
-_GIT_FILES = {".gitattributes": "*.gz binary\n", ".gitignore": ".lock\n.*.tmp\n"}
 
 Record = TypeVar("Record")
 
@@ -71,10 +71,14 @@ def entry_files(release_folder: Path) -> list[Path]:
     return _visible(release_folder / "entries", "*.json")
 
 
+def _folder_name(name: str, digest: str) -> str:
+    return f"{_slug(name) or 'release'}-{digest[:12]}"
+
+
 def release_folder(board: Path, name: str, digest: str) -> Path:
     """Returns where a release is or would be. It is known by its digest, under whatever name it came first."""
     present = (folder for folder in release_folders(board) if folder.name.endswith(f"-{digest[:12]}"))
-    return next(present, board / RELEASES / f"{_slug(name) or 'release'}-{digest[:12]}")
+    return next(present, board / RELEASES / _folder_name(name, digest))
 
 
 def _read(path: Path, form: type[Record]) -> Record:
@@ -95,8 +99,8 @@ def open_board(board: StrPath) -> Path:
 
 def read_facts(folder: Path) -> ReleaseFacts:
     facts = _read(folder / FACTS, ReleaseFacts)
-    if not folder.name.endswith(f"-{facts.digest[:12]}"):
-        raise damaged_file(folder / FACTS, "its digest is not the one in its folder's name")
+    if folder.name != _folder_name(facts.name, facts.digest):
+        raise damaged_file(folder / FACTS, "its name and digest are not those in its folder's name")
     return facts
 
 
@@ -184,7 +188,7 @@ def _writing(board: Path) -> Iterator[None]:
         raise not_ours(board / RELEASES)
     (board / RELEASES).mkdir(exist_ok=True)
     with FileLock(board / RELEASES / ".lock"):
-        for name, text in _GIT_FILES.items():
+        for name, text in GIT_FILES.items():
             if not (board / RELEASES / name).exists():
                 write_text(board / RELEASES / name, text)
         yield

@@ -61,10 +61,14 @@ class Declaration(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if link is not None and len(link) > MAX_LINK:
             raise ValueError(f"The link must have at most {MAX_LINK} characters")
 
+    @staticmethod
+    def key_of(name: str) -> str:
+        """Returns a name without differences in case and spacing. Names with one key are the same name."""
+        return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
     @property
     def key(self) -> str:
-        """The name without differences in case and spacing. Names with one key are the same name."""
-        return " ".join(unicodedata.normalize("NFKC", self.name).casefold().split())
+        return self.key_of(self.name)
 
     @property
     def parameters(self) -> float | None:

@@ -55,6 +55,7 @@ class _RowResampler(Resampler):
         predictions = [Prediction(row.idx, row.predictions, None, row.uncertainties, row.uncertainty) for row in rows]
         paired = Paired(predictions, LabelValues.absent(len(rows), len(gold.labels)), gold)
         super().__init__(paired)
+        self.groups = {name: columns for name, columns in self.groups.items() if name in METRICS}
         self.has_scores = np.array([row.calibration is not None for row in rows])
         stored = [row.calibration for row in rows if row.calibration]
         true_labels = paired.sets[1].within.sorted_indices()

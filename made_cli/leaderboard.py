@@ -1,0 +1,182 @@
+"""The commands of `made leaderboard`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, BadParameter, Option
+
+from .options import Dataset
+
+if TYPE_CHECKING:
+    from made_runs.leaderboard import Entry
+
+HELP = "Keep a leaderboard across releases, in which every entry can be scored again."
+
+Board = Annotated[str, Option(metavar="DIR", help="The board's folder.")]
+AnyBoard = Annotated[str, Option(metavar="DIR", help="The board: a folder, or a dataset repository on the Hub.")]
+
+
+def _print_scores(entries: list["Entry"]) -> None:
+    from made_dataset.text_tables import text_table
+    from made_runs.reporting.console import figure
+
+    titles = {"macro_f1": "Macro-F1", "jaccard": "Jaccard", "prr_stable": "PRR, stable"}
+    rows = [["Entry", "Reports", *titles.values()]]
+    for entry in entries:
+        scores = entry.results.scores
+        rows.append([entry.name, f"{scores.n_reports:,}", *(figure(scores.values.get(name)) for name in titles)])
+    print(text_table(rows))
+    for entry in entries:
+        for text in entry.results.warnings:
+            print(f"Warning, {entry.name}: {text}")
+
+
+def add(
+    source: Annotated[str, Argument(metavar="RUN|FILE", help="A run's folder or repository, or a predictions file.")],
+    board: Board = "board",
+    name: Annotated[
+        str | None, Option("--name", metavar="NAME", help="The same in every release. Default: the run's or file's.")
+    ] = None,
+    dataset: Annotated[str | None, Option(metavar="DIR", help="Default: a run's own; for a file, made.")] = None,
+    release: Annotated[
+        str | None, Option(metavar="NAME", help="Default: a run's own; for a file, the dataset's newest.")
+    ] = None,
+    paradigm: Annotated[str | None, Option(metavar="TEXT", help="The method. Default: a run's own.")] = None,
+    size: Annotated[str | None, Option(metavar="TEXT", help="The number of parameters, such as 8B.")] = None,
+    cutoff: Annotated[
+        str | None,
+        Option(metavar="DATE", help="The last day or month that the model may have seen. Default: a run's own."),
+    ] = None,
+    link: Annotated[str | None, Option(metavar="URL", help="A page about the model.")] = None,
+    repository: Annotated[
+        str | None, Option(metavar="REPO", help="Where the run is on the Hub, so that others can score it later.")
+    ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the release's entry of this name.")] = False,
+) -> None:
+    """Score a run or a predictions file, and enter it on a board.
+
+    Example: made leaderboard add runs/baseline --board board --name "CPU model"
+    """
+    from made_runs.leaderboard import add_entry
+
+    entry = add_entry(
+        source,
+        board,
+        name=name,
+        dataset=dataset,
+        release=release,
+        paradigm=paradigm,
+        size=size,
+        cutoff=cutoff,
+        link=link,
+        repository=repository,
+        overwrite=overwrite,
+    )
+    _print_scores([entry])
+    print(f"\nThe entry is on {board}. Type next: made leaderboard page --board {board}")
+
+
+def verify(
+    board: AnyBoard = "board",
+    dataset: Annotated[
+        list[str] | None,
+        Option(metavar="DIR", help="Holds its releases; repeatable. Default: made, and where entries were added from."),
+    ] = None,
+    against: Annotated[
+        Path | None, Option(metavar="DIR", help="The accepted board: check new entries, and allow no other change.")
+    ] = None,
+) -> None:
+    """Score every entry again from its stored predictions.
+
+    Example: made leaderboard verify --board board --dataset made
+    """
+    from made_dataset import InputError
+    from made_runs.leaderboard import verify_board
+
+    found = verify_board(board, dataset or (), against=against)
+    print(f"Entries that were scored again, and are sound: {found.n_sound:,}.")
+    if listed := "".join(f"\n  {problem}" for problem in found.problems):
+        raise InputError(f"{board} does not verify. Restore an edited entry, or add it again with --overwrite.{listed}")
+
+
+def refresh(
+    board: Board = "board",
+    dataset: Dataset = "made",
+    release: Annotated[str | None, Option(metavar="NAME", help="The release to score on. Default: the newest.")] = None,
+    runs: Annotated[
+        list[Path] | None, Option(metavar="DIR", help="Where the entries' runs are; repeatable. Default: runs.")
+    ] = None,
+    name: Annotated[list[str] | None, Option("--name", metavar="NAME", help="Only this model; repeatable.")] = None,
+    download: Annotated[bool, Option("--download", help="Allow fetching the runs that entries name.")] = False,
+    trust_code: Annotated[
+        bool, Option("--trust-code", help="With --name: allow running the Python file that its run holds.")
+    ] = False,
+    allow_remote: Annotated[
+        bool, Option("--allow-remote", help="With --name: allow sending the reports to its run's server.")
+    ] = False,
+    base_url: Annotated[str | None, Option(metavar="URL", help="With --name: that server, if it moved.")] = None,
+) -> None:
+    """Score every model that can be loaded on a new release, and list the others.
+
+    Example: made leaderboard refresh --board board --dataset made
+    """
+    from made_training.leaderboard import refresh_board
+
+    refreshed = refresh_board(
+        board,
+        dataset,
+        release,
+        runs=runs or (),
+        names=name or (),
+        download=download,
+        trust_code=trust_code,
+        allow_remote=allow_remote,
+        base_url=base_url,
+    )
+    print(
+        f"Release {refreshed.release.name}: {len(refreshed.scored):,} scored now, {len(refreshed.present):,} entered "
+        f"before, {len(refreshed.skipped):,} not scored."
+    )
+    if refreshed.scored:
+        print()
+        _print_scores(refreshed.scored)
+    if refreshed.skipped:
+        print("\nNot scored:", *(f"  {model}: {why}" for model, why in refreshed.skipped.items()), sep="\n")
+
+
+def page(
+    board: AnyBoard = "board",
+    out: Annotated[Path, Option(metavar="HTML", help="The page.")] = Path("leaderboard.html"),
+) -> None:
+    """Write the board as one static page. It needs no dataset.
+
+    Example: made leaderboard page --board board --out leaderboard.html
+    """
+    from made_runs.reporting import write_leaderboard_page
+
+    write_leaderboard_page(board, out)
+    print(f"The page is in {out}.")
+
+
+def publish(
+    repo: Annotated[str, Argument(metavar="SPACE", help="OWNER/NAME on the Hub.")],
+    board: AnyBoard = "board",
+    public: Annotated[bool, Option("--public", help="Create the Space as public, and not private.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Upload nothing, and write what would go up to --out.")] = False,
+    out: Annotated[Path | None, Option(metavar="DIR", help="For --dry-run.")] = None,
+) -> None:
+    """Upload the board's page as a static Space.
+
+    Example: made leaderboard publish my-lab/leaderboard --dry-run --out preview
+    """
+    if dry_run != (out is not None):
+        raise BadParameter("--dry-run and --out DIR go together.")
+    from made_dataset.hub import Destination
+    from made_runs.leaderboard import publish_page
+    from made_runs.reporting import write_leaderboard_page
+
+    place = publish_page(board, Destination(repo, private=not public, dry_run=out), write_leaderboard_page)
+    print(f"Nothing was uploaded. What would go up is in {place}" if dry_run else f"Published to {place}")
+
+
+COMMANDS = (add, verify, refresh, page, publish)
