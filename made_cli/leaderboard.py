@@ -8,7 +8,7 @@ from typer import Argument, BadParameter, Option
 from .options import Dataset
 
 if TYPE_CHECKING:
-    from made_runs.leaderboard import Entry
+    from made_runs.leaderboard import Entry, Scores
 
 HELP = "Keep a leaderboard across releases, in which every entry can be scored again."
 
@@ -20,11 +20,15 @@ def _print_scores(entries: list["Entry"]) -> None:
     from made_dataset.text_tables import text_table
     from made_runs.reporting.console import figure
 
+    def with_interval(scores: "Scores", metric: str) -> str:
+        ends = ", ".join(map(figure, scores.intervals.get(metric, ())))
+        return figure(scores.values.get(metric)) + (f" [{ends}]" if ends else "")
+
     titles = {"macro_f1": "Macro-F1", "jaccard": "Jaccard", "prr_stable": "PRR, stable"}
     rows = [["Entry", "Reports", *titles.values()]]
     for entry in entries:
         scores = entry.results.scores
-        rows.append([entry.name, f"{scores.n_reports:,}", *(figure(scores.values.get(name)) for name in titles)])
+        rows.append([entry.name, f"{scores.n_reports:,}", *(with_interval(scores, metric) for metric in titles)])
     print(text_table(rows))
     for entry in entries:
         for text in entry.results.warnings:
@@ -45,7 +49,7 @@ def add(
     size: Annotated[str | None, Option(metavar="TEXT", help="The number of parameters, such as 8B.")] = None,
     cutoff: Annotated[
         str | None,
-        Option(metavar="DATE", help="The last day or month that the model may have seen. Default: a run's own."),
+        Option(metavar="DATE", help="The last day or month that the model may have seen, in pretraining too."),
     ] = None,
     link: Annotated[str | None, Option(metavar="URL", help="A page about the model.")] = None,
     repository: Annotated[
@@ -73,6 +77,8 @@ def add(
         overwrite=overwrite,
     )
     _print_scores([entry])
+    if entry.declared.cutoff is None:
+        print("It declares no --cutoff, so the page cannot say whether the model may have seen these reports.")
     print(f"\nThe entry is on {board}. Type next: made leaderboard page --board {board}")
 
 

@@ -23,6 +23,7 @@ os.environ.update(
 for _name in ("MADE_TERMINOLOGY", "HF_TOKEN", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "HF_HUB_OFFLINE", "OPENFDA_API_KEY"):
     os.environ.pop(_name, None)
 
+from huggingface_hub import constants  # noqa: E402
 from hypothesis import settings  # noqa: E402
 
 import made_dataset  # noqa: E402
@@ -123,3 +124,13 @@ def cpu_run(release, tmp_path_factory):
 def hub():
     with serve_hub() as stand_in:
         yield stand_in
+
+
+@pytest.fixture
+def online(hub, monkeypatch):
+    """The stand-in for the Hub, at which this process's client is pointed."""
+    monkeypatch.setattr(constants, "ENDPOINT", hub.url)
+    template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(os.environ["HF_ENDPOINT"], hub.url)
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+    monkeypatch.setenv("HF_TOKEN", hub.token)
+    return hub

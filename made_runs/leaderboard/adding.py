@@ -34,8 +34,12 @@ def fingerprint_of(run: Run) -> str:
     return digest_of([run.metadata.release.digest, predictions])
 
 
-def require_held_out(run: Run) -> None:
-    """Refuses a run whose model learned from its release's test reports."""
+def _is_trained_from_nothing(run: Run) -> bool:
+    """Whether all that the model knows comes from its release. A pretrained one may have read later reports."""
+    return all(
+        held.metadata.kind in ("linear", "stack", "ensemble") and not held.metadata.settings.get("embedder")
+        for held in run.with_members()
+    )
 
 
 def _as_cutoff(given: date | str | None) -> date | None:
@@ -59,7 +63,9 @@ def _cutoff_of(run: Run | None, given: date | str | None) -> date | None:
             f"{run.folder} learned from reports up to {trained_until}, so its cut-off cannot be {declared}. Give a "
             "later one, or leave --cutoff out."
         )
-    return declared or trained_until
+    if declared is None and run and _is_trained_from_nothing(run):
+        return trained_until
+    return declared
 
 
 def _own_name(source: StrPath, run: Run | None) -> str:
@@ -130,6 +136,18 @@ def _require_test_set(keys: set[int], release: Release, source: StrPath, run: Ru
         log.warning(f"{source}: ignored {len(extra):,} row(s) for reports that are only in test_full.")
 
 
+def _warn_of_unknown_codes(predictions: Predictions, source: StrPath) -> None:
+    """Terms or label numbers in place of codes are valid predictions, and would score 0 without a word."""
+    codes = [code for row in predictions.rows for code in row.predictions]
+    vocabulary = set(predictions.labels)
+    unknown = [code for code in codes if code not in vocabulary]
+    if 2 * len(unknown) > len(codes):
+        log.warning(
+            f"{source}: {len(unknown):,} of its {len(codes):,} predicted codes, such as {unknown[0][:40]!r}, are not "
+            f"among the release's labels, and count as wrong. A code looks like {predictions.labels[0]!r}."
+        )
+
+
 def enter(
     board: Path,
     release: Release,
@@ -185,8 +203,8 @@ def add_entry(
         release: By default the run's own, or for a file the dataset's newest.
         paradigm: The method, such as "discriminative". By default the run's.
         size: The number of parameters, such as "8B".
-        cutoff: The last day, or month, from which the model may have seen reports. By default the last of the run's
-            training split.
+        cutoff: The last day, or month, from which the model may have seen reports. For the CPU models it is by
+            default the last of the training split. That of any other model is known only to its author.
         link: A web page about the model.
         repository: Where on the Hub the run is published, so that others can score it on later releases.
         overwrite: Replace the release's entry of this name.
@@ -199,8 +217,6 @@ def add_entry(
     """
     folder = writable_board(board)
     run = open_run(source)
-    if run:
-        require_held_out(run)
     try:
         declared = Declaration(
             name=_own_name(source, run) if name is None else name.strip(),
@@ -220,6 +236,7 @@ def add_entry(
     gold = Gold.of_release(scored_on)
     predictions = run.predictions("test", gold.labels) if run else read_predictions(source, gold.labels)
     _require_test_set({row.idx for row in predictions.rows}, scored_on, source, run)
+    _warn_of_unknown_codes(predictions, source)
     if run and origin and not run.is_on_hub:
         places.remember(origin.fingerprint, run.folder)
     return enter(folder, scored_on, gold, predictions, declared, origin, overwrite=overwrite)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from made_dataset.errors import InputError
+from made_dataset.progress import log
 
 from .folder import (
     FACTS,
@@ -18,7 +19,7 @@ from .folder import (
     release_folders,
 )
 
-_IGNORED = (".git", ".lock")
+_NOT_COMMITTED = {Path(".git"), Path(RELEASES, ".lock")}
 
 
 def _files(board: Path) -> set[Path]:
@@ -28,8 +29,8 @@ def _files(board: Path) -> set[Path]:
         if Path(parent) == board and ".git" in folders:
             folders.remove(".git")
         links = [name for name in folders if Path(parent, name).is_symlink()]
-        found |= {Path(parent, name).relative_to(board) for name in files + links if name not in _IGNORED}
-    return found
+        found |= {Path(parent, name).relative_to(board) for name in files + links}
+    return {name for name in found if name not in _NOT_COMMITTED or (board / name).is_symlink()}
 
 
 def _content(path: Path) -> bytes:
@@ -61,6 +62,8 @@ def _files_of_entries(board: Path, entries: set[Path]) -> set[Path]:
 
 def changes(board: Path, accepted: Path) -> tuple[set[Path], list[str]]:
     """Returns the files of the entries that `board` adds to `accepted`, and a problem for every other change."""
+    if not accepted.is_dir():
+        log.warning(f"There is no folder {accepted}, so every entry counts as new.")
     before = _files(accepted)
     after = _files(board)
     problems = [f"{board / name} has been removed." for name in sorted(before - after)]
@@ -69,6 +72,10 @@ def changes(board: Path, accepted: Path) -> tuple[set[Path], list[str]]:
             problems.append(f"{board / name} differs from the accepted one. A new entry needs a name of its own.")
 
     added = {board / name for name in after - before}
+    for path in sorted(path for path in added if path.name == FACTS):
+        digest = path.parent.name.rpartition("-")[2]
+        if sum(folder.name.endswith(f"-{digest}") for folder in release_folders(board)) > 1:
+            problems.append(f"{path.parent} repeats a release of the board under another name. Add the entry again.")
     entries = added.intersection(path for folder in release_folders(board) for path in entry_files(folder))
     problems += [f"{path} is no part of a new entry." for path in sorted(added - _files_of_entries(board, entries))]
     return entries, problems

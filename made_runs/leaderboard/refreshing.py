@@ -16,7 +16,7 @@ from ..predictions import Prediction, Predictions
 from ..run import INFO, Run
 from ..writer import EXTERNAL
 from . import places
-from .adding import enter, fingerprint_of, require_held_out
+from .adding import enter, fingerprint_of
 from .folder import read_board, writable_board
 from .records import Declaration, Entry, Origin
 
@@ -62,8 +62,7 @@ def _find_run(origin: Origin, local: dict[str, Run], download: bool) -> Run:
     return run
 
 
-def _require_scorable(run: Run, release: Release, allow_remote: bool) -> None:
-    require_held_out(run)
+def _require_scorable(run: Run, release: Release, gold: Gold, allow_remote: bool) -> None:
     if run.metadata.kind == EXTERNAL:
         raise InputError("Its run holds predictions, and no model. Its author can add new predictions.")
     if run.is_served and not allow_remote:
@@ -72,6 +71,8 @@ def _require_scorable(run: Run, release: Release, allow_remote: bool) -> None:
     test_from = release.metadata.splits["test"].first
     if trained_until and test_from and trained_until >= test_from:
         raise InputError(f"It learned from reports up to {trained_until}, and this test set starts on {test_from}.")
+    if run.metadata.n_rows("validation") and any(row.idx in gold.references for row in run.validation_rows()):
+        raise InputError("Some of this test set is in its validation split, on which its thresholds were fitted.")
 
 
 def _test_predictions(model: BatchModel, release: Release, name: str) -> Iterator[Prediction]:
@@ -114,7 +115,7 @@ def score_on_release(
     refreshed = Refreshed(release)
     for history in histories:
         declared = history[-1].declared
-        origin = next((entry.run for entry in reversed(history) if entry.run), None)
+        origin = history[-1].run  # an earlier entry's may be of the model before it was trained again
         if any(entry.release == release.digest for entry in history):
             refreshed.present.append(declared.name)
             continue
@@ -123,7 +124,7 @@ def score_on_release(
             continue
         try:
             run = _find_run(origin, local, download)
-            _require_scorable(run, release, allow_remote)
+            _require_scorable(run, release, gold, allow_remote)
             log.info(f"Scoring {declared.name} on release {release.name}.")
             predictions = Predictions.of(_test_predictions(load(run), release, declared.name), gold.labels)
         except InputError as error:

@@ -1,7 +1,7 @@
 """As much of a model's predictions as the board's metrics need, as gzipped JSON Lines.
 
 A classifier gives a thousand scores a report. ECE+ needs only those of the true labels, and the Brier score only a sum
-of the others. The true labels are not named, so the board of a gated release does not give them away.
+of the others.
 """
 
 import gzip

@@ -95,12 +95,12 @@ def _find_release(facts: ReleaseFacts, given: Sequence[Release]) -> Release | No
             candidates += releases(folder)
         except InputError as error:
             log.warning(str(error))
-    copies = [release for release in candidates if release.digest == facts.digest]
-    return max(copies, key=lambda release: release.name == facts.name, default=None)
+    return next((release for release in candidates if release.digest == facts.digest), None)
 
 
 def _false_facts(folder: Path, facts: ReleaseFacts, release: Release, gold: Gold) -> list[str]:
     stated = msgspec.structs.asdict(facts)
+    del stated["name"]  # a copy of the release may go by another
     true = msgspec.structs.asdict(facts_of(release, gold))
     return [
         f"{folder / FACTS} states {stated[key]} as {key}, and the release has {true[key]}."

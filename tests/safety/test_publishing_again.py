@@ -1,20 +1,7 @@
-import os
 from pathlib import Path
-
-import pytest
-from huggingface_hub import constants
 
 from tests.helpers import contents
 from tests.hub_stand_in import Repo
-
-
-@pytest.fixture
-def online(hub, monkeypatch):
-    monkeypatch.setattr(constants, "ENDPOINT", hub.url)
-    template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(os.environ["HF_ENDPOINT"], hub.url)
-    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-    monkeypatch.setenv("HF_TOKEN", hub.token)
-    return hub
 
 
 def test_what_the_new_version_leaves_out_is_removed(made, new, online):
