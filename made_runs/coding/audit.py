@@ -53,60 +53,76 @@ class AuditResult:
     """How the suggestions for accepted reports compare with people's decisions.
 
     Attributes:
-        drawn: The size of the sample.
+        drawn: The size of the sample, or None where it is not known, as in the log.
         jaccards: The Jaccard of each decided report, with the broader codes above both sides.
+        promise: The mean Jaccard that was promised, if any.
         is_approximate: Whether the list of codes was missing, so that a code's second parent did not count.
     """
 
-    drawn: int
+    drawn: int | None
     jaccards: list[float]
+    promise: float | None = None
     is_approximate: bool = False
 
-    def lower_bound(self) -> float:
-        """Returns the mean Jaccard that all accepted reports reach with 90% confidence, by the threshold's test."""
-        values = np.array(self.jaccards)
-        return next((percent / 100 for percent in range(99, 0, -1) if mean_is_above(values, percent / 100)), 0.0)
+    def bounds(self) -> tuple[float, float]:
+        """Returns bounds on the mean Jaccard of all accepted reports, each with 90% confidence."""
+        jaccards = np.array(self.jaccards)
+        return _lower_bound(jaccards), round(1 - _lower_bound(1 - jaccards), 2)
 
-    def quality(self) -> str:
-        """Returns the result in words."""
-        right = sum(jaccard == 1 for jaccard in self.jaccards)
-        text = (
-            f"{right:,} of {len(self.jaccards):,} were right as suggested, and the mean Jaccard is "
-            f"{fmean(self.jaccards):.2f}."
-        )
-        # Those that people chose to do first are no random sample.
-        if len(self.jaccards) == self.drawn:
-            text += (
-                f" With {CONFIDENCE:.0%} confidence, that of all accepted rows is at least {self.lower_bound():.2f}."
+    def _conclusion(self) -> str:
+        lowest, highest = self.bounds()
+        confidence = f"With {CONFIDENCE:.0%} confidence, that of all accepted rows is"
+        if self.promise is not None and highest <= self.promise:
+            return (
+                f"{confidence} at most {highest:.2f}, so the promise of {self.promise:g} is not kept. Review the "
+                "accepted rows too, and give the log as --threshold-from next time."
             )
-        if self.is_approximate:
-            text += " The sheet has lost its list of codes, so only the broader codes that a code's digits name count."
-        return text
+        text = f"{confidence} at least {lowest:.2f}." if lowest else "Those are too few for a lower bound."
+        if self.promise is None:
+            return text
+        verdict = "is confirmed" if lowest >= self.promise else "is neither confirmed nor refuted by so many"
+        return f"{text} The promise of {self.promise:g} {verdict}."
 
     def __str__(self) -> str:
-        if not self.jaccards:
+        decided = len(self.jaccards)
+        if not decided:
             return f"None of the {self.drawn:,} accepted row(s) that were drawn is decided yet."
-        if open_rows := self.drawn - len(self.jaccards):
-            return f"{self.quality()} Decide the other {open_rows:,}, so that the audit speaks for all accepted rows."
-        return self.quality()
+        right = self.jaccards.count(1)
+        sentences = [
+            f"{right:,} of {decided:,} were right as suggested, and the mean Jaccard is {fmean(self.jaccards):.2f}."
+        ]
+        # Those that people chose to do first are no random sample.
+        if decided == self.drawn:
+            sentences.append(self._conclusion())
+        elif self.drawn:
+            sentences.append(f"Decide the other {self.drawn - decided:,}, so that it speaks for all accepted rows.")
+        if self.is_approximate:
+            sentences.append("The sheet has lost its list of codes, so a code's second parent is not counted.")
+        return " ".join(sentences)
 
 
-def audit_result(decisions: Sequence[Decision], drawn: int, taxonomy: Taxonomy | None) -> AuditResult:
+def _lower_bound(values: np.ndarray) -> float:
+    """Returns the highest mean, in hundredths, that passes the test with which the threshold is set."""
+    return next((percent / 100 for percent in range(99, 0, -1) if mean_is_above(values, percent / 100)), 0.0)
+
+
+def audit_result(
+    decisions: Sequence[Decision], taxonomy: Taxonomy, drawn: int | None = None, promise: float | None = None
+) -> AuditResult:
     """Compares the decisions on audited reports with what was suggested.
 
     Args:
         decisions: One for each decided report of the sample.
-        drawn: The size of the sample.
-        taxonomy: It gives the broader codes. It may be None only if there are no decisions.
+        taxonomy: It gives the broader codes.
+        drawn: The size of the sample, if it is known.
+        promise: The mean Jaccard that was promised, if any.
 
     Returns:
         The result.
     """
-    if taxonomy is None:
-        return AuditResult(drawn, [])
     jaccards = []
     for decision in decisions:
         suggested = set(taxonomy.propagate(decision.suggested_codes))
         decided = set(taxonomy.propagate(decision.decided_codes))
         jaccards.append(len(suggested & decided) / max(len(suggested | decided), 1))
-    return AuditResult(drawn, jaccards, is_approximate=not any(term.term for term in taxonomy.values()))
+    return AuditResult(drawn, jaccards, promise, is_approximate=not any(term.term for term in taxonomy.values()))

@@ -266,6 +266,7 @@ class CodingJob:
             columns=self.columns,
             notes={heading: note for heading, note in notes.items() if note},
             taxonomy=self.task.taxonomy,
+            target_jaccard=goal.target_jaccard,
         )
         if self.out is not None:
             write_sheet(sheet, self.out)

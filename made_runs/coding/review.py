@@ -83,7 +83,7 @@ class Review:
             heading = "Audit" if len(self.audits) == 1 else f"Audit of {model}"
             found[heading] = str(audit)
             if model in self.audits_so_far:
-                found[f"{heading}, whole log"] = self.audits_so_far[model].quality()
+                found[f"{heading}, whole log"] = str(self.audits_so_far[model])
         return found
 
 
@@ -133,23 +133,30 @@ def _conflicts(rows: Sequence[DecidedRow], new: Sequence[DecidedRow], logged: Se
 def _audits(found: Found, logged: Sequence[Decision]) -> tuple[dict[str, AuditResult], dict[str, AuditResult]]:
     """Returns, by model, the audit of these sheets, and that of the whole log where it is larger."""
     by_row = {row.record: row for row in found.decided if row.decision.status == "audited"}
-    drawn = Counter(record.model for record in found.records.values() if record.status == "audited")
+    drawn = defaultdict(list)
+    for record in found.records.values():
+        if record.status == "audited":
+            drawn[record.model].append(record)
     audits = {}
     so_far = {}
-    for model, size in drawn.items():
+    for model, records in drawn.items():
         rows = [row for row in by_row.values() if row.decision.model == model]
-        taxonomy = rows[0].taxonomy if rows else None
-        audits[model] = audit_result([row.decision for row in rows], size, taxonomy)
+        if not rows:
+            audits[model] = AuditResult(len(records), [])
+            continue
+        promises = {record.promise for record in records}
+        promise = promises.pop() if len(promises) == 1 else None
+        audits[model] = audit_result([row.decision for row in rows], rows[0].taxonomy, len(records), promise)
         history = latest(old for old in logged if old.status == "audited" and old.model == model)
-        if rows and len(history) > len(rows):
-            so_far[model] = audit_result(list(history.values()), len(history), taxonomy)
+        if len(history) > len(rows):
+            so_far[model] = audit_result(list(history.values()), rows[0].taxonomy)
     return audits, so_far
 
 
 def _warnings(found: Found, appended: Sequence[Decision]) -> list[str]:
-    warnings = [
-        f"{len(places):,} row(s) {doubt}. The first is at {places[0]}." for doubt, places in found.doubts.items()
-    ]
+    warnings = []
+    for doubt, places in found.doubts.items():
+        warnings.append(f"{len(places):,} row(s) {doubt}. The first is at {places[0]}.")
     if unnamed := sum(not decision.reviewer for decision in appended):
         warnings.append(
             f"{unnamed:,} new decision(s) name no reviewer. --reviewer NAME fills that in as they are logged."

@@ -38,6 +38,7 @@ class RowRecord(msgspec.Struct, kw_only=True, omit_defaults=True):
     model: str
     origin: str  # the input's file and row
     status: Status
+    promise: float | None = None  # the Jaccard that was promised for the accepted rows
     suggested: list[str]
     id: str = ""
     received: date | None = None

@@ -74,6 +74,11 @@ class CodedReport:
         return [code for annex in ANNEXES for code in self.codes[annex]]
 
     @property
+    def given(self) -> list[str]:
+        """The row's own codes, and then its terms that have none."""
+        return [*self.input_codes, *(f"{term} [no code]" for term in self.unknown_terms)]
+
+    @property
     def text(self) -> str:
         """The description that the model was given, in its own case."""
         return row_record.joined_text(self.record.report.description_blocks)
@@ -99,7 +104,7 @@ class CodedReport:
             **dict.fromkeys(TYPED, ""),
             "audit": self.audit,
             "trained_on": self.trained_on,
-            "input_codes": [*self.input_codes, *(f"{term} [no code]" for term in self.unknown_terms)],
+            "input_codes": self.given,
             "agreement": _rounded(self.agreement, 3),
             "confident_disagreement": self.disagreements,
             "nearest_training_reports": self.answer.nearest,
@@ -121,6 +126,7 @@ class CodedSheet:
     columns: Columns | None = None  # `columns.date` gives the reports their dates in the log of decisions
     notes: dict[str, str] = field(default_factory=dict)  # further findings, by heading
     taxonomy: Taxonomy | None = None  # the codes that a person may decide on
+    target_jaccard: float | None = None  # what is promised for the accepted reports
 
     @property
     def review_rate(self) -> float:
@@ -171,6 +177,7 @@ class CodedSheet:
                 model=self.model,
                 origin=f"{cells['input_file']}, row {cells['input_row']}",
                 status=report.status,
+                promise=self.target_jaccard if report.audit else None,
                 suggested=[code.code for code in report.suggested],
                 id=report.record.id,
                 received=received,
@@ -198,6 +205,11 @@ class CodedSheet:
         blank = f" It gives none for {dates.count(None):,} row(s)." if None in dates else ""
         return f"Logged decisions will take them from the column {column}.{blank} --date-column names another."
 
+    def _audit(self) -> str:
+        if not (drawn := sum(report.audit for report in self.reports)):
+            return ""
+        return f"{drawn:,} of the accepted, drawn at random, are marked as an audit. Decide those too."
+
     def _agreement(self) -> str:
         compared = [report for report in self.reports if report.agreement is not None]
         if not compared:
@@ -218,6 +230,7 @@ class CodedSheet:
             "Reports": f"{len(self.reports):,}, of which {waiting:,} ({self.review_rate:.0%}) need review.",
             "Reasons": "; ".join(f"{reason} ({count:,})" for reason, count in reasons.most_common(8)),
             "Accepted": f"{len(accepted):,}, of which {blank:,} have only no-information codes." if accepted else "",
+            "Audit": self._audit(),
             "Threshold": self.threshold.account,
             "Agreement": self._agreement(),
             **self.notes,
