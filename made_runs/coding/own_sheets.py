@@ -20,32 +20,31 @@ from .sheet import CodedSheet
 _VALUES_ONLY = "Only the values of the reports' rows are here, without formulas, colours or other sheets"
 
 
-def _is_excel_97(path: Path) -> bool:
+def _is_workbook_file(path: Path) -> bool:
     with path.open("rb") as file:
-        return file.read(len(EXCEL_97)) == EXCEL_97
+        head = file.read(8)
+    if not is_workbook(head) or head.startswith(EXCEL_97):
+        return is_workbook(head)
+    with ZipFile(path) as archive:
+        return is_workbook_zip(archive)
 
 
-def workbooks_among(inputs: Sequence[Path]) -> list[Path]:
-    """Returns the input files that are workbooks, of any form."""
-    found = []
-    for path in find_files(inputs):
-        with path.open("rb") as file:
-            if not is_workbook(file.read(8)):
-                continue
-        if _is_excel_97(path):
-            found.append(path)
-            continue
-        with ZipFile(path) as archive:
-            if is_workbook_zip(archive):
-                found.append(path)
-    return found
+def _workbooks_among(inputs: Sequence[Path]) -> list[Path]:
+    return list(filter(_is_workbook_file, find_files(inputs)))
+
+
+def comes_from_workbook(sheet: CodedSheet) -> bool:
+    """Returns whether any report was read from a workbook, also from one in a zip."""
+    return any(", sheet " in report.record.source for report in sheet.reports)
 
 
 def workbook_to_keep(sheet: CodedSheet) -> tuple[Package | None, str]:
     """Returns the input workbook whose sheets the output will hold, if any, and a note on what is kept."""
-    paths = workbooks_among(sheet.inputs)
-    if not paths:
+    if not comes_from_workbook(sheet):
         return None, ""
+    paths = _workbooks_among(sheet.inputs)
+    if not paths:
+        return None, f"{_VALUES_ONLY}. To keep those, give the workbook itself, unpacked."
     if len(paths) > 1:
         return None, f"{_VALUES_ONLY}: the input is {len(paths)} workbooks. Code each alone to keep its sheets."
     name = paths[0].name
@@ -104,7 +103,7 @@ def number_formats(sheet: CodedSheet) -> list[dict[str, str]]:
         if any(_comparable(value) is not None for value in record.cells.values()):
             wanted[record.source][record.number] = record
     formats: dict[tuple[str, int], dict[str, str]] = {}
-    for path in workbooks_among(sheet.inputs) if wanted else ():
+    for path in _workbooks_among(sheet.inputs) if wanted else ():
         try:
             with warnings.catch_warnings(action="ignore"):  # about features that it would lose on saving
                 formats |= _workbook_formats(path, wanted)

@@ -1,6 +1,7 @@
 """A coded sheet as a workbook to work in: every report, the queue for review, the codes, and the user's own sheets."""
 
 import io
+import re
 from collections.abc import Sequence
 from itertools import chain, count
 from math import inf
@@ -8,14 +9,17 @@ from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
 
+import msgspec
+
 from made_dataset.coded_columns import COMMENT, FINAL_CODES, QUEUE_MARK, RECORD, REVIEWER
 from made_dataset.decision_log import device_text
 from made_dataset.errors import InputError
 from made_dataset.progress import log
 
 from . import code_list
+from .filing import Code
 from .own_sheets import number_formats, workbook_to_keep
-from .rules import urgency
+from .rules import DEATH, HARM, urgency
 from .sheet import ANNEXES, CodedReport, CodedSheet
 from .worksheets import MAX_CELL, Book, Formatted, Link, Marked
 from .worksheets import item_text as item_text
@@ -29,9 +33,21 @@ HOW_TO_DECIDE = (
     "your name under reviewer, save, and run: made review FILE --log decisions.csv"
 )
 _WIDTHS = {FINAL_CODES: 22, REVIEWER: 13, COMMENT: 28, RECORD: 16}
-# What is needed to decide fits on a laptop's screen.
-_QUEUE_WIDTHS = _WIDTHS | {QUEUE_MARK: 11, "text": 62, "review_reason": 20, "codes": 42, "words": 28, "runners_up": 46}
-_CODE_WIDTHS = {"term": 50, "under": 20, "definition": 100}
+# What is needed to decide fits on one screen.
+_QUEUE_WIDTHS = {
+    QUEUE_MARK: 11,
+    "review_reason": 24,
+    "codes": 34,
+    "runners_up": 42,
+    FINAL_CODES: 17,
+    REVIEWER: 13,
+    COMMENT: 18,
+    "words": 24,
+    RECORD: 16,
+}
+_QUEUE_TEXT_WIDTHS = (36, 56)  # for notes, and for narratives
+_QUEUE_LINES = 26  # as many as a row can be tall
+_CODE_WIDTHS = {"term": 48, "status": 15, "under": 20, "definition": 80}
 _COLUMN_NOTES = {
     "needs_review": "Whether a person should check the codes; review_reason says why. The review queue lists these "
     "reports, and then those of the audit.",
@@ -56,43 +72,65 @@ def _place_in_queue(report: CodedReport) -> tuple[float, float]:
     return urgency(report.reasons), -inf if uncertainty is None else -uncertainty
 
 
+def _code_lines(codes: Sequence[Code]) -> Marked:
+    """A line for each code. Since lines wrap, the code at the start of each stands out."""
+    return Marked("\n".join(map(str, codes)), [code.code for code in codes])
+
+
 def _queue_cells(report: CodedReport) -> dict[str, Any]:
     """Returns the queue's cells after `text`, by their column."""
     uncertainty = report.answer.uncertainty
+    runners_up = [code for annex in ANNEXES for code in report.runners_up[annex]]
     return {
-        "review_reason": report.reasons or [AUDIT_REASON],
-        "codes": report.suggested,
+        "review_reason": [f"• {reason}" for reason in report.reasons or [AUDIT_REASON]],
+        "codes": _code_lines(report.suggested),
+        "runners_up": _code_lines([msgspec.structs.replace(code, fda_number=None) for code in runners_up]),
         FINAL_CODES: "",
-        "runners_up": [code for annex in ANNEXES for code in report.runners_up[annex]],
-        "words": [f"{code.code}: {', '.join(code.words)}" for code in report.suggested if code.words],
         REVIEWER: "",
         COMMENT: "",
+        "words": [f"{code.code}: {', '.join(code.words)}" for code in report.suggested if code.words],
+        "input_codes": report.given,
         "device": device_text(report.record.report),
+        "event_type": report.record.report.event_type,
         "uncertainty": None if uncertainty is None else round(uncertainty, 2),
     }
+
+
+def _marked_text(report: CodedReport) -> Marked:
+    """The words that speak for a code stand out, and so do those for which the row counts as a death or harm."""
+    harms = [reason for reason in report.reasons if reason.startswith((DEATH, HARM))]
+    quoted = [words for reason in harms for words in re.findall(r'"(.+)"', reason)]
+    return Marked(report.text, [word for code in report.suggested for word in code.words], quoted)
 
 
 def _add_queue(book: Book, name: str, reports_name: str, sheet: CodedSheet, records: Sequence[str]) -> None:
     waiting = [(index, report) for index, report in enumerate(sheet.reports) if report.needs_review or report.audit]
     waiting.sort(key=lambda pair: _place_in_queue(pair[1]))
     cells = [_queue_cells(report) for _, report in waiting]
-    unused = {title for title in ("words", "device") if not any(row[title] for row in cells)}
+    optional = ("words", "input_codes", "device", "event_type")
+    unused = {title for title in optional if not any(row[title] for row in cells)}
     added = [title for title in _queue_cells(sheet.reports[0]) if title not in unused]
     rows = []
     for (index, report), row in zip(waiting, cells, strict=True):
-        text = Marked(report.text, [word for code in report.suggested for word in code.words])
-        rows.append([Link(reports_name, index + 2), report.record.id, text, *map(row.get, added), records[index]])
-    book.add_table(name, [QUEUE_MARK, "id", "text"], [*added, RECORD], rows, _QUEUE_WIDTHS, most_lines=16)
+        link = Link(reports_name, index + 2)
+        rows.append([link, report.record.id, _marked_text(report), *map(row.get, added), records[index]])
+    has_narratives = any(len(report.text) > 200 for _, report in waiting)
+    widths = _QUEUE_WIDTHS | {"text": _QUEUE_TEXT_WIDTHS[has_narratives]}
+    book.add_table(name, [QUEUE_MARK, "id", "text"], [*added, RECORD], rows, widths, _QUEUE_LINES, zoom=85)
 
 
 def _about(sheet: CodedSheet, warnings: Sequence[str], added: Sequence[str]) -> list[tuple[str, str]]:
     about = list(sheet.about.items())
-    where = "Type on the review queue or beside the reports, as you like. The list of codes has filters to search with."
+    where = (
+        "Work down the review queue, or beside the reports. In its texts, blue words speak for a suggested code, and "
+        "red ones for a death or harm. Look other codes up with the filters of the list of codes."
+    )
     notes = [(name, text) for name, text in _COLUMN_NOTES.items() if name != "agreement" or name in added]
     return [
         *about[:1],
         *(("Warning", text) for text in warnings),
-        ("Deciding", f"{where} {HOW_TO_DECIDE}"),
+        ("Where to work", where),
+        ("Deciding", HOW_TO_DECIDE),
         *sheet.findings().items(),
         *about[1:],
         *notes,

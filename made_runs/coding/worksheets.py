@@ -1,8 +1,8 @@
 """Writes tables and notes as worksheets that are pleasant to read, and in which text stays text."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import date, datetime, time
 from math import ceil, isfinite
 from typing import IO, Any
@@ -23,6 +23,7 @@ _MAX_HEIGHT = 409  # points; Excel's limit
 _MAX_LINKS = 65_530  # on a sheet; likewise
 _LINE_HEIGHT = 15
 _MAX_WIDTH = 70
+_NOTE_WIDTH = 110
 _HEADER = {"bold": True, "text_wrap": True, "valign": "vcenter", "align": "left", "indent": 1, "font_color": "white"}
 _CELL = {"valign": "top", "align": "left", "indent": 1, "text_wrap": True, "bottom": 1, "bottom_color": "#D9D9D9"}
 _BOOLEAN = _CELL | {"num_format": '"TRUE";"TRUE";"FALSE"'}  # LibreOffice would show 1 and 0
@@ -42,6 +43,7 @@ _STYLES: dict[str, dict[str, Any]] = {
     "record": _CELL | {"text_wrap": False, "align": "fill", "indent": 0, "font_color": "#A6A6A6"},
     "link": _CELL | {"font_color": "#0563C1", "underline": 1},
     "marked": {"bold": True, "font_color": "#1F4E79"},
+    "alarming": {"bold": True, "font_color": "#C00000"},
 }
 _HINT = {
     "validate": "list",
@@ -65,13 +67,30 @@ class Link:
 
 @dataclass
 class Marked:
-    """A text in which some words stand out."""
+    """A text in which some words stand out: `words` in blue, and `alarming` ones in red."""
 
     text: str
-    words: Sequence[str]
+    words: Sequence[str] = ()
+    alarming: Sequence[str] = ()
 
     def __str__(self) -> str:
         return self.text
+
+    def pieces(self) -> Iterator[tuple[str, str | None]]:
+        """Yields the text piece by piece, each with the name of its style, if it has one."""
+        styles = {"alarming": self.alarming, "marked": self.words}
+        groups = [f"(?P<{style}>{_any_of(phrases)})" for style, phrases in styles.items() if phrases]
+        end = 0
+        for found in re.finditer(rf"\b(?:{'|'.join(groups)})\b", self.text, re.IGNORECASE) if groups else ():
+            yield self.text[end : found.start()], None
+            yield found[0], found.lastgroup
+            end = found.end()
+        yield self.text[end:], None
+
+
+def _any_of(phrases: Sequence[str]) -> str:
+    """Returns a pattern for these phrases, the longest first, in which "post mortem" also finds "post-mortem"."""
+    return "|".join(r"\W+".join(map(re.escape, phrase.split())) for phrase in sorted(phrases, key=len, reverse=True))
 
 
 @dataclass
@@ -111,13 +130,23 @@ def _width(title: str, values: Sequence[Any], is_input: bool) -> int:
     return max(min(usual + 4, widest), min(len(title) + 5, 26), 9)
 
 
+def _lines(text: str, width: int) -> int:
+    """Estimates how many lines a text takes. A column's width counts digits, and FDA's capitals are wider."""
+    characters = max(width - 3, 1) * (0.92 if text.isupper() else 1.05)
+    return sum(ceil(len(line) / characters) for line in text.split("\n"))
+
+
 def _height(row: Sequence[Any], widths: Sequence[int], most_lines: int) -> int:
-    """Tall enough for every code. A long text shows its beginning, and the rest when it is chosen."""
-    lines = 1
+    """Tall enough for every code, and for the beginning of a long text. LibreOffice would not fit the row itself."""
+    shown = 1
     for value, width in zip(row, widths, strict=True):
-        wrapped = sum(ceil(len(line) / max(width - 3, 1)) for line in _text(value).split("\n"))
-        lines = max(lines, min(wrapped, most_lines), len(value) if isinstance(value, list) else 0)
-    return min(_LINE_HEIGHT * lines + 3, _MAX_HEIGHT)
+        if not isinstance(value, list):
+            shown = max(shown, min(_lines(_text(value), width), most_lines))
+        elif value and isinstance(value[0], Neighbour):  # they must not make every row tall
+            shown = max(shown, len(value))
+        else:
+            shown = max(shown, _lines(_text(value), width))
+    return min(_LINE_HEIGHT * shown + 3, _MAX_HEIGHT)
 
 
 class Book:
@@ -169,16 +198,17 @@ class Book:
             if len(text) > MAX_CELL:
                 self.cut_cells += 1
                 text = text[: MAX_CELL - len(CUT)] + CUT
-            words = value.words if isinstance(value, Marked) else ()
-            self._write_text(page, row, column, text, "record" if title == RECORD else "cell", words)
+            marked = replace(value, text=text) if isinstance(value, Marked) else None
+            self._write_text(page, row, column, text, "record" if title == RECORD else "cell", marked)
 
-    def _write_text(self, page: Any, row: int, column: int, text: str, style: str, words: Sequence[str] = ()) -> None:
+    def _write_text(
+        self, page: Any, row: int, column: int, text: str, style: str, marked: Marked | None = None
+    ) -> None:
         """Always as a string, so that nothing becomes a formula or a link."""
-        pattern = "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
         runs: list[Any] = []
-        for place, piece in enumerate(re.split(rf"(?i)\b({pattern})\b", text) if words else ()):
+        for piece, piece_style in marked.pieces() if marked else ():
             if piece:
-                runs += [self._styles["marked"], piece] if place % 2 else [piece]
+                runs += [self._styles[piece_style], piece] if piece_style else [piece]
         if len(runs) > 2:
             page.write_rich_string(row, column, *runs, self._styles[style])
         elif text.startswith("<r>"):  # which the library would take for its own XML
@@ -201,6 +231,7 @@ class Book:
         rows: Sequence[Sequence[Any]],
         widths: Mapping[str, int],
         most_lines: int = 7,
+        zoom: int = 100,
     ) -> None:
         """Adds a sheet with a header that stays in view and filters.
 
@@ -209,10 +240,12 @@ class Book:
             inputs: The titles of the first columns, which come from the user.
             added: The titles of the others.
             rows: The cells. A list is written an item a line.
-            widths: The widths of some added columns, in characters. The others fit their cells.
+            widths: The widths of some columns, in characters. The others fit their cells.
             most_lines: How many lines of a long text are shown.
+            zoom: In percent.
         """
         page = self._add_page(name)
+        page.set_zoom(zoom)
         titles = [*inputs, *added]
         sizes = []
         for column, title in enumerate(titles):
@@ -239,9 +272,9 @@ class Book:
         """Adds a sheet of paragraphs, each beside its heading."""
         page = self._add_page(name)
         page.set_column(0, 0, 24)
-        page.set_column(1, 1, 110)
+        page.set_column(1, 1, _NOTE_WIDTH)
         for number, (heading, text) in enumerate(entries):
-            page.set_row(number, min(_LINE_HEIGHT * ceil(len(text) / 105) + 6, _MAX_HEIGHT))
+            page.set_row(number, min(_LINE_HEIGHT * _lines(text, _NOTE_WIDTH) + 6, _MAX_HEIGHT))
             self._write_text(page, number, 0, heading, "review" if heading == "Warning" else "name")
             self._write_text(page, number, 1, text[:MAX_CELL], "cell")
 

@@ -13,7 +13,7 @@ from made_dataset.readers.tables import cell_text
 
 from ..outputs import ABOUT, CODED_SHEET
 from .code_list import pack_terms
-from .own_sheets import workbooks_among
+from .own_sheets import comes_from_workbook
 from .sheet import TERMS, CodedSheet
 from .workbook import HOW_TO_DECIDE, write_workbook
 from .worksheets import item_text
@@ -91,7 +91,7 @@ def _as_markdown_text(text: str) -> str:
 
 def write_sheet(sheet: CodedSheet, out: Path) -> None:
     """Writes the coded sheet and, beside a format that has no About sheet, that text."""
-    if out.suffix.lower() != ".xlsx" and workbooks_among(sheet.inputs):
+    if out.suffix.lower() != ".xlsx" and comes_from_workbook(sheet):
         sheet.notes["Your workbook"] = (
             f"{out.name} holds the values of the reports' rows, but no formats, formulas or other sheets. To keep "
             "those, end --out with .xlsx."
