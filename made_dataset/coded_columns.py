@@ -9,13 +9,13 @@ through `column_name`. Sheets of version 0.1.0 have the marks, but no `final_cod
 takes only the coded one (`without_originals`). Decisions may also be typed on the review queue (`typed_on_queue`).
 
 **What may be typed in `final_codes`.** Codes, FDA numbers or terms, as in any column of labels: they are the whole
-answer, for both annexes. `ok` stands for the suggested codes, and `not CODE` takes one of them away, as in
-"ok; not A0401; A0404". An empty cell is no decision, whatever else the row holds.
+answer, for both annexes. `ok` stands for the suggested codes, and `not` takes those away that follow it before the next
+semicolon, as in "ok; not A0401; A0404". An empty cell is no decision, whatever else the row holds.
 """
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from .readers.sources import Source
 from .readers.tables import Table, cell_text, column_name, read_tables
@@ -30,8 +30,16 @@ MARKS = ("needs_review", "review_reason", *SUGGESTED, "input_row")
 QUEUE_MARK = "row in Reports"
 
 AGREE = "ok"
-_AGREEMENT = re.compile(r"\s*(?:ok|okay|agreed?|accept(?:ed)?)\s*(?:[;,+.!\n]|\Z|(?=\s(?:not\s+)?[AE]\d))", re.I)
-_WITHOUT = re.compile(r"\bnot\s+([AE]\d+)\b", re.I)
+_NOT = r"(?:but\s+)?(?:not|except|without)\s+"
+_AGREEMENT = re.compile(
+    r"\s*(?:ok|o\.k|okay|yes|correct|agreed?|accept(?:ed)?|confirm(?:ed)?|[✓✔]\ufe0f?)"
+    rf"(?:\s*(?:[;,+.!\r\n]|\Z)|(?=\s+(?:{_NOT}|-?[AE]\d)))",
+    re.IGNORECASE,
+)
+# Some terms have these words too, as in Alarm Not Visible. So they count only at the start, or before a code.
+_REMOVAL = re.compile(rf"^\s*{_NOT}|\b{_NOT}(?=[AE]\d)|(?<![^\s,])-(?=[AE]\d)", re.IGNORECASE)
+# A doubt, a replacement or a range.
+_UNCLEAR = re.compile(r"[?>→]|([AE])\d+(?:[-\u2013]|\s+[-\u2013]\s+)\1\d", re.IGNORECASE)
 _CODE = re.compile(r"\b[AE]\d\d(?:\d\d){0,2}\b")
 
 
@@ -50,27 +58,40 @@ def suggested_codes(cells: Mapping[str, Any]) -> list[str]:
     return [code for name in SUGGESTED for code in _CODE.findall(cell_text(cells.get(name)))]
 
 
-def agrees(typed: str) -> bool:
-    """Returns whether a cell of `final_codes` begins with `ok`."""
-    return bool(_AGREEMENT.match(typed))
+class TypedCell(NamedTuple):
+    """A cell of `final_codes`, in its parts. Each part holds codes, FDA numbers or terms."""
+
+    agrees: bool
+    added: list[str]
+    removed: list[str]
+    is_unclear: bool
+
+    @classmethod
+    def of(cls, typed: str) -> "TypedCell":
+        """Splits a cell."""
+        agreement = _AGREEMENT.match(typed)
+        added = []
+        removed = []
+        for line in re.split(r"[;|+\r\n]", typed[agreement.end() :] if agreement else typed):
+            first, *others = (part.strip().strip(",") for part in _REMOVAL.split(line))
+            if first:
+                added.append(first)
+            removed += others
+        return cls(bool(agreement), added, removed, bool(_UNCLEAR.search(typed)))
 
 
 def spelled_out(typed: str, suggested: Iterable[str]) -> str:
     """Returns a cell of `final_codes` as an ordinary cell of labels, with the suggested codes in place of `ok`.
 
-    A `not CODE` that takes nothing away becomes an entry that no terminology has, so that it is not read as the code.
+    An unclear cell becomes one entry that no terminology has, so that none of it is learned. So does one with a `not`
+    that names no suggested code.
     """
-    agreement = _AGREEMENT.match(typed)
-    kept = list(suggested) if agreement else []
-
-    def take_away(found: re.Match[str]) -> str:
-        if (code := found[1].upper()) not in kept:
-            return f";not_{code};"
-        kept.remove(code)
-        return ";"
-
-    others = _WITHOUT.sub(take_away, typed[agreement.end() :] if agreement else typed)
-    return "; ".join(filter(None, [*kept, others.strip(" ;,+\r\n")]))
+    cell = TypedCell.of(typed)
+    kept = list(suggested) if cell.agrees else []
+    removed = [set(_CODE.findall(part.upper())) for part in cell.removed]
+    if cell.is_unclear or not all(codes and codes.issubset(kept) for codes in removed):
+        return re.sub(r"\W+", "_", f"unclear {typed.strip()}")
+    return "; ".join([*(code for code in kept if not any(code in codes for codes in removed)), *cell.added])
 
 
 def typed_on_queue(source: Source) -> dict[str, str]:

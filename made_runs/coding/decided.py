@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from made_dataset.coded_columns import AGREE, COMMENT, FINAL_CODES, RECORD, REVIEWER, agrees
+from made_dataset.coded_columns import AGREE, COMMENT, FINAL_CODES, RECORD, REVIEWER, TypedCell
 from made_dataset.decision_log import Decision
 from made_dataset.errors import InputError
 from made_dataset.taxonomy import CODE, DEVICE, PATIENT, Taxonomy
 
 from . import code_list
+from .fileable import EXCLUSIVE
 from .reading import CodedFile, CodedRow, read_coded
 from .row_record import RowRecord, damaged_record, joined_text, read_record, text_digest
 from .typed_codes import MistypedError, is_blank, typed_codes
@@ -20,6 +21,10 @@ _UNDECIDED = f"have a reviewer, a comment or edited suggestions but no {FINAL_CO
 _EDITED_TEXT = "have a text that was edited after coding, and are logged with the text as it is now"
 _CUT_TEXT = "have a text that was cut at Excel's limit, and are logged with that much. A coded .jsonl holds it whole"
 _NOT_TO_FILE = "have a code that is retired or not selectable. They are logged, but could not be filed"
+_CONTRADICTION = (
+    f'have a code that says "nothing found" or "nothing known" ({", ".join(sorted(EXCLUSIVE))}) beside another of its '
+    "annex. They are logged, but could not be filed"
+)
 _ONE_ANNEX = f"have codes of one annex only, though both were suggested. {FINAL_CODES} counts as the whole answer"
 
 
@@ -76,8 +81,8 @@ class _FileReader:
         self.rows: dict[str, list[CodedRow]] = defaultdict(list)
         self.records: dict[str, RowRecord] = {}
         for row in file.rows:
-            # A row without either is a total, or a note.
-            if (cell := row.text(RECORD)) or not is_blank(row.text(FINAL_CODES)):
+            # A row with neither a record nor a decision is a total, or a note.
+            if (cell := row.text(RECORD)).startswith("{") or not is_blank(row.text(FINAL_CODES)):
                 self.records[cell] = read_record(cell, row.place(RECORD))
                 self.rows[cell].append(row)
         self.digests = {record.text_digest for record in self.records.values()}
@@ -121,7 +126,7 @@ class _FileReader:
         for row in rows:
             typed = row.text(FINAL_CODES)
             try:
-                if agrees(typed) and _has_edited_suggestion(row, record):
+                if TypedCell.of(typed).agrees and _has_edited_suggestion(row, record):
                     raise MistypedError(f"{AGREE!r} is unclear, as the suggested codes were edited. Type the codes.")
                 answers[typed_codes(typed, record.suggested, taxonomy)] = row.place(FINAL_CODES)
             except MistypedError as error:
@@ -136,6 +141,8 @@ class _FileReader:
     def _note_doubts(self, codes: Sequence[str], record: RowRecord, taxonomy: Taxonomy, place: str) -> None:
         if any(taxonomy[code].retired or not taxonomy[code].selectable for code in codes):
             self.found.doubts[_NOT_TO_FILE].append(place)
+        if any(other != code and other[0] == code[0] for code in EXCLUSIVE.intersection(codes) for other in codes):
+            self.found.doubts[_CONTRADICTION].append(place)
         if len({code[0] for code in codes}) == 1 and {code[0] for code in record.suggested} == {DEVICE, PATIENT}:
             self.found.doubts[_ONE_ANNEX].append(place)
 
