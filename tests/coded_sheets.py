@@ -1,0 +1,79 @@
+"""Coded sheets with known suggestions, and what a person does to them. The reports are synthetic."""
+
+import csv
+from pathlib import Path
+
+import openpyxl
+
+from made_dataset import Columns
+from made_dataset.records import read_records
+from made_runs.coding.filing import Answer, Code
+from made_runs.coding.review_threshold import Threshold
+from made_runs.coding.sheet import CodedReport, CodedSheet
+from made_runs.coding.writing import write_sheet
+from tests.helpers import as_csv, read_lines, write_lines
+
+COMPLAINTS = [
+    ["Complaint", "Received", "Device", "Type", "Description"],
+    ["000101", "2025-03-04", "Pump", "Injury", "The tip broke off; Zoë was in pain."],
+    ["000102", "2025-03-05", "Pump", "Malfunction", '=the line was "leaking",\nnobody hurt'],
+    ["1E5", "2025-03-06", "Meter", "Malfunction", "The housing was cracked."],
+    ["000104", "2025-03-07", "Meter", "Malfunction", "The battery failed."],
+    ["000105", "2025-03-08", "Meter", "Malfunction", "No alarm sounded."],
+]
+COLUMNS = Columns("Description", id="Complaint", device="Device", event_type="Type", date="Received")
+# The first two rows are queued, the next two audited, and the last is accepted.
+SUGGESTIONS = [("A0401", "E2330"), ("A050401", "E2403"), ("A0404", "E2403"), ("A0705", "E2403"), ("A160102", "E2403")]
+
+
+def coded_sheet(taxonomy, inputs=None, columns=COLUMNS, rows=COMPLAINTS, **facts):
+    if inputs is None:
+        Path("in.csv").write_text(as_csv(rows), encoding="utf-8", newline="")
+        inputs = ["in.csv"]
+    reports = []
+    for number, record in enumerate(read_records(inputs, columns)):
+        place = number % len(SUGGESTIONS)
+        codes = {code[0]: [Code(code, taxonomy[code].term, None, 0.9, False)] for code in SUGGESTIONS[place]}
+        answer = Answer(taxonomy.propagate(SUGGESTIONS[place]), uncertainty=0.5)
+        runners_up = {"A": [Code("A040101", "Fracture", 1260, 0.2, False)], "E": []}
+        reasons = ["Uncertain"] if place < 2 else []
+        reports.append(CodedReport(record, answer, codes, runners_up, reasons, audit=place in (2, 3)))
+    facts = {"model": "baseline (0123abcd)", "inputs": list(map(Path, inputs)), "taxonomy": taxonomy} | facts
+    return CodedSheet(reports, Threshold(0.4, "A threshold."), {"Purpose": "Tests.", "Made": "Today."}, [], **facts)
+
+
+def write_coded(name, taxonomy, **options):
+    sheet = coded_sheet(taxonomy, **options)
+    write_sheet(sheet, Path(name))
+    return sheet
+
+
+def read_csv(name):
+    with Path(name).open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.reader(file))
+
+
+def write_csv(name, rows, separator=",", encoding="utf-8"):
+    Path(name).write_text(as_csv(rows, separator), encoding=encoding, newline="")
+
+
+def fill(name, typed, sheet="Reports"):
+    """`typed` has, by the number of the report from 0, its final_codes or its cells by their column."""
+    typed = {row: cells if isinstance(cells, dict) else {"final_codes": cells} for row, cells in typed.items()}
+    changes = [(row, title, value) for row, cells in typed.items() for title, value in cells.items()]
+    if name.endswith(".xlsx"):
+        book = openpyxl.load_workbook(name)
+        titles = [cell.value for cell in book[sheet][1]]
+        for row, title, value in changes:
+            book[sheet].cell(row + 2, titles.index(title) + 1).value = value
+        book.save(name)
+    elif name.endswith(".csv"):
+        rows = read_csv(name)
+        for row, title, value in changes:
+            rows[row + 1][rows[0].index(title)] = value
+        write_csv(name, rows)
+    else:
+        lines = read_lines(name)
+        for row, title, value in changes:
+            lines[row][title] = value
+        write_lines(name, lines)

@@ -1,0 +1,244 @@
+"""`made review`, on sheets whose suggestions are known."""
+
+import json
+import shutil
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pytest
+
+from made_dataset import Columns
+from made_dataset.decision_log import Decision, latest, read_decisions
+from made_runs.coding.audit import AuditResult, choose_audit
+from made_runs.coding.review import review
+from tests.coded_sheets import COMPLAINTS, coded_sheet, fill, read_csv, write_coded, write_csv
+from tests.helpers import DATA, contents
+
+FORMATS = ["coded.xlsx", "coded.csv", "coded.jsonl"]
+TYPED = {0: {"final_codes": "ok", "reviewer": "QA 1"}, 1: {"final_codes": "Crack; E2403", "comment": "+1; café"}}
+SHARED = {"device": "Pump", "model": "baseline (0123abcd)"}
+EXPECTED = [
+    Decision(
+        report_id="000101",
+        date=date(2025, 3, 4),
+        text="The tip broke off; Zoë was in pain.",
+        event_type="Injury",
+        suggested_codes=("A0401", "E2330"),
+        decided_codes=("A0401", "E2330"),
+        reviewer="QA 1",
+        **SHARED,
+    ),
+    Decision(
+        report_id="000102",
+        date=date(2025, 3, 5),
+        text='=the line was "leaking", nobody hurt',
+        event_type="Malfunction",
+        suggested_codes=("A050401", "E2403"),
+        decided_codes=("A0404", "E2403"),
+        comment="+1; café",
+        **SHARED,
+    ),
+]
+
+
+@pytest.fixture
+def coded(made, release):
+    def write(name, typed=(), **options):
+        write_coded(name, release.taxonomy, **options)
+        if typed:
+            fill(name, typed)
+
+    return write
+
+
+def logged():
+    return read_decisions("decisions.csv")
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_only_what_a_person_decided_is_logged_and_only_once(made, coded, name):
+    coded(name, TYPED | {2: {"comment": "ask the site"}})
+    Path("in.csv").unlink()
+    renamed = Path(name).rename("sent back.dat")
+    outcome = made("review", renamed, "--log", "decisions.csv")
+    assert "2 new, of which 1 agree with the suggestion. 2 row(s) of the queue are undecided" in outcome.out
+    assert "1 row(s) have a reviewer, a comment or edited suggestions but no final_codes" in outcome.err
+    assert logged() == EXPECTED and [row.source for row in logged()] == ["in.csv, row 2", "in.csv, row 3"]
+    assert datetime.now(UTC) - logged()[0].decided_at < timedelta(minutes=5)
+    before = Path("decisions.csv").read_bytes()
+    assert "0 new; 2 already logged" in made("review", renamed, shutil.copy(renamed, "copy"), "--reviewer", "B").out
+    assert Path("decisions.csv").read_bytes() == before
+
+
+@pytest.mark.parametrize("name", [*FORMATS, "libreoffice.xlsx", "libreoffice.ods", "libreoffice.csv"])
+def test_sheets_of_format_1_are_still_read(made, name):
+    assert review(DATA / "stored" / "coded-v1" / name, "decisions.csv").appended == EXPECTED
+
+
+def test_work_may_go_on_in_a_sheet_that_was_logged(made, coded):
+    coded("coded.xlsx", TYPED)
+    made("review", "coded.xlsx", "--reviewer", "QA 2")
+    before = Path("decisions.csv").read_bytes()
+    fill("coded.xlsx", {4: "ok"})
+    assert "1 new, of which 1 agree with the suggestion; 2 already logged" in made("review", "coded.xlsx").out
+    assert Path("decisions.csv").read_bytes().startswith(before)
+    assert [(row.reviewer, row.status) for row in logged()] == [
+        ("QA 1", "queued"),
+        ("QA 2", "queued"),
+        ("", "accepted"),
+    ]
+
+
+def test_a_correction_is_appended_and_an_old_copy_does_not_undo_it(made, coded):
+    coded("coded.xlsx", TYPED)
+    made("review", shutil.copy("coded.xlsx", "old.xlsx"))
+    fill("coded.xlsx", {0: {"final_codes": "ok; not A0401; A040101", "reviewer": "QA 2"}})
+    told = "report 000101: the newer A040101; E2330 (QA 2) holds, in place of A0401; E2330 (QA 1)"
+    assert told in made("review", "coded.xlsx").out
+    assert told in made("review", "old.xlsx").out
+    assert len(logged()) == 3 and latest(logged())[EXPECTED[0].key].decided_codes == ("A040101", "E2330")
+    fill("old.xlsx", {0: {"comment": "It broke after all."}})
+    made("review", "old.xlsx")
+    assert latest(logged())[EXPECTED[0].key].decided_codes == ("A0401", "E2330")
+
+
+def test_two_reviewers_copies_are_both_logged_and_their_conflict_is_named(coded):
+    coded("a.csv", {0: {"final_codes": "ok", "reviewer": "A"}, 1: {"final_codes": "ok", "reviewer": "A"}})
+    coded("b.csv", {0: {"final_codes": "ok", "reviewer": "B"}, 1: {"final_codes": "A24; E2403", "reviewer": "B"}})
+    result = review(["a.csv", "b.csv"], "decisions.csv")
+    [conflict] = result.conflicts
+    assert len(logged()) == 4 and (conflict.holds.reviewer, conflict.overruled.reviewer) == ("B", "A")
+    assert conflict.holds in latest(logged()).values() and conflict.place == "b.csv, cell S3"
+
+
+def test_decisions_count_on_the_queue_and_beside_the_reports_unless_they_differ(made, coded):
+    coded("coded.xlsx", {0: {"reviewer": "QA 1"}, 1: TYPED[1]})
+    fill("coded.xlsx", {0: "ok", 1: "A24"}, "Review queue")
+    made("review", "coded.xlsx").refused("'Reports', cell S3", "'Review queue', cell G3", "in conflict")
+    fill("coded.xlsx", {1: "E2403, A0404"}, "Review queue")
+    assert review("coded.xlsx", "decisions.csv").appended == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("name", "place"), [("a.xlsx", "'Reports', cell S3"), ("a.csv", "cell S3"), ("a.jsonl", "line 2")]
+)
+def test_mistyped_codes_are_all_named_and_nothing_is_logged(made, coded, name, place):
+    coded(name, {0: "ok", 1: "A04O4; E2403", 3: "Batery Problem"})
+    before = contents(".")
+    made("review", name).refused(
+        "Mend 2 cell(s)", f"{place}: 'A04O4' is no code. The nearest are: A0404 Crack", "are: A0705 Battery Problem"
+    )
+    assert contents(".") == before
+
+
+@pytest.mark.parametrize(
+    ("typed", "warning"),
+    [("A0401", "one annex only"), ("ok; E2403", "beside another of its annex"), ("A0401; E06", "not selectable")],
+)
+def test_a_decision_that_may_be_a_slip_is_logged_with_a_warning(coded, typed, warning):
+    coded("coded.csv", {0: typed})
+    result = review("coded.csv", "decisions.csv", reviewer="QA")
+    [told] = result.warnings
+    assert warning in told and "cell S2" in told and len(logged()) == 1
+
+
+def test_ok_is_refused_beside_suggestions_that_were_typed_over(made, coded):
+    coded("coded.csv", {0: {"final_codes": "ok", "annex_a_codes": "A0404"}})
+    made("review", "coded.csv").refused("cell S2", "the suggested codes were edited")
+
+
+def test_rows_without_ids_that_read_the_same_are_each_logged_once(coded):
+    rows = [["Text"], *[["It broke."]] * 6]
+    coded("coded.csv", {0: "ok", 5: "ok"}, rows=rows, columns=Columns("Text"))
+    assert [len(review("coded.csv", "decisions.csv").appended) for _ in range(2)] == [2, 0]
+
+
+@pytest.mark.parametrize(("separator", "encoding"), [(";", "cp1252"), ("\t", "utf-16")])
+def test_a_sheet_may_be_sorted_thinned_and_saved_in_another_way(coded, separator, encoding):
+    coded("coded.csv", TYPED)
+    header, *rows = read_csv("coded.csv")
+    for row in rows:
+        row[0] = row[0].lstrip("0")  # as Excel does to ids
+    table = [[*reversed(row), "mine"] for row in (header, rows[4], rows[1], header, rows[0])]
+    write_csv("saved.csv", [["March"], [], *table, [], ["Total", "3"]], separator, encoding)
+    assert review("saved.csv", "decisions.csv").appended == EXPECTED[::-1]
+
+
+def test_codes_are_checked_even_without_the_list_of_codes(made, coded):
+    coded("coded.xlsx")
+    book = openpyxl.load_workbook("coded.xlsx")
+    del book["Codes"], book["Reports"]
+    book.save("coded.xlsx")
+    fill("coded.xlsx", {0: "A0499", 1: "Crack"}, "Review queue")
+    made("review", "coded.xlsx").refused("'A0499' is no code", "'Crack' cannot be looked up")
+    fill("coded.xlsx", {0: TYPED[0], 1: ""}, "Review queue")
+    assert review("coded.xlsx", "decisions.csv").appended == EXPECTED[:1]
+
+
+def test_a_column_that_was_sorted_alone_is_refused_and_a_redacted_text_stays_so(made, coded):
+    coded("coded.xlsx", {0: {"final_codes": "ok", "Description": COMPLAINTS[3][4]}})
+    made("review", "coded.xlsx").refused("row 2", "sort whole rows")
+    fill("coded.xlsx", {0: {"Description": "The tip broke off; [name] was in pain."}})
+    assert "edited after coding" in made("review", "coded.xlsx").err
+    assert "Zoë" not in Path("decisions.csv").read_text(encoding="utf-8")
+
+
+def test_what_is_no_coded_sheet_or_no_log_is_refused_and_left_alone(made, coded):
+    coded("coded.csv", TYPED)
+    rows = read_csv("coded.csv")
+    column = rows[0].index("made_record")
+    write_csv("bare.csv", [row[:column] for row in rows])
+    for name, cell in {"empty.csv": "", "newer.csv": json.dumps({"version": 2})}.items():
+        fill(shutil.copy("coded.csv", name), {1: {"made_record": cell}})
+    Path("cut.csv").write_bytes(Path("coded.csv").read_bytes()[:-300])
+    before = contents(".")
+    made("review", "in.csv").refused("not a coded sheet")
+    made("review", DATA / "stored" / "v1" / "coded.xlsx").refused("0.1.0")
+    made("review", "bare.csv").refused("no column made_record")
+    made("review", "empty.csv").refused("cell Z3", "made_record is empty")
+    made("review", "newer.csv").refused("newer MADE")
+    made("review", "cut.csv").refused("cut off")
+    made("review", "coded.csv", "--log", "coded.csv").refused("also an input")
+    made("review", "coded.csv", "--log", "in.csv").refused("not a log")
+    assert {name: data for name, data in contents(".").items() if not name.endswith(".lock")} == before
+
+
+def test_the_audit_counts_only_its_own_rows_with_their_broader_codes(made, coded):
+    coded("coded.xlsx", {0: "A24; E2403", 2: "ok", 4: "A24; E2330"}, target_jaccard=0.8)
+    assert "1 of 1 were right as suggested, and the mean Jaccard is 1.00. Decide the other 1" in (
+        made("review", "coded.xlsx").out
+    )
+    # Suggested: A07, A0705, E24, E2403. Decided: those and A070504.
+    fill("coded.xlsx", {3: "A070504; E2403"})
+    [audit] = review("coded.xlsx", "decisions.csv").audits.values()
+    assert audit.jaccards == [1, 4 / 5] and "mean Jaccard is 0.90" in str(audit) and "neither" in str(audit)
+    coded("next.csv", {2: "A24; E2330"}, rows=[COMPLAINTS[0], *([f"N{row[0]}", *row[1:]] for row in COMPLAINTS[1:])])
+    assert "whole log: 1 of 3 were right as suggested, and the mean Jaccard is 0.60." in made("review", "next.csv").out
+
+
+@pytest.mark.parametrize(
+    ("jaccard", "verdict"), [(1.0, "0.8 is confirmed"), (0.5, "0.8 is not kept"), (0.8, "neither")]
+)
+def test_an_audit_is_held_against_the_promise(jaccard, verdict):
+    assert verdict in str(AuditResult(30, [jaccard] * 30, promise=0.8))
+
+
+def test_each_bound_of_an_audit_fails_in_at_most_a_tenth_of_trials():
+    random = np.random.default_rng(0)
+    bounds = np.array([AuditResult(25, list((random.random(25) < 0.7) * 1.0)).bounds() for _ in range(40)])
+    assert np.mean(bounds[:, 0] > 0.7) <= 0.1 and np.mean(bounds[:, 1] < 0.7) <= 0.1 and bounds[:, 0].mean() > 0.4
+
+
+def test_the_audit_is_a_repeatable_draw_from_all_the_accepted(made, release):
+    places = []
+    for trial in range(20):
+        rows = [["Text"], *([f"Report {trial}.{number}"] for number in range(100))]
+        reports = coded_sheet(release.taxonomy, rows=rows, columns=Columns("Text")).reports
+        sample = choose_audit(reports, 0.1)
+        assert len(sample) == 6 == sum(report.audit for report in reports)
+        assert choose_audit(reports, 0.1) == sample and not any(report.needs_review for report in sample)
+        places += [report.record.number for report in sample]
+    assert len(set(places)) > 45 and 42 < np.mean(places) < 62
+    assert choose_audit(reports, 0) == [] and len(choose_audit(reports, 0.001)) == 1
