@@ -16,9 +16,9 @@ Board = Annotated[str, Option(metavar="DIR", help="The board's folder.")]
 AnyBoard = Annotated[str, Option(metavar="DIR", help="The board: a folder, or a dataset repository on the Hub.")]
 
 
-def _print_scores(entries: list["Entry"]) -> None:
+def _print_scores(entries: list["Entry"], is_synthetic: bool) -> None:
     from made_dataset.text_tables import text_table
-    from made_runs.reporting.console import figure
+    from made_runs.reporting.console import SYNTHETIC, figure
 
     def with_interval(scores: "Scores", metric: str) -> str:
         ends = ", ".join(map(figure, scores.intervals.get(metric, ())))
@@ -30,6 +30,8 @@ def _print_scores(entries: list["Entry"]) -> None:
         scores = entry.results.scores
         rows.append([entry.name, f"{scores.n_reports:,}", *(with_interval(scores, metric) for metric in titles)])
     print(text_table(rows))
+    if is_synthetic:
+        print(SYNTHETIC)
     for entry in entries:
         for text in entry.results.warnings:
             print(f"Warning, {entry.name}: {text}")
@@ -62,6 +64,7 @@ def add(
     Example: made leaderboard add runs/baseline --board board --name "CPU model"
     """
     from made_runs.leaderboard import add_entry
+    from made_runs.leaderboard.folder import facts_for
 
     entry = add_entry(
         source,
@@ -76,10 +79,11 @@ def add(
         repository=repository,
         overwrite=overwrite,
     )
-    _print_scores([entry])
+    facts = facts_for(board, entry)
+    _print_scores([entry], facts.synthetic)
     if entry.declared.cutoff is None:
         print("It declares no --cutoff, so the page cannot say whether the model may have seen these reports.")
-    print(f"\nThe entry is on {board}. Type next: made leaderboard page --board {board}")
+    print(f"\nThe entry is on {board}, for release {facts.name}. Type next: made leaderboard page --board {board}")
 
 
 def verify(
@@ -145,7 +149,7 @@ def refresh(
     )
     if refreshed.scored:
         print()
-        _print_scores(refreshed.scored)
+        _print_scores(refreshed.scored, refreshed.release.synthetic)
     if refreshed.skipped:
         print("\nNot scored:", *(f"  {model}: {why}" for model, why in refreshed.skipped.items()), sep="\n")
 

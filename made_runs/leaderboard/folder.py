@@ -104,6 +104,11 @@ def read_facts(folder: Path) -> ReleaseFacts:
     return facts
 
 
+def facts_for(board: StrPath, entry: Entry) -> ReleaseFacts:
+    """Returns what a local board records of an entry's release."""
+    return read_facts(release_folder(Path(board), "", entry.release))
+
+
 def read_entry(path: Path, facts: ReleaseFacts) -> Entry:
     """Reads an entry that is in its right place. Its checksum is left to the caller."""
     entry = _read(path, Entry)

@@ -33,13 +33,20 @@ METRICS = (
 MAX_TEXT = 100  # characters of a name, a paradigm or a size
 MAX_LINK = 500
 
+_JOINERS = "\u200c\u200d"  # invisible, but part of some scripts and emoji
 _MULTIPLES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "t": 10**12}
 
 Sha256 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
 
 
+def _is_printable(text: str) -> bool:
+    """Unlike `str.isprintable`, it takes characters newer than this Python, so that every machine opens a board."""
+    categories = {unicodedata.category(character) for character in text if character not in _JOINERS}
+    return categories.isdisjoint(("Cc", "Cf", "Cs", "Zl", "Zp"))
+
+
 def _require_one_line(field: str, text: str | None) -> None:
-    if text is not None and not (text.strip() and len(text) <= MAX_TEXT and text.isprintable()):
+    if text is not None and not (text.strip() and len(text) <= MAX_TEXT and _is_printable(text)):
         raise ValueError(f"The {field} must be 1 to {MAX_TEXT} printable characters on one line")
 
 
@@ -56,7 +63,7 @@ class Declaration(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         for field in ("name", "paradigm", "size"):
             _require_one_line(field, getattr(self, field))
         link = self.link
-        if link is not None and not (re.fullmatch(r"https?://\S+", link) and link.isprintable()):
+        if link is not None and not (re.fullmatch(r"https?://\S+", link) and _is_printable(link)):
             raise ValueError("The link must start with https:// or http://, and hold no spaces")
         if link is not None and len(link) > MAX_LINK:
             raise ValueError(f"The link must have at most {MAX_LINK} characters")

@@ -13,6 +13,7 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
+from made_dataset.errors import InputError
 from made_dataset.readers.lines import numbered_lines
 from made_dataset.stored import MIB, damaged_file
 
@@ -65,6 +66,9 @@ def _row_scores(paired: Paired) -> list[RowScores | None]:
 def reduced_rows(paired: Paired) -> list[Row]:
     """Returns the rows to store. Their uncertainties are those that the scorer uses, wherever it takes them from."""
     of_entries, of_reports = paired.uncertainty
+    if np.isinf(of_reports).any():
+        idx = paired.rows[np.isinf(of_reports).argmax()].idx
+        raise InputError(f"The uncertainties of report {idx} are too large to average. Scale them down.")
     of_labels = np.split(of_entries, np.cumsum([len(row.predictions) for row in paired.rows])[:-1])
     rows = []
     for row, values, of_report, scores in zip(

@@ -85,11 +85,18 @@ def test_a_file_goes_to_the_newest_release_with_what_its_author_declares(made):
     write_lines("mine.jsonl", guesses(made_dataset.load("made")))
     name = "<b>Modèle</b>: 8B/α"
     declared = ("--paradigm", "instruct", "--size", "8B", "--cutoff", "2024-02", "--link", "https://example.org/m")
-    assert made(*ADD, "mine.jsonl", "--name", name, *declared).status == 0
+    assert "for release second" in made(*ADD, "mine.jsonl", "--name", name, *declared).out
     [entry] = entries("second").values()
     assert entry.declared == Declaration(name, "instruct", "8B", date(2024, 2, 29), "https://example.org/m")
     assert entry.declared.parameters == 8e9
     assert all(path.isascii() and not set(path) & set("<>:") for path in contents("board"))
+
+
+def test_a_name_may_hold_any_visible_text_but_cannot_turn_the_writing_round():
+    for name in ("Llama\xa03", "\U0001f469\u200d\U0001f52c Lab", "\U0001fae9"):  # the last is newer than Python 3.11
+        assert Declaration(name).name == name
+    with pytest.raises(ValueError, match="printable"):
+        Declaration("model\u202e")
 
 
 def test_only_a_model_without_pretraining_gets_its_cutoff_from_its_run(made, first):
@@ -136,6 +143,12 @@ def test_what_is_refused_changes_nothing(made, arguments, words):
 def test_a_capped_run_is_refused(made, first):
     train_baseline(first, "runs/capped", model="linear", max_eval_samples=20)
     made(*ADD, "runs/capped").refused("too few reports: 20 of", "--max_eval_samples")
+
+
+def test_uncertainties_whose_sum_overflows_are_refused(made):
+    rows = read_lines("guesses.jsonl")
+    rows[3] |= {"predictions": ["A04", "A24"], "uncertainties": {"A04": 1.7e308, "A24": 1.7e308}}
+    made(*ADD, write_lines("huge.jsonl", rows), *ON_FIRST).refused(f"report {rows[3]['idx']} are too large")
 
 
 def test_terms_in_place_of_codes_get_a_warning(made):

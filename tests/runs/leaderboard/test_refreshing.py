@@ -8,9 +8,10 @@ import made_dataset
 from made_dataset.building.settings import BuildSettings
 from made_runs import score, write_predictions, write_run
 from made_runs.leaderboard import add_entry
-from made_training import leaderboard, load_model, refresh_board
+from made_training import few_shot, leaderboard, load_model, refresh_board
 from tests.board_helpers import entries
-from tests.helpers import DATA, contents
+from tests.helpers import contents
+from tests.openai_stand_in import serve_openai
 
 REFRESH = ("leaderboard", "refresh")
 
@@ -71,10 +72,24 @@ def test_a_model_that_fails_is_listed(monkeypatch):
     assert refresh_board("board").skipped["Linear"] == "Its model failed with MemoryError: too large"
 
 
-def test_no_server_is_asked_and_no_code_is_trusted_for_all_entries_at_once(made):
-    shutil.copytree(DATA / "stored" / "v1", "v1")
-    add_entry("v1/prompted", "served", dataset="v1/made", name="Served")
-    assert "behind a server" in refresh_board("served", runs="v1/prompted").skipped["Served"]
-    for flag in ("--allow-remote", "--trust-code"):
-        made(*REFRESH, flag).refused("Add --name")
+def test_a_server_is_asked_only_for_a_named_entry_and_only_once_for_each_report(made, first):
+    with serve_openai() as server:
+        flags = ["--model=m", f"--base_url={server.url}/v1", "--shots=1", "--max_validation_samples=0"]
+        few_shot.main([*flags, "--release=first", "--output_dir=runs/served"])
+        add_entry("runs/served", "served", name="Served")
+        shutil.copytree("served", "served-again")
+        server.requests.clear()
+        assert "behind a server" in made(*REFRESH, "--board", "served").out
+        for flag in ("--allow-remote", "--trust-code"):
+            made(*REFRESH, "--board", "served", flag).refused("Add --name")
+        assert not server.requests
+
+        assert "1 scored now" in made(*REFRESH, "--board", "served", "--name", "Served", "--allow-remote").out
+        assert len(server.requests) >= made_dataset.load("made").size("test")
+        server.requests.clear()
+        assert refresh_board("served-again", names=["Served"], allow_remote=True).scored
+        assert not server.requests
+
+
+def test_a_name_that_is_not_on_the_board_is_refused(made):
     made(*REFRESH, "--name", "Nobody").refused("no entry named 'Nobody'")
