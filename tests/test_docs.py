@@ -73,7 +73,11 @@ def test_the_other_commands_parse():
     group, shown = typer.main.get_command(app), [words for block in blocks("bash") for words in commands(block)]
     for words in shown:
         if words[0] == "made":
-            assert group.commands[words[1]].make_context(words[1], words[2:]).params
+            command = group
+            while hasattr(command, "commands"):  # `made leaderboard` has commands of its own
+                words = words[1:]
+                command = command.commands[words[0]]
+            assert command.make_context(words[0], words[1:]).params
         assert all((ROOT / word).exists() for word in words if word.startswith(("training/", "benchmarks/")))
 
 
