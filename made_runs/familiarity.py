@@ -17,7 +17,7 @@ from made_dataset.report import description_of
 from made_dataset.stored import naming_damage
 
 from .profiles import Profiles
-from .screening.harm import describes_harm
+from .screening.harm import harm_in
 
 FORMAT_VERSION = 2
 NAME = "familiarity.npz"
@@ -91,7 +91,7 @@ class Familiarity:
         self.validation_keys = np.array(validation["idx"])
         self.validation_event_types = np.array([kind or "" for kind in validation["event_type"]], dtype=str)
         self.validation_similarities = self.similarities(descriptions)
-        self.validation_harm = np.array(list(map(describes_harm, descriptions)), bool)
+        self.validation_harm = np.array([harm_in(description) is not None for description in descriptions], bool)
         self.validation_profiles = Profiles.of(validation["text"])
 
     @cached_property

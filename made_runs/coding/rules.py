@@ -13,7 +13,7 @@ from made_uq_metric.signals import binary_entropy
 from ..familiarity import Familiarity
 from ..predictions import Prediction, report_uncertainty
 from ..run import Run
-from ..screening.harm import harm_in
+from ..screening.harm import Kind, harm_in
 from ..screening.legibility import has_nothing_to_code, other_language
 from ..signals import report_signal
 from . import event_types, fileable
@@ -25,18 +25,20 @@ ALWAYS_REVIEW = ("death", "injury")
 UNCERTAIN = "Uncertain"
 DEATH = "The text describes a death"
 HARM = "The text describes serious harm"
+POSSIBLE_HARM = "The text may describe harm"
 UNKNOWN_TYPE = "Unknown event type"
 NO_TYPE = "No event type"
 NOTHING_TO_CODE = "Nothing to code in the text"
 DENIED = "The text denies a code that the model gave"
 _TYPE = "Event type: "
+_OF_KIND = {Kind.DEATH: DEATH, Kind.SERIOUS: HARM, Kind.POSSIBLE: POSSIBLE_HARM}
 # The beginnings of reasons, the most urgent first.
-_URGENCY = ((DEATH, f"{_TYPE}death"), (HARM, _TYPE), (UNKNOWN_TYPE, NO_TYPE, "Not in English"))
+_URGENCY = ((DEATH, f"{_TYPE}death"), (HARM, _TYPE), (POSSIBLE_HARM, UNKNOWN_TYPE, NO_TYPE, "Not in English"))
 
 
 def heading(reason: str) -> str:
     """Returns a reason without the details of its row, so that reasons can be counted."""
-    return next((start for start in (DEATH, HARM, UNKNOWN_TYPE, DENIED) if reason.startswith(start)), reason)
+    return next((start for start in (*_OF_KIND.values(), UNKNOWN_TYPE, DENIED) if reason.startswith(start)), reason)
 
 
 def urgency(reasons: Sequence[str]) -> int:
@@ -89,8 +91,8 @@ class Rules:
         """Returns the reasons that a text gives by itself. An empty one is left to `standing_reasons`."""
         reasons = []
         if self.checks_harm and (harm := harm_in(description)):
-            reasons.append(f'{DEATH if harm.is_death else HARM}: "{harm.words}"')
-        if language := other_language(description):
+            reasons.append(f'{_OF_KIND[harm.kind]}: "{harm.words}"')
+        if language := other_language(description, self.code_words.is_term_word):
             reasons.append(f"Not in English: it seems to be {language}")
         elif description and has_nothing_to_code(description, self.code_words.is_term_word):
             reasons.append(NOTHING_TO_CODE)

@@ -11,6 +11,7 @@ _TOKEN = re.compile(r"[^\W_]+|[.,;:!?]|(?<=\w)/(?=\w)")
 _CONTRACTION = re.compile(
     r"n['\u2019`¿]t\b|\b(?:did|does|do|was|were|is|are|has|had|have|could|would|wo|ca)nt\b|\bcannot\b"
 )
+_APOSTROPHE_S = re.compile(r"(?:\b(s?he|it|there)|(?<=\w))['\u2019`¿]s\b")
 _SHORTHAND = re.compile(r"\b(?:w/o|no[ -]one|neg for|negative for|free of|free from|absence of)\b")
 _SUFFIX = re.compile(r"(?<=...)(at(ions?|ing|ed|es|e)|ions?|ure[sd]?|ages?|iness|ness|ing|ed|ies|y|es|e|(?<!s)s)$")
 _STEM_LETTERS = 8
@@ -18,9 +19,9 @@ _STEM_LETTERS = 8
 ENDS = frozenset(".;:!?")
 # These negate a whole list, even one without "or": "denies pain, fever, bleeding".
 _LIST_CUES = frozenset({"denies", "denied", "deny", "denying"})
-_CUES = _LIST_CUES | {"no", "not", "non", "without", "never", "nobody", "none", "nor", "neither"}
+_CUES = _LIST_CUES | {"no", "not", "non", "without", "never", "nobody", "nothing", "none", "nor", "neither"}
 _LINKING_WORDS = """
-a an any of to be been being was were is are got get have has had
+a an any of on to be been being was were is are got get have has had
 report reports reported reportedly known noted observed alleged allegation allegations apparent obvious visible evident
 sign signs evidence indication symptoms complaint complaints risk
 patient patients pt user operator staff other further additional associated related actual permanent lasting
@@ -55,7 +56,7 @@ def _spelled_out(found: re.Match[str]) -> str:
 
 
 class Passage:
-    """The words of a text in lower case. Punctuation counts as a word, and "wasn't" is "was not".
+    """The words of a text in lower case. Punctuation counts as a word, and apostrophes go: "wasn't" is "was not".
 
     Examples:
         >>> passage = Passage("No leak, but a crack")
@@ -65,6 +66,7 @@ class Passage:
 
     def __init__(self, text: str) -> None:
         plain = _CONTRACTION.sub(_spelled_out, text.lower())
+        plain = _APOSTROPHE_S.sub(lambda found: f"{found[1]} is" if found[1] else "s", plain)
         plain = _SHORTHAND.sub(lambda found: "nobody" if found[0].endswith("one") else "without", plain)
         self.words: list[str] = _TOKEN.findall(plain.replace(" - ", "; "))
 
@@ -92,7 +94,9 @@ class Passage:
                 return self._is_in_negated_list(position, start)
             # "No patient was injured" is a negation, but "could not confirm patient was injured" leaves it open.
             starts_clause = word in _PEOPLE and words[position + 1] in _VERBS
-            if word not in _LINKS or (starts_clause and words[position - 1 : position] != ["no"]):
+            if word in ("requiring", "needing") and position and words[position - 1] in ("harm", "injury"):
+                position -= 1  # "no harm requiring medical intervention"
+            elif word not in _LINKS or (starts_clause and words[position - 1 : position] != ["no"]):
                 return False
             position -= 1
         return False
