@@ -29,6 +29,8 @@ def _checked(record: Record, answer: Answer, rules: Rules, is_unfamiliar: bool) 
     description = record.report.description()
     words = rules.code_words.of(description)
     suggestion = rules.suggestion(fileable.without_denied(answer, words.denies, taxonomy))
+    # An unlikely code may have given way to a parent that the text denies.
+    suggestion = fileable.without_denied(suggestion, words.denies, taxonomy)
     reasons = rules.text_reasons(description)
     reasons += rules.standing_reasons(suggestion, record.report.event_type, not description, is_unfamiliar)
     # The model misread the text, so its uncertainty cannot be trusted either.

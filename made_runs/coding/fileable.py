@@ -27,7 +27,8 @@ def _with_codes(answer: Answer, codes: Iterable[str], taxonomy: Taxonomy) -> Ans
     kept = set(taxonomy.propagate(codes))
     coded_annexes = {code[0] for code in most_specific(answer.labels, taxonomy)}
     labels = [code for code in answer.labels if code in kept or code not in taxonomy or code[0] not in coded_annexes]
-    return msgspec.structs.replace(answer, labels=labels)
+    # A decision or a fusion may have dropped the ancestors of a code that is unseen in training.
+    return msgspec.structs.replace(answer, labels=[*labels, *sorted(kept.difference(labels))])
 
 
 def without_denied(answer: Answer, is_denied: Callable[[str], bool], taxonomy: Taxonomy) -> Answer:

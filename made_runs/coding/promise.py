@@ -61,6 +61,9 @@ class Promise:
         threshold = Threshold.of(goal, replace(held, acceptable=like_the_sheet) if is_covered.any() else held)
         if threshold.drift(doubts[is_covered]):
             reasons[is_covered] = OTHER_SHEET
+        if len(reasons) and threshold.value is not None and (reasons != "").all():
+            account = "It was set on reports unlike these, so nothing is promised and every row needs review."
+            threshold = replace(threshold, account=account)
         promise = cls(threshold, {text: reason for text, reason in zip(by_text, reasons, strict=True) if reason})
 
         sentences = promise._uncovered(texts, held.name, goal.target_jaccard)

@@ -14,7 +14,7 @@ from ..familiarity import Familiarity
 from ..predictions import Prediction, report_uncertainty
 from ..run import Run
 from ..screening.harm import Kind, harm_in
-from ..screening.legibility import has_nothing_to_code, other_language
+from ..screening.legibility import ANOTHER, has_nothing_to_code, other_language
 from ..signals import report_signal
 from . import event_types, fileable
 from .code_words import CodeWords
@@ -28,12 +28,13 @@ HARM = "The text describes serious harm"
 POSSIBLE_HARM = "The text may describe harm"
 UNKNOWN_TYPE = "Unknown event type"
 NO_TYPE = "No event type"
+NOT_ENGLISH = "Not in English"
 NOTHING_TO_CODE = "Nothing to code in the text"
 DENIED = "The text denies a code that the model gave"
 _TYPE = "Event type: "
 _OF_KIND = {Kind.DEATH: DEATH, Kind.SERIOUS: HARM, Kind.POSSIBLE: POSSIBLE_HARM}
 # The beginnings of reasons, the most urgent first.
-_URGENCY = ((DEATH, f"{_TYPE}death"), (HARM, _TYPE), (POSSIBLE_HARM, UNKNOWN_TYPE, NO_TYPE, "Not in English"))
+_URGENCY = ((DEATH, f"{_TYPE}death"), (HARM, _TYPE), (POSSIBLE_HARM, UNKNOWN_TYPE, NO_TYPE, NOT_ENGLISH))
 
 
 def heading(reason: str) -> str:
@@ -93,7 +94,7 @@ class Rules:
         if self.checks_harm and (harm := harm_in(description)):
             reasons.append(f'{_OF_KIND[harm.kind]}: "{harm.words}"')
         if language := other_language(description, self.code_words.is_term_word):
-            reasons.append(f"Not in English: it seems to be {language}")
+            reasons.append(NOT_ENGLISH if language == ANOTHER else f"{NOT_ENGLISH}: it seems to be {language}")
         elif description and has_nothing_to_code(description, self.code_words.is_term_word):
             reasons.append(NOTHING_TO_CODE)
         return reasons

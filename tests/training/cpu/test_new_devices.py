@@ -13,6 +13,7 @@ from made_dataset import Columns, InputError
 from made_dataset.report import Report
 from made_dataset.taxonomy import Taxonomy, Term
 from made_runs import Run
+from made_runs.decisions.deciding import decide
 from made_runs.task import Task
 from made_training import code_reports, load_model
 from made_training.cpu.baseline import train_baseline
@@ -20,6 +21,7 @@ from made_training.cpu.stack import families
 from made_training.cpu.stack.deciding import Decider, FarRule, HeldOutFamilies
 from made_training.cpu.stack.model import StackModel
 from made_training.cpu.stack.priors import Groups, Priors, event_types
+from made_training.ensemble import write_ensemble
 from made_training.text.strict_match import StrictTerms
 from made_training.text.words import Words, column_index
 from tests.helpers import DATA, as_csv, read_lines, record, write_json
@@ -36,7 +38,7 @@ UNSEEN = "E120203"  # Hypercalcemia
 
 def write_reports(path):
     reports = []
-    for number in range(140):
+    for number in range(180):
         maker = list(MAKERS)[number % 4]
         sign = MAKERS[maker][number // 4 % 3]
         day = date(2023, 1, 1) + timedelta(number) if number < 130 else date(2024 + number % 2, 1, 1)
@@ -66,6 +68,16 @@ def test_a_sheet_has_a_code_that_training_lacks_and_marks_it(run, tmp_path):
     assert (unseen["annex_e_codes"][0], unseen["annex_e_terms"][0]) == (UNSEEN, "Hypercalcemia [unseen in training]")
     assert seen["annex_e_terms"] == ["Pain"]
     assert "unseen in training" in str(sheet.reports[0].codes["E"][0]) and "Unseen codes" in sheet.about
+
+
+@pytest.mark.parametrize("step", ["decide", "ensemble"])
+def test_an_unseen_code_passes_through_a_decision_and_an_ensemble(run, tmp_path, step):
+    derived = decide(run.folder, tmp_path / "decided")
+    if step == "ensemble":
+        derived = write_ensemble([derived.folder, run.folder], tmp_path / "ensemble")
+    [own], [report] = (coded(one, tmp_path, "There was hypercalcemia.").reports for one in (run, derived))
+    [code] = [code for code in report.codes["E"] if code.unseen]
+    assert (code.code, code.confidence, code.words) == (UNSEEN, own.answer.confidences[UNSEEN], ("hypercalcemia",))
 
 
 def test_benchmark_predictions_stay_inside_the_vocabulary(run):

@@ -1,0 +1,103 @@
+"""Suggestions that can be filed, and the words behind them."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from made_dataset.taxonomy import Taxonomy, Term
+from made_runs.coding import fileable
+from made_runs.coding.code_words import CodeWords
+from made_runs.coding.filing import Answer, most_specific
+from made_runs.coding.rules import Rules, heading, urgency
+
+TERMS = {
+    "A02": "An Old Problem",
+    "A04": "Material Integrity Problem",
+    "A0401": "Break",
+    "A05": "Mechanical Problem",
+    "A0504": "Leak/Splash",
+    "A0709": "Over-Sensing",
+    "A1601": "No Audible Alarm",
+    "A24": "Adverse Event Without Identified Device or Use Problem",
+    "E1704": "Burn(s)",
+    "E2330": "Pain",
+    "E2403": "No Clinical Signs, Symptoms or Conditions",
+}
+TAXONOMY = Taxonomy(
+    {
+        code: Term(
+            term, paths=((code[:3], code) if code[:3] in TERMS.keys() - {code} else (code,),), retired=code == "A02"
+        )
+        for code, term in TERMS.items()
+    }
+)
+RULES = Rules(TAXONOMY, (), trims=True)
+
+
+def outcome(confidences, rules=RULES):
+    suggestion = rules.suggestion(Answer(list(confidences), confidences, 0.1))
+    return sorted(most_specific(suggestion.labels, TAXONOMY)), rules.standing_reasons(suggestion, "", False, False)
+
+
+@pytest.mark.parametrize(
+    ("confidences", "codes", "reasons"),
+    [
+        ({"E2403": 0.9, "E2330": 0.35}, ["E2403"], []),
+        ({"E2403": 0.9, "E2330": 0.55}, ["E2330"], []),
+        ({"A24": 0.35, "A04": 0.45, "A0401": 0.4}, ["A0401"], []),
+        ({"A04": 0.9, "A0401": 0.2, "A05": 0.1}, ["A04"], []),
+        ({"A04": 0.2, "A0401": 0.2, "E2330": 0.9}, ["A0401", "E2330"], ["An unlikely code in Annex A"]),
+        ({"A02": 0.9}, ["A02"], ["A02 is retired"]),
+    ],
+)
+def test_what_is_suggested_and_what_needs_a_person(confidences, codes, reasons):
+    assert outcome(confidences) == (codes, reasons)
+
+
+def test_label_sets_for_a_recall_keep_their_codes_and_need_review():
+    codes, reasons = outcome({"E2403": 0.9, "E2330": 0.1}, Rules(TAXONOMY, ()))
+    assert codes == ["E2330", "E2403"]
+    assert reasons == ["Codes that contradict each other in Annex E", "An unlikely code in Annex E"]
+
+
+@given(st.dictionaries(st.sampled_from(sorted(TERMS)), st.floats(0, 1)), st.booleans())
+def test_whatever_the_model_says_an_accepted_row_can_be_filed(confidences, trims):
+    codes, reasons = outcome(confidences, Rules(TAXONOMY, (), trims=trims))
+    if not reasons:
+        assert codes and "A02" not in codes and min(confidences[code] for code in codes) >= 0.3
+        for alone in ("A24", "E2403"):
+            assert alone not in codes or [code for code in codes if code[0] == alone[0]] == [alone]
+
+
+def test_a_denied_code_goes_with_its_ancestors_and_is_no_runner_up():
+    answer = Answer(["A04", "A0401", "A05", "A0504"], {"A04": 0.9, "A0401": 0.9, "A0504": 0.8, "E2330": 0.2})
+    words = CodeWords(TAXONOMY).of("it snapped. no leak, and she denies pain")
+    left = fileable.without_denied(answer, words.denies, TAXONOMY)
+    assert (left.labels, list(left.confidences)) == (["A04", "A0401"], ["A04", "A0401"])
+
+
+@pytest.mark.parametrize(
+    ("text", "code", "words", "is_denied"),
+    [
+        ("the line was leaking and dripped", "A0504", ("leaking", "dripped"), False),
+        ("no leak at first, but then it leaked", "A0504", ("leaked",), False),
+        ("no leak found", "A0504", (), True),
+        ("there was no alarm", "A1601", ("no alarm",), False),
+        ("oversensing was seen", "A0709", ("oversensing",), False),
+        ("a burning smell. nobody hurt", "E1704", (), True),
+        ("a burning smell. nobody hurt", "E2403", ("nobody hurt",), False),
+        ("no injury, but she felt sore", "E2330", ("sore",), False),
+        ("the door is stuck", "E2330", (), False),
+    ],
+)
+def test_the_words_for_and_against_a_code(text, code, words, is_denied):
+    found = CodeWords(TAXONOMY).of(text)
+    assert (found.behind(code), found.denies(code)) == (words, is_denied)
+
+
+def test_reasons_are_ranked_and_counted_without_their_details():
+    rules = Rules(TAXONOMY, (), checks_harm=True)
+    texts = ["the patient died", "the patient was hospitalized", "akku lädt nicht", "see attached"]
+    rows = [*map(rules.text_reasons, texts), ["Uncertain"]]
+    assert list(map(urgency, rows)) == [0, 1, 2, 3, 4]
+    assert rows[0] == ['The text describes a death: "died"'] and heading(rows[0][0]) == "The text describes a death"

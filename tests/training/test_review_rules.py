@@ -1,0 +1,167 @@
+"""The rules of the queue, through `made predict`. The sheets are made up."""
+
+import csv
+import shutil
+from pathlib import Path
+
+import openpyxl
+import pytest
+
+from made_dataset import Columns
+from made_dataset.report import description_of
+from made_dataset.sample import write_complaints
+from made_runs import Prediction
+from made_runs.coding.promise import UNCHECKED
+from made_runs.coding.rules import heading
+from made_runs.coding.scope import OTHER_DEVICE
+from made_training.coding import code_reports
+from tests.helpers import DATA, as_csv, read_lines
+
+SHEETS = DATA / "sheets"
+FLAGS = ("--text-column", "Description", "--id-column", "Complaint", "--event-type-column", "Event type")
+CALLS = Columns("Description", id="Complaint No", event_type="Type")
+LEAK = "Synthetic report. Before use, on day 58, the line was leaking. The patient came to no harm. No more is known."
+# The tests' model has too few validation reports for a promise of 0.8.
+TARGET = 0.6
+
+
+def accepted(path):
+    return [row["Complaint"] for row in read_lines(path) if not row["needs_review"]]
+
+
+def coded(run, folder, rows, columns, **options):
+    (folder / "in.csv").write_text(as_csv(rows), encoding="utf-8")
+    return code_reports(run, folder / "in.csv", columns=columns, **options)
+
+
+def test_an_unknown_event_type_needs_review_is_listed_and_can_be_mapped(made, cpu_run):
+    command = ("predict", cpu_run.folder, SHEETS / "event-types.csv", *FLAGS, "--target-jaccard", TARGET)
+    [listed] = [line for line in made(*command, "--out", "o.jsonl").out.splitlines() if line.startswith("Unknown")]
+    assert accepted("o.jsonl") == ["E-12"]
+    assert all(word in listed for word in ("Fatal (1)", "Décès (1)", "Serious incident (1)", "--map-event-type"))
+    assert "Malfunction (" not in listed and "Death (" not in listed
+
+    made(*command, "--map-event-type", "FATAL=death", "--map-event-type", "si = M", "--out", "o.jsonl")
+    rows = read_lines("o.jsonl")
+    assert accepted("o.jsonl") == ["E-10", "E-12"]
+    assert (rows[1]["Event type"], rows[1]["review_reason"][0]) == ("Fatal", "Event type: death")
+
+    made(*command, "--always-review", "none", "--out", "o.jsonl")
+    assert accepted("o.jsonl") == ["E-1", "E-12"]
+    for mapping in (["Fatal"], ["Fatal=Deth"], ["=Death"], ["Fatal=Death", "--map-event-type", "fatal=Injury"]):
+        made(*command, "--map-event-type", *mapping, "--out", "o.csv").refused("--map-event-type")
+
+
+def test_a_blank_type_needs_review_only_in_a_sheet_that_has_types(cpu_run, tmp_path):
+    rows = [["Text", "Type"], [LEAK, "Malfunction"], [LEAK, ""], [LEAK, "Other"], [f"{LEAK} Later he died.", ""]]
+    typed = coded(cpu_run, tmp_path, rows, Columns("Text", event_type="Type"), review_rate=0)
+    assert [report.reasons for report in typed.reports[:3]] == [[], ["No event type"], []]
+    untyped = coded(cpu_run, tmp_path, rows, Columns("Text"), review_rate=0)
+    assert [report.reasons[:1] for report in untyped.reports] == [[], [], [], ['The text describes a death: "died"']]
+
+
+@pytest.fixture(scope="module")
+def calls(cpu_run):
+    sheet = code_reports(cpu_run, SHEETS / "call-centre.xlsx", columns=CALLS, review_rate=0.3)
+    return {int(report.record.id): report for report in sheet.reports}
+
+
+def test_a_described_death_or_arrest_needs_review_whatever_its_type(calls, cpu_run):
+    of_harm = {
+        number: heading(reason)
+        for number, report in calls.items()
+        for reason in report.reasons
+        if "describe" in reason and report.record.report.event_type == "Malfunction"
+    }
+    assert of_harm.pop(130) == "The text may describe harm"  # chemotherapy on a nurse's hand
+    assert of_harm == {131: "The text describes serious harm", 132: "The text describes a death"}
+    unchecked = code_reports(cpu_run, SHEETS / "call-centre.xlsx", columns=CALLS, always_review="none")
+    assert not any("describe" in reason for report in unchecked.reports for reason in report.reasons)
+    assert "were not checked" in unchecked.about["Always reviewed"]
+
+
+def test_another_language_and_nothing_to_code_are_given_as_the_reason(calls):
+    found = {
+        number: reason.split()[-1]
+        for number, report in calls.items()
+        for reason in report.reasons
+        if reason.startswith(("Not in English", "Nothing to code"))
+    }
+    assert found == dict(zip(range(133, 141), ["German"] * 4 + ["French"] * 3 + ["text"], strict=True))
+
+
+class Credulous:
+    """Gives every report a leak, a burn, pain, bleeding and an infection."""
+
+    def __init__(self, task):
+        self.labels = task.taxonomy.propagate(["A050401", "E1704", "E2330", "E0506", "E1906"])
+        self.labels = [code for code in self.labels if code in task.labels]
+
+    def predict(self, texts):
+        return [Prediction(0, self.labels, scores=dict.fromkeys(self.labels, 0.9), uncertainty=0.01) for _ in texts]
+
+
+def test_a_code_that_the_text_denies_is_not_suggested(cpu_run):
+    model = Credulous(cpu_run.task())
+    sheet = code_reports(cpu_run, SHEETS / "call-centre.xlsx", columns=CALLS, review_rate=0, model=model)
+    reports = {int(report.record.id): report for report in sheet.reports}
+    shown = {
+        number: {code.code for code in (*report.suggested, *report.runners_up["A"], *report.runners_up["E"])}
+        for number, report in reports.items()
+    }
+    assert {"A050401", "E2330", "E0506", "E1906"} <= shown[102]
+    assert not {"A050401", "A0504"} & (shown[103] | shown[125])
+    assert not {"E1704", "E2330", "E0506", "E1906"} & shown[111]
+    assert not {"E2330", "E0506", "E1906"} & shown[129]
+    assert "The text denies a code that the model gave: A050401" in reports[103].reasons
+    assert reports[102].codes["A"][0].words == ("leaking",)
+
+
+@pytest.fixture(scope="module")
+def complaints(tmp_path_factory):
+    with write_complaints(tmp_path_factory.mktemp("own") / "own.csv", 150).open(encoding="utf-8") as file:
+        return [[row["Description"], row["Device"], row["Codes"]] for row in csv.DictReader(file)]
+
+
+def test_the_promise_holds_or_is_not_made(cpu_run, tmp_path, complaints):
+    def sheet_of(rows):
+        columns = Columns("Text", device="Device", labels="Codes")
+        return coded(cpu_run, tmp_path, [["Text", "Device", "Codes"], *rows], columns, target_jaccard=TARGET)
+
+    whole = sheet_of(complaints)
+    kept = [report for report in whole.reports if not report.needs_review]
+    assert len(kept) > 50 and sum(report.agreement for report in kept) / len(kept) > TARGET
+    assert sum(report.audit for report in whole.reports) == -(-len(kept) // 20)
+
+    cut = sheet_of([[text[:80], device, codes] for text, device, codes in complaints])
+    assert cut.review_rate == 1 and "decided rows like these would earn a promise" in cut.findings()["Promise"]
+    drills = sheet_of([[text, "dental drill", codes] for text, _, codes in complaints])
+    assert drills.review_rate == 1 and sum(OTHER_DEVICE in report.reasons for report in drills.reports) > 50
+
+
+def test_a_run_of_the_first_format_gets_its_profiles_from_its_dataset(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(DATA / "stored" / "v1", tmp_path / "v1"))
+
+    def unchecked():
+        sheet = code_reports("stack", "complaints.csv", columns=Columns("Description"), always_review="none")
+        return sum(UNCHECKED in report.reasons for report in sheet.reports)
+
+    assert not unchecked()
+    Path("made").rename("moved")
+    assert unchecked()
+
+
+def test_reports_that_the_model_was_trained_on_are_marked(cpu_run, release, tmp_path):
+    known = description_of(release.table("train")["text"][0].as_py())
+    rows = [["Text", "Codes"], [known.upper(), "A0401"], [LEAK.replace("58", "580"), "A050401; E2403"], ["", "A24"]]
+    sheet = coded(cpu_run, tmp_path, rows, Columns("Text", labels="Codes"))
+    assert [report.results()["trained_on"] for report in sheet.reports] == [True, False, False]
+    note = sheet.findings()["Trained on"]
+    assert "trained on 1 of these" in note
+    assert "On the 1 others, the mean Jaccard with the input's codes is 1.00" in note
+
+
+def test_the_about_sheet_tells_of_a_hidden_sheet(made, cpu_run):
+    made("predict", cpu_run.folder, SHEETS / "hidden-sheet.xlsx", "--text-column", "Description", "--out", "o.xlsx")
+    about = [str(cell) for row in openpyxl.load_workbook("o.xlsx")["About"].values for cell in row]
+    assert sum("is hidden" in text for text in about) == 1
