@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import inspect
 import signal
 import sys
 from collections.abc import Callable
@@ -10,8 +9,11 @@ from collections.abc import Callable
 import typer
 
 from . import baseline, data, decisions, demo, grid, leaderboard, models, releases, results, review
+from .help import CommandsInSections, register
 
 app = typer.Typer(
+    cls=CommandsInSections,
+    epilog="`made COMMAND --help` has a command's options and an example.",
     help="Code medical-device adverse events, and measure whether a model knows when it is wrong.",
     no_args_is_help=True,
     add_completion=False,
@@ -20,40 +22,30 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
-
-def _register(group: typer.Typer, command: Callable[..., None]) -> None:
-    # Whole in the list of commands, and with an example that can be copied: "\b" keeps a paragraph from wrapping.
-    summary, _, example = inspect.cleandoc(command.__doc__ or "").partition("\n\n")
-    group.command(help=f"{summary}\n\n\b\n{example}", short_help=summary.partition(". ")[0].rstrip(".") + ".")(command)
-
-
-for command in (
-    demo.demo,
-    data.fetch,
-    data.inspect,
-    data.build,
-    releases.refresh,
-    releases.verify,
-    releases.publish,
-    data.export,
-    data.link,
-    baseline.baseline,
-    models.predict,
-    review.review,
-    results.score,
-    results.compare,
-    results.calibrate,
-    decisions.decide,
-    decisions.ensemble,
-    results.report,
-    grid.grid,
-):
-    _register(app, command)
+FOR_MAINTAINERS = "For maintainers, to keep the benchmark"
+SECTIONS: dict[str, list[Callable[..., None]]] = {
+    "For everyone, to get data and a model": [demo.demo, data.fetch, data.inspect, data.build, baseline.baseline],
+    "For analysts, to code a spreadsheet": [models.predict, review.review],
+    "For researchers, to score and improve models": [
+        results.score,
+        results.compare,
+        results.report,
+        results.calibrate,
+        decisions.decide,
+        decisions.ensemble,
+        grid.grid,
+        data.link,
+    ],
+    FOR_MAINTAINERS: [releases.refresh, releases.verify, releases.publish, data.export],
+}
+for section, commands in SECTIONS.items():
+    for command in commands:
+        register(app, command, section)
 
 leaderboard_app = typer.Typer(help=leaderboard.HELP, no_args_is_help=True)
 for command in leaderboard.COMMANDS:
-    _register(leaderboard_app, command)
-app.add_typer(leaderboard_app, name="leaderboard", short_help=leaderboard.HELP)
+    register(leaderboard_app, command)
+app.add_typer(leaderboard_app, name="leaderboard", short_help=leaderboard.HELP, rich_help_panel=FOR_MAINTAINERS)
 
 
 @app.callback()

@@ -5,7 +5,9 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
 
+from made_cli.main import app
 from made_dataset import load
 from made_dataset.release import releases
 from made_training.neural import tiny
@@ -38,6 +40,18 @@ def test_the_demo_scores_a_synthetic_long_tail_without_pytorch(tmp_path):
     python("-m", "made_cli", "score", "runs/baseline", "--output", "s.json", cwd=tmp_path / "here")
     scores = json.loads((tmp_path / "here" / "s.json").read_text())
     assert 0.3 < scores["macro_f1"]["overall"] < 0.95 and 0.3 < scores["jaccard"] < 0.95 and scores["synthetic"]
+
+
+def test_help_lists_each_command_once_under_who_needs_it(made):
+    sections = [part.splitlines() for part in made("--help").out.split("\n\n") if part.startswith("For ")]
+    listed = {
+        title.partition(",")[0]: [line.split()[0] for line in lines if not line.startswith("   ")]
+        for title, *lines in sections
+    }
+    assert list(listed) == ["For everyone", "For analysts", "For researchers", "For maintainers"]
+    assert listed["For analysts"] == ["predict", "review"]
+    assert listed["For maintainers"][-1] == "leaderboard"
+    assert sorted(name for names in listed.values() for name in names) == sorted(get_command(app).commands)
 
 
 def test_help_imports_nothing_heavy():
