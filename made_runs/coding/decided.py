@@ -1,5 +1,6 @@
 """Finds the decisions in a coded sheet, and what is wrong or doubtful about them."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -69,7 +70,8 @@ def _row_text(row: CodedRow, record: RowRecord) -> str | None:
 
 
 def _typed_in(rows: Sequence[CodedRow], name: str) -> str:
-    return "; ".join(dict.fromkeys(filter(None, (row.text(name) for row in rows))))
+    texts = (unicodedata.normalize("NFC", row.text(name)) for row in rows)
+    return "; ".join(dict.fromkeys(filter(None, texts)))
 
 
 class _FileReader:
@@ -108,7 +110,12 @@ class _FileReader:
             )
         changed = [(row, text) for row, text in texts if text_digest(text) != record.text_digest]
         for row, text in changed:
-            if text and text_digest(text) in self.digests:
+            if not text:
+                raise InputError(
+                    f"{row.table}, row {row.number}: the report's text has been deleted. Restore it, or clear "
+                    f"{FINAL_CODES}."
+                )
+            if text_digest(text) in self.digests:
                 raise InputError(
                     f"{row.table}, row {row.number}: the text belongs to another row than {RECORD} does, so some "
                     "columns were sorted or moved without the others. Undo that, and sort whole rows."

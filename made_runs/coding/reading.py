@@ -1,11 +1,12 @@
 """Reads a coded sheet back, after people have sorted, filtered, filled in and saved it."""
 
-from collections.abc import Iterator, Sequence
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import msgspec
 from xlsxwriter.utility import xl_col_to_name
 
 from made_dataset.coded_columns import COMMENT, FINAL_CODES, QUEUE_MARK, RECORD, REVIEWER, SUGGESTED
@@ -18,6 +19,7 @@ from . import code_list
 from .sheet import TERMS
 
 _CODE_LIST = {column_name(name) for name in code_list.COLUMNS[:5]}
+_RECORD_AS_NAME = re.compile(r"version\d+model.*textdigest")
 _QUEUE_CODES = "codes"
 _QUEUE_TEXT = "text"
 
@@ -94,13 +96,15 @@ def _not_coded(source: Source) -> InputError:
 
 def _lines(source: Source) -> Iterator[CodedRow]:
     headers: dict[tuple[str, ...], Header] = {}
-    for number, line in enumerate(read_text(source).split("\n"), 1):
+    for number, line in enumerate(re.split(r"\r\n?|\n", read_text(source)), 1):
         if not line.strip():
             continue
         try:
-            cells = msgspec.json.decode(line, type=dict[str, Any])
-        except (msgspec.DecodeError, RecursionError) as error:
+            cells = json.loads(line, parse_constant=lambda _: None)  # Python writes NaN for pandas' empty cells
+        except (ValueError, RecursionError) as error:
             raise damaged(f"{source.name}, line {number},", error) from None
+        if not isinstance(cells, dict):
+            raise damaged(f"{source.name}, line {number},", "it is no JSON object")
         titles = tuple(cells)
         if titles not in headers:
             headers[titles] = Header(titles)
@@ -133,8 +137,13 @@ def _packed_terms(rows: Sequence[CodedRow]) -> Taxonomy | None:
     return None
 
 
+def _has_record(names: Iterable[str]) -> bool:
+    return any(map(_RECORD_AS_NAME.match, names))
+
+
 def _is_header(names: set[str]) -> bool:
-    return bool({column_name(FINAL_CODES), column_name(RECORD)} & names) or names >= _CODE_LIST
+    """A row with a record passes too, so that a sheet whose header is gone is not overlooked."""
+    return bool({column_name(FINAL_CODES), column_name(RECORD)} & names) or names >= _CODE_LIST or _has_record(names)
 
 
 def read_coded(path: Path, encoding: str = "") -> CodedFile:
@@ -157,6 +166,11 @@ def read_coded(path: Path, encoding: str = "") -> CodedFile:
     coded = []
     for table in tables:
         lacking = [name for name in (FINAL_CODES, RECORD) if column_name(name) not in table.columns]
+        if _has_record(table.columns):
+            raise InputError(
+                f"{table.name} has coded rows, but no header with {FINAL_CODES} and {RECORD} above them. Restore it "
+                "from a copy of the coded sheet. If it was sorted among the rows, undo that."
+            )
         if not lacking:
             coded.append(table)
         # A sheet of the user's own may have a column final_codes too. One of MADE's also has review_reason.

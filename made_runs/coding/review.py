@@ -179,7 +179,7 @@ def review(
     Returns:
         What was appended, the conflicts, and the result of the audit.
 
-    Example:
+    Examples:
         >>> review("coded.xlsx", "decisions.csv", reviewer="QA").findings()
     """
     paths = find_files(as_list(coded))

@@ -166,6 +166,20 @@ def test_a_sheet_may_be_sorted_thinned_and_saved_in_another_way(coded, separator
     assert review("saved.csv", "decisions.csv").appended == EXPECTED[::-1]
 
 
+def test_lines_may_be_written_back_by_python(coded):
+    coded("coded.jsonl", TYPED | {2: float("nan"), 0: {"final_codes": ["A0401", "Pain"], "reviewer": "QA 1"}})
+    fill("coded.jsonl", {1: {"reviewer": float("nan"), "comment": "+1; cafe\u0301"}})
+    assert review("coded.jsonl", "decisions.csv").appended == EXPECTED
+
+
+def test_decisions_under_a_lost_header_are_not_overlooked_beside_an_intact_queue(made, coded):
+    coded("coded.xlsx", TYPED)
+    book = openpyxl.load_workbook("coded.xlsx")
+    book["Reports"].delete_rows(1)
+    book.save("coded.xlsx")
+    made("review", "coded.xlsx").refused("'Reports' has coded rows, but no header")
+
+
 def test_codes_are_checked_even_without_the_list_of_codes(made, coded):
     coded("coded.xlsx")
     book = openpyxl.load_workbook("coded.xlsx")
@@ -180,6 +194,8 @@ def test_codes_are_checked_even_without_the_list_of_codes(made, coded):
 def test_a_column_that_was_sorted_alone_is_refused_and_a_redacted_text_stays_so(made, coded):
     coded("coded.xlsx", {0: {"final_codes": "ok", "Description": COMPLAINTS[3][4]}})
     made("review", "coded.xlsx").refused("row 2", "sort whole rows")
+    fill("coded.xlsx", {0: {"Description": None}})
+    made("review", "coded.xlsx").refused("row 2", "text has been deleted")
     fill("coded.xlsx", {0: {"Description": "The tip broke off; [name] was in pain."}})
     assert "edited after coding" in made("review", "coded.xlsx").err
     assert "Zoë" not in Path("decisions.csv").read_text(encoding="utf-8")
