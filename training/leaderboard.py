@@ -45,7 +45,7 @@ def refresh_board(
     Returns:
         The new entries in `scored`, and in `skipped` why each other model has none.
 
-    Example:
+    Examples:
         >>> refresh_board("board").skipped
     """
     if (trust_code or allow_remote or base_url) and not names:

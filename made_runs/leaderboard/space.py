@@ -52,7 +52,7 @@ def publish_page(board: StrPath, to: Destination, write_page: Callable[[StrPath,
     Returns:
         Where it went.
 
-    Example:
+    Examples:
         >>> publish_page("board", Destination("my-lab/leaderboard"), write_leaderboard_page)
     """
     to.require_ready()

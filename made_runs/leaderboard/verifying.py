@@ -149,7 +149,7 @@ def verify_board(
     Returns:
         How many entries are sound, and a sentence for each problem. A release that cannot be found is one.
 
-    Example:
+    Examples:
         >>> verify_board("board", "made").problems
         []
     """
