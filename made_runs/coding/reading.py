@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -112,7 +112,7 @@ def _lines(source: Source) -> Iterator[CodedRow]:
 
 
 def _table_rows(table: Table) -> Iterator[CodedRow]:
-    titles = table.titles
+    titles = replace(table, groups={}).titles  # without any headings that were added above them
     header = Header(titles)
     for number, cells in table.body():
         if any(cell_text(cell).strip() for cell in cells[len(titles) :]):

@@ -180,6 +180,18 @@ def test_decisions_under_a_lost_header_are_not_overlooked_beside_an_intact_queue
     made("review", "coded.xlsx").refused("'Reports' has coded rows, but no header")
 
 
+def test_headings_may_be_added_above_the_columns(coded):
+    coded("coded.xlsx", TYPED)
+    book = openpyxl.load_workbook("coded.xlsx")
+    page = book["Reports"]
+    page.insert_rows(1)
+    for first, last, heading in (("A1", "E1", "Ours"), ("F1", "Z1", "MADE's")):
+        page[first] = heading
+        page.merge_cells(f"{first}:{last}")
+    book.save("coded.xlsx")
+    assert review("coded.xlsx", "decisions.csv").appended == EXPECTED
+
+
 def test_codes_are_checked_even_without_the_list_of_codes(made, coded):
     coded("coded.xlsx")
     book = openpyxl.load_workbook("coded.xlsx")
