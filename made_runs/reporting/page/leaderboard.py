@@ -123,12 +123,14 @@ def _release_view(release: BoardRelease, numbers: dict[str, int]) -> ReleaseView
         return Z * float(differences.std(ddof=1)) if len(differences) > 1 else None
 
     standings = Standings(list(contenders.values()), margin)
+    around_cutoffs = [(contender, in_one_release(entries[number])) for number, contender in contenders.items()]
+    around_cutoffs.sort(key=lambda row: (row[1].after is None) + (row[1].before is None))  # those that say most first
     name = release.facts.digest[:12]
     return ReleaseView(
         release,
         standings,
         contenders,
-        around_cutoffs=[(contender, in_one_release(entries[number])) for number, contender in contenders.items()],
+        around_cutoffs=around_cutoffs,
         warnings=[(entry.name, text) for entry in entries.values() for text in entry.results.warnings],
         caveat=_caveat(list(entries.values())),
         plots=[accuracy_against_uncertainty(standings, name), by_bucket(standings, release.facts.ceilings, name)],

@@ -108,7 +108,7 @@ def test_a_models_scores_across_releases_and_around_its_cutoff(page, visit):
 
     rows = rows_of(tab, "#cutoffs-1")
     assert sides(rows["memorised"]) == ["0.571", "56", "1.000", "56", "\N{MINUS SIGN}0.429"]
-    readings = ["Clearly worse after it", "Every report is later", "No cut-off declared", "Every report is later"]
+    readings = ["Clearly worse after it", "Every report is later", "Every report is later", "No cut-off declared"]
     assert [row["Model"].under for row in rows.values()] == readings
     [(name, pooled)] = rows_of(tab, "#cutoffs-pooled").items()
     assert (name, sides(pooled)) == ("ageing", ["0.286", "112", "0.857", "112", "\N{MINUS SIGN}0.571"])
