@@ -148,38 +148,54 @@ def _resamples(n: int, count: int, seed: int) -> Iterator[np.ndarray]:
     return (rng.integers(n, size=n) for _ in progress(range(count), "Resampling", unit="resample"))
 
 
+class ResampledRun:
+    """A run's metrics on each resample. Runs with the same reports, count and seed get the same resamples.
+
+    So one pass for each run gives the paired interval of any two.
+    """
+
+    def __init__(self, paired: Paired, count: int, seed: int) -> None:
+        resampler = Resampler(paired)
+        # Drawn by key and not by position, so that the order of the rows moves no interval.
+        by_key = np.argsort([row.idx for row in paired.rows])
+        estimates = resampler(np.arange(resampler.n))
+        resamples = [resampler(by_key[rows]) for rows in _resamples(resampler.n, count, seed)]
+        self.groups = resampler.groups
+        self.estimates = {name: value for name, value in estimates.items() if value is not None}
+        self.values = {name: np.array([row.get(name) for row in resamples], dtype=float) for name in self.estimates}
+        self.jackknife = {name: changes[by_key] for name, changes in resampler.jackknife().items()}
+
+    def intervals(self) -> dict[str, list[float]]:
+        """Returns each metric's 95% interval."""
+        return {
+            name: interval_around(name, estimate, half, self.groups)
+            for name, estimate in self.estimates.items()
+            if (half := margin_of([self], [1], name)) is not None
+        }
+
+
+def margin_of(runs: Sequence[ResampledRun], signs: Sequence[int], metric: str) -> float | None:
+    """Returns half the interval of a metric, summed over runs with these signs. None if most resamples lack it."""
+    values = np.dot(signs, [run.values[metric] for run in runs])
+    if np.isnan(values).mean() > 0.5:
+        return None
+    deviation = float(np.nanstd(values, ddof=1))
+    if metric in runs[0].jackknife:
+        changes = np.dot(signs, [run.jackknife[metric] for run in runs])
+        deviation = max(deviation, float(np.sqrt((len(changes) - 1) * np.var(changes))))
+    return Z * deviation + 1e-12
+
+
 def contrast(models: Sequence[Paired], signs: Sequence[int], count: int, seed: int) -> dict[str, tuple[float, float]]:
     """The estimate and half the interval of each metric, summed over the models with these signs.
 
-    The models have the same reports in the same order, and share each resample.
+    The models have the same reports, and share each resample.
     """
-    resamplers = [Resampler(paired) for paired in models]
-
-    def combined(rows: np.ndarray) -> dict[str, float]:
-        by_model = [resampler(rows) for resampler in resamplers]
-        totals = {}
-        for name in by_model[0]:
-            values = [value for metrics in by_model if (value := metrics.get(name)) is not None]
-            if len(values) == len(models):
-                totals[name] = sum(sign * value for sign, value in zip(signs, values, strict=True))
-        return totals
-
-    n = resamplers[0].n
-    # Drawn by key and not by position, so that the order of the rows moves no interval.
-    by_key = np.argsort([row.idx for row in models[0].rows])
-    estimates = combined(np.arange(n))
-    resamples = [combined(by_key[rows]) for rows in _resamples(n, count, seed)]
-    jackknives = [resampler.jackknife() for resampler in resamplers]
+    runs = [ResampledRun(paired, count, seed) for paired in models]
     found = {}
-    for name, estimate in estimates.items():
-        values = [resample[name] for resample in resamples if name in resample]
-        if len(values) < count / 2:
-            continue
-        deviation = float(np.std(values, ddof=1))
-        if name in jackknives[0]:
-            changes = sum(sign * jackknife[name] for sign, jackknife in zip(signs, jackknives, strict=True))
-            deviation = max(deviation, float(np.sqrt((n - 1) * np.var(changes))))
-        found[name] = (estimate, Z * deviation + 1e-12)
+    for name in runs[0].estimates:
+        if all(name in run.estimates for run in runs) and (half := margin_of(runs, signs, name)) is not None:
+            found[name] = (sum(sign * run.estimates[name] for sign, run in zip(signs, runs, strict=True)), half)
     return found
 
 
@@ -194,6 +210,4 @@ def interval_around(name: str, estimate: float, half: float, groups: Mapping[str
 
 def intervals(paired: Paired, count: int = 1000, seed: int = 0) -> dict[str, list[float]]:
     """Returns each metric's 95% interval from `count` resamples, by its flat name, such as `macro_f1_tail`."""
-    groups = label_groups(paired.sets[1], paired.gold.buckets)
-    found = contrast([paired], [1], count, seed)
-    return {name: interval_around(name, estimate, half, groups) for name, (estimate, half) in found.items()}
+    return ResampledRun(paired, count, seed).intervals()

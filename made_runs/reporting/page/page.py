@@ -10,6 +10,7 @@ from made_dataset.files import StrPath, require_not_input
 
 from ...evaluation.comparing import load_together
 from ...evaluation.groups import require_grouping
+from ...evaluation.intervals import ResampledRun
 from ...evaluation.report_table import require_report_table, write_report_table
 from ...evaluation.scoring import score_paired
 from ...outputs import PAGE
@@ -19,7 +20,6 @@ from ..summary.tables import Model, all_tables, devices, further, groups, with_b
 from ..summary.writing import TABLE_FILE, table_files
 from .entries import Entry, best_first
 from .figures import FIGURE_FILE, figure_files
-from .margins import ResampledRun
 from .report import report_page
 
 

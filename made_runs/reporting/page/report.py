@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 
 from made_dataset.release import Release
 
+from ...evaluation.intervals import ResampledRun, margin_of
 from ..paper import is_paper_test_set
 from ..summary.tables import Table
 from .entries import Entry, legend_names, partial_runs, scored_reports
 from .findings import listed
 from .key import METRICS
-from .margins import ResampledRun
 from .plots import Plot, plots_for, with_same_points
 from .rendering import ShownPlot, drawing, render
 from .standings import Contender, Standings
@@ -69,7 +69,7 @@ def report_page(
     contenders = [_contender(number, entry, len(references)) for number, entry in enumerate(entries)]
 
     def margin(first: Contender, second: Contender, metric: str) -> float | None:
-        return resampled[first.number].half_width(metric, resampled[second.number]) if resampled else None
+        return margin_of([resampled[first.number], resampled[second.number]], [1, -1], metric) if resampled else None
 
     names = legend_names(entries)
     texts = gold.column("text")
