@@ -185,7 +185,7 @@ def report(
     exclude_near_duplicates: ExcludeNearDuplicates = False,
     skip_missing: SkipMissing = False,
 ) -> None:
-    """Write one page, which works offline, with a leaderboard, plots, labels and mistakes.
+    """Write one page, which works offline, with standings and ties, plots, labels and mistakes.
 
     Example: made report runs/baseline runs/mine --tables paper --figures paper
     """
