@@ -26,6 +26,15 @@ def baseline(
         int | None, Option("--max-validation-samples", "--max_validation_samples", metavar="N", help="Cap validation.")
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace another run in that folder.")] = False,
+    purpose: Annotated[
+        str | None,
+        Option(
+            "--for",
+            metavar="USE",
+            help="`coding` trains on the newest reports too; `benchmark` holds them out, for scores. Default: coding "
+            "if the release has decisions from a review.",
+        ),
+    ] = None,
 ) -> None:
     """Train the CPU model, write a run, and print its scores.
 
@@ -34,6 +43,7 @@ def baseline(
     chosen = made_dataset.load(dataset, release)
     from made_runs.reporting.frequent import run_summary
     from made_training.cpu.baseline import train_baseline
+    from made_training.cpu.cross_fitting import coding_summary
 
     run = train_baseline(
         chosen,
@@ -44,5 +54,12 @@ def baseline(
         max_eval_samples=max_eval_samples,
         max_validation_samples=max_validation_samples,
         overwrite=overwrite,
+        purpose=purpose,
     )
+    if run.metadata.for_coding:
+        print(coding_summary(run, chosen))
+        return
     print(run_summary(run, chosen))
+    if chosen.has_own_reports:
+        unlearned = chosen.size("validation") + chosen.size("test_full")
+        print(f"The newest {unlearned:,} reports were held out. To learn from them too, add --for coding --overwrite.")

@@ -132,7 +132,7 @@ def build(
     encoding: Encoding = None,
     allow_unknown_terms: AllowUnknownTerms = False,
 ) -> None:
-    """Build a release from FDA's files, your own coded spreadsheets, or the authors' data (hf://OWNER/NAME).
+    """Build a release from FDA's files, your own sheets, a log of decisions, or the authors' data (hf://OWNER/NAME).
 
     Example: made build exports/ --terminology annexes.xlsx --split auto
     """

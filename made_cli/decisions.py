@@ -11,12 +11,19 @@ if TYPE_CHECKING:
     from made_runs import Run
 
 
+def next_command(source: str, made: "Run") -> str:
+    """Returns what to do with a run that was derived from `source`. A model for coding has no scores to compare."""
+    if made.metadata.for_coding:
+        return f"made predict {made.folder} FILE --out coded.xlsx"
+    return f"made compare {source} {made.folder}"
+
+
 def _print_validation(sources: list[str], made: "Run") -> None:
     """Validation needs no dataset, and lets the user choose without looking at test."""
     from made_runs.reporting.derived_runs import validation_table
 
     print(validation_table([*sources, str(made.folder)]))
-    print(f"The run is in {made.folder}. Type next: made compare {sources[0]} {made.folder}")
+    print(f"The run is in {made.folder}. Type next: {next_command(sources[0], made)}")
 
 
 def decide(

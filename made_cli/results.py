@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
+from .decisions import next_command
 from .options import Day, Overwrite, day_option
 
 
@@ -164,7 +165,7 @@ def calibrate(
     calibrated = calibrating.calibrate(
         run, out or Path("runs", f"{Path(run).resolve().name}-calibrated"), overwrite=overwrite
     )
-    print(f"The calibrated run is in {calibrated.folder}. Type next: made compare {run} {calibrated.folder}")
+    print(f"The calibrated run is in {calibrated.folder}. Type next: {next_command(run, calibrated)}")
 
 
 def report(

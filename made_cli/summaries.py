@@ -28,6 +28,17 @@ def inspection_summary(seen: Mapping[str, Any]) -> str:
     return "\n\n".join(parts)
 
 
+def _conflicts_summary(conflicts: Sequence[str], manifest: str) -> str:
+    lines = [
+        f"{len(conflicts):,} report(s) have codes in conflict. A person's newest decision holds, or else the later "
+        "file or the lower row:",
+        *(f"  {conflict}" for conflict in conflicts[:_SHOWN_TERMS]),
+    ]
+    if len(conflicts) > _SHOWN_TERMS:
+        lines.append(f"  ... and {len(conflicts) - _SHOWN_TERMS:,} more: see {manifest}")
+    return "\n".join(lines)
+
+
 def release_summary(release: "Release") -> str:
     from made_dataset.layout import SPLITS
 
@@ -44,12 +55,18 @@ def release_summary(release: "Release") -> str:
     ]
     if partly := sum(year["partly_mapped"] for year in manifest.get("partly_mapped_by_year", {}).values()):
         facts.append(f"{partly:,} reports have a term without a code; --drop-partly-mapped leaves them out.")
+    if decided := release.metadata.decided_keys:
+        facts.append(f"{len(decided):,} report(s) were decided in a review. `made baseline` learns from every split.")
+    if manifest.get("splits_share_days"):
+        facts.append("The reports are of fewer than three days, so the splits share days.")
     if skipped := manifest.get("skipped"):
         facts.append(f"Skipped {len(skipped):,} damaged file(s): {', '.join(file['name'] for file in skipped)}.")
     if paper_splits := manifest.get("paper_splits"):
         facts.append(f"The paper's own files, by their hashes: {', '.join(paper_splits)}.")
     title = f"Release {release.name} is in {release.dataset}{' (synthetic data)' if release.synthetic else ''}."
     parts = [title, text_table(rows, left=3), "\n".join(facts)]
+    if conflicts := manifest.get("conflicts"):
+        parts.append(_conflicts_summary(conflicts, str(release.folder / "manifest.json")))
     if "unmapped_terms" in manifest:
         parts.append(unmapped_summary(manifest["unmapped_terms"], str(release.folder / "manifest.json")))
     return "\n\n".join(parts)

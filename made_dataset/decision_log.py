@@ -325,5 +325,6 @@ def open_log(path: StrPath) -> Iterator[DecisionLog]:
         A context manager that gives the `DecisionLog`. Another process that opens the log waits until it ends.
     """
     target = Path(path).resolve()
-    with one_writer(target.parent / f".{target.name}.lock", Path(path), keep_lock_file=False, wait=_LOCK_WAIT):
+    # The lock file stays, since a process that waits on a deleted one would not keep the next one out.
+    with one_writer(target.parent / f".{target.name}.lock", Path(path), wait=_LOCK_WAIT):
         yield DecisionLog(Path(path))

@@ -24,12 +24,20 @@ def most_common(counts: Counter[str]) -> dict[str, int]:
     return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
 
 
+def _reports(unit: Unit, taxonomy: Taxonomy, only_labels: bool = False) -> Iterator[Report]:
+    if not isinstance(unit, ReportFile):
+        return unit.reports()
+    if unit.is_table:
+        return (record.report for record in unit.joined_records(taxonomy))
+    return unit.labelled_keys() if only_labels else unit.reports()
+
+
 def _survey(unit: Unit, taxonomy: Taxonomy) -> tuple[np.ndarray, Counter[str]]:
     """Returns the keys of a unit's reports, and how many of them have each term without a code."""
     keys = array("q")
     # Far fewer sets of problems occur than reports, so each set is looked up once.
     problem_sets = Counter[tuple[Any, ...]]()
-    for report in unit.labelled_keys() if isinstance(unit, ReportFile) else unit.reports():
+    for report in _reports(unit, taxonomy, only_labels=True):
         keys.append(report.key)
         problem_sets[tuple(report.device_problems), tuple(report.patient_problems), tuple(report.problems)] += 1
     unmapped = Counter[str]()
@@ -96,7 +104,8 @@ def inspect_rows(
     found = find_inputs(as_list(inputs), columns=columns, encoding=encoding)
     taxonomy = with_hierarchy(find_terminology(as_list(terminology), found.terminology))
     with TemporaryDirectory() as folder:
-        for report in (report for unit in found.units(Path(folder), found.workers(None)) for report in unit.reports()):
+        units = found.units(Path(folder), found.workers(None))
+        for report in (report for unit in units for report in _reports(unit, taxonomy)):
             assigned, unmapped = taxonomy.assign(report)
             yield {
                 "idx": report.key,

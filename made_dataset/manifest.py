@@ -38,6 +38,7 @@ class Manifest(msgspec.Struct):
     train_label_counts: dict[str, Count]
     own_ids: dict[str, str] = {}
     has_own_reports: bool = False
+    decided_keys: list[int] = []  # of the reports whose codes a person decided in a review
     is_paper_test_set: bool = False
     checksum: str | None = None  # of all the other keys
 

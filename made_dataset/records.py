@@ -5,7 +5,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from .files import StrPath, as_list
-from .readers import spreadsheet, web_export
 from .readers.formats import ReportFile, Unit, find_inputs
 from .readers.spreadsheet import Columns
 from .report import Record, Report, clean
@@ -29,10 +28,8 @@ def _record(report: Report, source: str, number: int) -> Record:
 
 
 def _records(unit: Unit) -> Iterator[Record]:
-    if isinstance(unit, ReportFile) and unit.columns:
-        return spreadsheet.records(unit.source, unit.columns)
-    if isinstance(unit, ReportFile) and unit.format == "web-export":
-        return web_export.records(unit.source)
+    if isinstance(unit, ReportFile) and unit.is_table:
+        return unit.records()
     source = unit.source.name if isinstance(unit, ReportFile) else "the pipe-delimited files"
     return (_record(report, source, number) for number, report in enumerate(unit.reports(), 1))
 

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from datetime import date
+from datetime import date, datetime
 from typing import Any
 
 import msgspec
@@ -95,6 +95,12 @@ class Record(msgspec.Struct):
     source: str
     number: int
     cells: dict[str, Any]
+    is_decided: bool = False  # a person decided its codes in a review
+    decided_at: datetime | None = None  # for a row of the log of decisions
+
+    @property
+    def place(self) -> str:
+        return f"{self.source}, row {self.number}"
 
     @property
     def id(self) -> str:

@@ -83,9 +83,10 @@ def _order(release: Release) -> Iterator[str]:
     days = {
         key: date.fromisoformat(settings[key]) for key in ("train_from", "validation_from", "test_from", "test_until")
     }
+    gap = timedelta(0 if release.manifest.get("splits_share_days") else 1)
     periods = {
-        "train": (days["train_from"], days["validation_from"] - timedelta(1)),
-        "validation": (days["validation_from"], days["test_from"] - timedelta(1)),
+        "train": (days["train_from"], days["validation_from"] - gap),
+        "validation": (days["validation_from"], days["test_from"] - gap),
         **dict.fromkeys(("test", "test_full"), (days["test_from"], days["test_until"])),
     }
     for split, (first, last) in periods.items():

@@ -52,6 +52,7 @@ class RunMetadata(msgspec.Struct):
     reports: AskedSplits
     kind: str = ""  # names the code that loads the model
     steps: list[str] = []  # what is applied to the model's outputs, in order
+    for_coding: bool = False  # it trained on every split: its validation rows are cross-fitted, and it has no test
     calibrated: bool = False
     decided_for: str | None = None
     members: list[str] = []  # the names of the models that it holds, each with a run.json of its own

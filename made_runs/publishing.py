@@ -126,6 +126,7 @@ def export_run(
     The card's examples load it from `repo`, or without one from the working folder.
     """
     run.require_finished()
+    run.require_benchmark()
     if release.has_own_reports and not with_text:
         raise InputError(
             f"{run.folder} learned from your own spreadsheets, and a model can give away words of its training text. "

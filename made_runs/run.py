@@ -2,7 +2,7 @@
 
 run.json                  what was run, on what, and the reports asked for
 test.jsonl                predictions in the authors' format
-validation.jsonl          the same, with gold labels
+validation.jsonl          the same, with gold labels; of a model for coding, its cross-fitted predictions
 validation_scores.npy     a classifier's dense validation scores
 generations/              what a generative model wrote, token by token
 model/                    the model, and in task.json what it needs to predict without the release
@@ -261,6 +261,14 @@ class Run:
         if not self.info["finished"]:
             raise InputError(f"{self.folder} is not finished. Run the command that started it again, to resume it.")
 
+    def require_benchmark(self) -> None:
+        """Refuses a model for coding, whose scores on its release would mean nothing."""
+        if self.metadata.for_coding:
+            raise InputError(
+                f"{self.folder} is a model for coding. It was trained on validation and test too, so it has no "
+                "benchmark result to score, fuse or publish. For one, train with: made baseline --for benchmark"
+            )
+
     def release(self, dataset: StrPath | None = None, name: str | None = None) -> Release:
         """The release that the run was made on, or the one that `name` asks for."""
         made_on = self.metadata.release
@@ -347,6 +355,16 @@ class Run:
             return Predictions.of(rows, labels), gold
         scored = (_with_scores(row, labels, scores) for row, scores in zip(rows, matrix, strict=True))
         return Predictions.of(scored, labels), gold
+
+
+def require_benchmark_file(path: Path) -> None:
+    """Refuses the predictions within the run of a model for coding, since its validation rows have test reports."""
+    try:
+        run = Run(path.resolve().parent)
+    except InputError:
+        return  # a file of predictions needs no run
+    if run.inventory.has(path.resolve().name):
+        run.require_benchmark()
 
 
 class _Member(Run):

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from made_dataset.coding_release import CodingRelease
 from made_dataset.errors import InputError
 from made_dataset.release import Release
 from made_dataset.sampling import seeded_sample
@@ -87,6 +88,9 @@ def describe(
         "timings": {},
         "reports": reports,
     }
+    if isinstance(release, CodingRelease):
+        # Also as a setting, so that it is never taken for the benchmark run on the same release.
+        info |= {"for_coding": True, "settings": {**settings, "for_coding": True}}
     return msgspec.json.decode(msgspec.json.encode(info, enc_hook=str))  # as it will read back
 
 

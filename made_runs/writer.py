@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from made_dataset.building.vocabulary import multi_hot
+from made_dataset.coding_release import CodingRelease
 from made_dataset.errors import InputError
 from made_dataset.files import StrPath, write_array
 from made_dataset.release import Release
@@ -133,11 +134,21 @@ def write_split(run: Run, split: str, outputs: Outputs, gold: Mapping[int, list[
 
 
 def finish_run(run: Run, outputs: RunOutputs) -> None:
-    """Writes the predictions, and records the run as finished if it has any for test."""
+    """Writes the predictions, and records the run as finished if it has any for test, or is to have none."""
     run.update(finished=False, **outputs.info)
     write_split(run, "validation", outputs.validation, outputs.gold)
     write_split(run, "test", outputs.test, {})
-    run.update(finished=bool(outputs.test.rows))
+    run.update(finished=bool(outputs.test.rows) or run.metadata.for_coding)
+
+
+def _familiarity(release: Release) -> Familiarity:
+    """Summarizes the training texts. A validation report that is among them is compared with the other folds only."""
+    familiarity = Familiarity.of_release(release)
+    if isinstance(release, CodingRelease):
+        for held in release.folds:
+            of_fold = Familiarity.of_release(release.without(held))
+            familiarity.validation_similarities[held] = of_fold.validation_similarities
+    return familiarity
 
 
 def store_model(run: Run, release: Release, task: Task, save: Callable[[Path], None] | None = None) -> None:
@@ -145,7 +156,7 @@ def store_model(run: Run, release: Release, task: Task, save: Callable[[Path], N
     run.new_model_draft()
     if save:
         save(run.model_draft)
-    Familiarity.of_release(release).save(run.model_draft)
+    _familiarity(release).save(run.model_draft)
     task.save(run.model_draft)
     run.add_model()
 

@@ -122,6 +122,7 @@ def _require_compatible(runs: Sequence[Run]) -> None:
     folders = set()
     for run in runs:
         run.require_finished()
+        run.require_benchmark()
         if run.folder.resolve() in folders:
             raise InputError(f"{run.folder} is named twice. Name each run once.")
         folders.add(run.folder.resolve())

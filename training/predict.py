@@ -46,6 +46,7 @@ def _kind_to_predict_with(run: Run) -> Kind:
     """Returns the run's kind, or raises where this script cannot predict with it."""
     if not (run.model_folder / TASK).exists():
         raise InputError(f"{run.folder} has no saved model yet. Run the command that started it again.")
+    run.require_benchmark()
     kind = kind_of(run)
     if not kind.finish:
         raise InputError(f"{run.folder} is a {run.metadata.kind} run. {kind.rerun}")

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from ..files import sha256
 from ..inspection import most_common
-from ..readers.formats import Inputs
+from ..readers.formats import OWN_FORMATS, Inputs
 from ..readers.sources import Source
 from ..store import Split
 from ..taxonomy import Taxonomy
@@ -58,6 +58,7 @@ class Assembly:
                     self.settings,
                     self.workers,
                     self.scratch,
+                    self.selection.is_decided(rows),
                 )
         return splits
 
@@ -79,6 +80,13 @@ class Assembly:
         account = self._account() | {"no_label_in_vocabulary": unlabelled}
         if own_ids := {key: name for part in self.parts for key, name in part.own_ids.items()}:
             account["own_ids"] = dict(sorted(own_ids.items()))
+        if self.inputs.formats() & set(OWN_FORMATS):
+            account["has_own_reports"] = True
+        decided = {key for rows in splits.values() for key in rows.idx[self.selection.is_decided(rows)].tolist()}
+        if decided:
+            account["decided_keys"] = sorted(decided)
+        if conflicts := self.selection.corrections.conflicts:
+            account["conflicts"] = conflicts
         return written, account
 
     def _account(self) -> dict[str, Any]:

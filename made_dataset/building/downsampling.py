@@ -81,8 +81,12 @@ def downsample(
     settings: BuildSettings,
     workers: int,
     scratch: Path,
+    is_decided: np.ndarray | None = None,
 ) -> tuple[Rows, dict[str, Any]]:
-    """The rows that are kept, and for the manifest what each step dropped and each label lost."""
+    """The rows that are kept, and for the manifest what each step dropped and each label lost.
+
+    The reports that `is_decided` marks are all kept, even beyond the split's size.
+    """
     size = settings.size(split)
     shuffle = np.argsort(seeded_order(rows.idx, settings.seed))
     label_set = rows.label_set[shuffle]
@@ -97,6 +101,9 @@ def downsample(
             f"{flag(SIZE_KEYS[split])} {size:,} is too small. For each label to keep {settings.label_floor} reports, "
             f"or all that it has, the minimum is {spared.sum():,}. Raise it, or lower --label-floor."
         )
+    if is_decided is not None:
+        spared |= is_decided[shuffle]
+        size = max(size, int(spared.sum()))
 
     distinct = np.flatnonzero(excess == 0)
     excess[distinct] = rank_within(group[distinct])

@@ -9,14 +9,16 @@ import msgspec
 from ..embedding import load_embedder
 from ..errors import InputError
 from ..files import StrPath, as_list
-from ..readers.formats import Inputs, find_inputs
+from ..progress import log
+from ..readers import spreadsheet
+from ..readers.formats import OWN_FORMATS, SHEETS, Inputs, find_inputs
 from ..readers.spreadsheet import Columns
 from ..release import Release
 from ..store import Draft, commit, require_dataset_folder, workspace
 from ..terminology import find_terminology, with_hierarchy
 from . import authors
 from .assembly import Assembly
-from .selection import select, split, split_dates
+from .selection import Selection, has_too_few_days, select, split, split_by_order, split_dates
 from .settings import BuildSettings, quarter_of, require_release_name
 from .staging import stage
 from .unknown_terms import require_known_terms, require_some_label
@@ -61,13 +63,10 @@ def build(
     settings, dataset = settings or BuildSettings(), Path(out)
     if release is not None:
         require_release_name(release)
-    if columns:
-        settings = _for_own_reports(settings, columns)
-    settings.dates()
     require_dataset_folder(dataset)
     with workspace(dataset) as work:
         if any(map(authors.is_authors_layout, inputs)):
-            if len(inputs) > 1 or terminology or settings != BuildSettings():
+            if len(inputs) > 1 or terminology or columns or settings != BuildSettings():
                 raise InputError(
                     "The authors' layout is imported as it is, with its own splits and terminology. "
                     "Give it as the only input, with no options but --out, --release and --overwrite."
@@ -75,19 +74,33 @@ def build(
             draft = authors.import_layout(inputs[0], work / "scratch")
         else:
             found = find_inputs(inputs, skip_damaged, columns, encoding)
+            settings = _for_own_reports(settings, found, columns)
             draft = _from_reports(found, terminology, settings, work, workers, allow_unknown_terms)
         draft.name, draft.synthetic = release or draft.name, synthetic
         return commit(draft, dataset, work / "scratch", overwrite=overwrite)
 
 
-def _for_own_reports(settings: BuildSettings, columns: Columns) -> BuildSettings:
-    if not (columns.labels and columns.date):
+def _for_own_reports(settings: BuildSettings, found: Inputs, columns: Columns | None) -> BuildSettings:
+    formats = found.formats()
+    if not formats & set(OWN_FORMATS):
+        return settings
+    lacks_labels = spreadsheet.FORMAT in formats and not (columns and columns.labels)
+    if lacks_labels or (formats & set(SHEETS) and not (columns and columns.date)):
         raise InputError(
             "To learn from a spreadsheet, name its codes with --label-column and its dates with --date-column. The "
             "dates decide which rows are held out to test the model."
         )
     # The paper's periods mean nothing for someone's own history.
     return msgspec.structs.replace(settings, split="auto")
+
+
+def _warn_of_lost_decisions(selection: Selection) -> None:
+    decided = len(selection.corrections.decided)
+    if lost := decided - int(selection.is_decided(selection.rows).sum()):
+        log.warning(
+            f"{lost:,} of the {decided:,} decided report(s) are left out, and no model will learn from them. They have "
+            "no date within --train-from and --test-until or, with --drop-partly-mapped, a term without a code."
+        )
 
 
 def _from_reports(
@@ -109,15 +122,22 @@ def _from_reports(
     require_known_terms(parts, taxonomy, *period, allow_unknown_terms)
     selection = select(parts, *period, settings.drop_partly_mapped, work / "scratch")
     require_some_label(parts, selection)
-    dates = split_dates(selection, settings)
+    _warn_of_lost_decisions(selection)
+    if shares_days := has_too_few_days(selection, settings):
+        splits, dates = split_by_order(selection)
+    else:
+        dates = split_dates(selection, settings)
+        splits = split(selection, dates)
     settings = msgspec.structs.replace(settings, **dates)
     assembly = Assembly(found, editions, taxonomy, parts, selection, settings, workers, work / "scratch")
-    splits = assembly.thin(split(selection, dates))
+    splits = assembly.thin(splits)
 
     counts = assembly.code_counts(splits["train"])
     labels = vocabulary(counts, settings.min_label_count)
     counts = {label: counts[label] for label in labels}
     written, record = assembly.write(splits, labels)
+    if shares_days:
+        record["splits_share_days"] = True
     buckets = buckets_of(counts, len(splits["train"]))
     return Draft(
         quarter_of(dates["test_until"]), written, labels, buckets, taxonomy, record | {"train_label_counts": counts}

@@ -173,7 +173,13 @@ def refresh(
             "changes": changes_between(base, latest, written["test_full"]),
         }
         if base.has_own_reports:
-            record |= {"has_own_reports": True, "own_ids": base.manifest.get("own_ids", {})}
+            own_ids = base.manifest.get("own_ids", {}) | record.get("own_ids", {})
+            record |= {"has_own_reports": True, "own_ids": own_ids}
+        if decided := base.metadata.decided_keys:
+            carried = (key for name in KEPT for key in np.intersect1d(identities(base, name)[0], decided).tolist())
+            record["decided_keys"] = sorted({*carried, *record.get("decided_keys", ())})
+        if base.manifest.get("splits_share_days"):
+            record["splits_share_days"] = True
         draft = Draft(
             release or quarter_of(last), kept | written, base.labels, base.buckets, taxonomy, record, base.synthetic
         )

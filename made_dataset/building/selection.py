@@ -4,7 +4,7 @@ import errno
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from ..errors import InputError
 from ..report import OWN_KEYS
+from .correcting import Corrections, find_corrections
 from .settings import PAPER_DATES, BuildSettings, require_order
 from .staging import Part
 
@@ -23,14 +24,21 @@ DATED_SPLITS = ("train", "validation", "test_full")
 AUTO_SHARES = (0.7, 0.85)
 MEMORY_LIMIT = "1GB"  # beyond it, DuckDB works on disk
 
+_STAGED = """
+CREATE VIEW staged AS SELECT *, file_index AS part, file_row_number AS position FROM read_parquet(getvariable('parts'))
+"""
 _JUDGE = """
-CREATE VIEW judged AS SELECT *, file_index AS part, file_row_number AS position, CASE
+CREATE VIEW judged AS SELECT *, CASE
+    WHEN is_overruled THEN 'corrected'
     WHEN date_received IS NULL THEN 'no_date'
     WHEN date_received NOT BETWEEN DATE '{first}' AND DATE '{last}' THEN 'outside_dates'
     WHEN description_length = 0 THEN 'no_description'
     WHEN assigned = '' THEN 'no_label'
     WHEN n_unmapped > 0 AND {drop_partly_mapped} THEN 'partly_mapped'
-END AS reason FROM read_parquet(getvariable('parts'))
+END AS reason FROM (
+    SELECT * REPLACE (coalesce(date_received, stand_in_date) AS date_received)
+    FROM staged LEFT JOIN corrections USING (part, position)
+)
 """
 _REASONS = ("no_date", "outside_dates", "no_description", "no_label", "partly_mapped")
 
@@ -88,6 +96,11 @@ class Selection:
     dropped: dict[str, int]
     partly_mapped_by_year: dict[str, dict[str, int]]
     received: tuple[date | None, date | None]  # the first and last date in the input
+    corrections: Corrections = field(default_factory=Corrections)
+
+    def is_decided(self, rows: Rows) -> np.ndarray:
+        """Marks the reports whose codes a person decided in a review."""
+        return np.isin(rows.description_hash, self.corrections.decided)
 
     def why_so_few(self) -> str:
         first, last = self.received
@@ -137,6 +150,9 @@ def count_unknown_terms(parts: Sequence[Part], first: date, last: date) -> tuple
 
 def select(parts: Sequence[Part], first: date, last: date, drop_partly_mapped: bool, scratch: Path) -> Selection:
     with _database(parts, temp_directory=str(scratch / "duckdb")) as db:
+        db.execute(_STAGED)
+        corrections = find_corrections(db, parts)
+        db.from_arrow(corrections.table()).create("corrections")
         db.execute(_JUDGE.format(first=first, last=last, drop_partly_mapped=drop_partly_mapped))
         counts = dict(db.sql("SELECT reason, count(*) FROM judged GROUP BY reason").fetchall())
         [received] = db.sql("SELECT min(date_received), max(date_received) FROM judged").fetchall()
@@ -151,9 +167,11 @@ def select(parts: Sequence[Part], first: date, last: date, drop_partly_mapped: b
         years = db.sql("SELECT year(date_received), count(*), count_if(partly_mapped) FROM kept GROUP BY 1 ORDER BY 1")
         by_year = {str(year): {"reports": n, "partly_mapped": int(partly)} for year, n, partly in years.fetchall()}
     dropped = {reason: counts.get(reason, 0) for reason in _REASONS}
+    if "corrected" in counts:
+        dropped["corrected"] = counts["corrected"]
     dropped |= {"duplicate_key": counts.get(None, 0) - keys, "duplicate_description": keys - descriptions}
     rows = Rows(**{name: ordered[name].to_numpy() for name in ordered.column_names})
-    return Selection(rows, label_sets, dropped, by_year, received)
+    return Selection(rows, label_sets, dropped, by_year, received, corrections)
 
 
 def _literal_glob(path: Path) -> str:
@@ -176,6 +194,22 @@ def split_dates(selection: Selection, settings: BuildSettings) -> dict[str, date
     dates = dict(zip(PAPER_DATES, chosen, strict=True)) | given
     require_order(dates, given)
     return dates
+
+
+def has_too_few_days(selection: Selection, settings: BuildSettings) -> bool:
+    """Whether the decisions of a day or two are all there is, as in a log of reports that had no dates."""
+    rows = selection.rows
+    is_short = len(rows) >= len(DATED_SPLITS) > len(np.unique(rows.date_received))
+    return is_short and not settings.dates() and bool(selection.is_decided(rows).any())
+
+
+def split_by_order(selection: Selection) -> tuple[dict[str, Rows], dict[str, date]]:
+    """Returns splits that are cut within days, and their four dates. A day's reports are in order of their hash."""
+    rows = selection.rows
+    validation = min(round(AUTO_SHARES[0] * len(rows)), len(rows) - 2)
+    test = min(max(round(AUTO_SHARES[1] * len(rows)), validation + 1), len(rows) - 1)
+    splits = dict(zip(DATED_SPLITS, (rows[:validation], rows[validation:test], rows[test:]), strict=True))
+    return splits, dict(zip(PAPER_DATES, map(rows.day, (0, validation, test, -1)), strict=True))
 
 
 def split(selection: Selection, dates: dict[str, date]) -> dict[str, Rows]:

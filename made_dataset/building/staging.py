@@ -19,11 +19,11 @@ from ..parallel import run_all
 from ..progress import log, progress
 from ..readers.formats import Inputs, ReportFile, Unit
 from ..readers.pipe_join import require_families
-from ..report import Report
+from ..report import OWN_KEYS, Report
 from ..taxonomy import Taxonomy
 
 # Raise this when a staged row changes, so that parts from before are read again.
-VERSION = 2
+VERSION = 3
 BATCH_ROWS, BATCH_CHARACTERS = 10_000, 32 << 20
 _NOT_LETTERS = bytes(byte for byte in range(128) if not chr(byte).isalpha())
 
@@ -53,6 +53,8 @@ class Part:
     unmapped_terms: dict[str, int]
     inputs: list[dict[str, Any]]  # for the manifest
     own_ids: dict[str, str] = field(default_factory=dict)  # by key, where a spreadsheet has ids
+    # By position, for the rows that can correct others: the fields of a `Coding` that are not staged.
+    origins: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
 def _batches(reports: Iterable[Report], taxonomy: Taxonomy, unmapped_terms: Counter[str]) -> Iterator[pa.RecordBatch]:
@@ -97,11 +99,23 @@ def _batches(reports: Iterable[Report], taxonomy: Taxonomy, unmapped_terms: Coun
 
 def _stage(unit: Unit, taxonomy: Taxonomy, path: Path) -> InputError | None:
     unmapped_terms, records, own_ids = Counter[str](), 0, {}
+    origins = {}
 
     def reports() -> Iterator[Report]:
-        for report in unit.reports():
+        if not (isinstance(unit, ReportFile) and unit.is_table):
+            yield from unit.reports()
+            return
+        for position, record in enumerate(unit.joined_records(taxonomy)):
+            report = record.report
             if report.name:
                 own_ids[report.key] = report.name
+            if report.key >= OWN_KEYS or record.is_decided:
+                origins[position] = {
+                    "name": report.name,
+                    "place": record.place.replace(unit.source.name, unit.source.short_name, 1),
+                    "is_decided": record.is_decided,
+                    "decided_at": record.decided_at and record.decided_at.isoformat(),
+                }
             yield report
 
     options = {"compression": "lz4", "use_dictionary": False, "write_statistics": False}
@@ -113,10 +127,8 @@ def _stage(unit: Unit, taxonomy: Taxonomy, path: Path) -> InputError | None:
     except InputError as error:
         return error
     inputs = [unit.entry() | {"records": records}] if isinstance(unit, ReportFile) else []
-    write_json(
-        path.with_suffix(".json"),
-        {"records": records, "unmapped_terms": unmapped_terms, "inputs": inputs, "own_ids": own_ids},
-    )
+    details = {"records": records, "unmapped_terms": unmapped_terms, "inputs": inputs}
+    write_json(path.with_suffix(".json"), details | {"own_ids": own_ids, "origins": origins})
     return None
 
 

@@ -4,15 +4,19 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from .. import decision_log
+from ..coded_columns import MARKS
+from ..corrections import joined_rows
 from ..decoding import require_encoding
 from ..errors import InputError
 from ..files import StrPath, digest_of, read_json, sha256, write_json
 from ..parallel import cores, run_all
 from ..progress import log, progress
-from ..report import Report
-from . import openfda, pipe, pipe_join, spreadsheet, web_export
+from ..report import Record, Report
+from ..taxonomy import Taxonomy
+from . import coded_sheets, decisions, openfda, pipe, pipe_join, spreadsheet, web_export
 from .sources import MIB, Source, find_files, sources_of
 from .spreadsheet import Columns
 from .tables import is_workbook, open_workbook, read_tables
@@ -20,10 +24,14 @@ from .terminology_files import is_terminology_text
 
 TERMINOLOGY = "terminology"
 READERS = {"openfda": openfda.read, "web-export": web_export.read}
+SHEETS = (spreadsheet.FORMAT, coded_sheets.FORMAT)  # whose columns the user names
+OWN_FORMATS = (*SHEETS, decisions.FORMAT)
 
 _EXPORT_DATE = re.compile(rb'"last_updated"\s*:\s*"([\d-]+)"')
 # Below this, starting workers takes longer than reading.
 _WORTH_WORKERS = 8 * MIB
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -40,7 +48,26 @@ class ReportFile:
     def stamp(self) -> Any:
         return [self.source.stamp(), self.source.encoding, vars(self.columns) if self.columns else None]
 
+    @property
+    def is_table(self) -> bool:
+        """Whether it has `records`."""
+        return self.format in (*OWN_FORMATS, "web-export")
+
+    def records(self) -> Iterator[Record]:
+        """Yields every row of a table, with its cells."""
+        if self.columns:
+            return spreadsheet.records(self.source, self.columns)
+        return decisions.records(self.source) if self.format == decisions.FORMAT else web_export.records(self.source)
+
+    def joined_records(self, taxonomy: Taxonomy) -> Iterator[Record]:
+        """Yields a table's reports as a build takes them. A log may have none yet."""
+        if self.format == decisions.FORMAT:
+            return self.records()
+        return self._at_least_one(joined_rows(self.records(), taxonomy) if self.columns else self.records())
+
     def reports(self) -> Iterator[Report]:
+        if self.format == decisions.FORMAT:
+            return (record.report for record in self.records())
         reports = spreadsheet.read(self.source, self.columns) if self.columns else READERS[self.format](self.source)
         return self._at_least_one(reports)
 
@@ -48,7 +75,7 @@ class ReportFile:
         """Like `reports`, but they may lack all except their key and their problems, where that is quicker."""
         return self._at_least_one(openfda.read_labels(self.source)) if self.format == "openfda" else self.reports()
 
-    def _at_least_one(self, reports: Iterator[Report]) -> Iterator[Report]:
+    def _at_least_one(self, reports: Iterator[Item]) -> Iterator[Item]:
         if (first := next(reports, None)) is None:
             raise InputError(f"{self.source.name} holds no reports. Export it again, or leave it out.")
         yield first
@@ -94,6 +121,9 @@ class Inputs:
         log.warning(f"Skipped: {error}")
         self.skipped.append({"name": path.name, "why": str(error).replace(str(path), path.name)})
 
+    def formats(self) -> set[str]:
+        return {file.format for file in self.files}
+
     def families(self) -> set[str]:
         return {file.family for file in self.files if file.family}
 
@@ -138,7 +168,11 @@ def detect(source: Source) -> str:
     if head.startswith(b"<"):
         raise InputError(f"{source.name} is a web page or XML, perhaps an error page. Download the data again.")
     if re.match(rb'\{\s*(?:["}]|$)|\[\s*(?:[{\]]|$)', head):
+        if all(f'"{mark}":'.encode() in next(source.utf8_chunks()) for mark in MARKS):
+            raise coded_sheets.refusal(source)
         return TERMINOLOGY if b'"codehierarchy"' in head.lower() else "openfda"
+    if decisions.is_log(source, head):
+        return decisions.FORMAT
     if family := pipe.family_of(head):
         return pipe.PREFIX + family
     if b"mdrfoi__id" not in head.lower() and is_terminology_text(head.decode(errors="ignore")):
@@ -149,14 +183,20 @@ def detect(source: Source) -> str:
 def _kind(source: Source, columns: Columns | None) -> str:
     """A table that has the named columns is a plain spreadsheet, whatever else it looks like."""
     kind = detect(source)
-    if not columns or kind == "openfda" or (kind.startswith(pipe.PREFIX) and pipe.is_as_shipped(source)):
+    if not columns or kind in ("openfda", decisions.FORMAT):
         return kind
-    if columns.tables(source):
-        return spreadsheet.FORMAT
+    if kind.startswith(pipe.PREFIX) and pipe.is_as_shipped(source):
+        return kind
+    if tables := columns.tables(source):
+        if any(decision_log.is_header(set(table.columns)) for table in tables):
+            decisions.refuse_as_workbook(source)
+        is_coded = any(coded_sheets.holds_suggestions(table.titles) for table in tables)
+        return coded_sheets.FORMAT if is_coded else spreadsheet.FORMAT
     if kind.startswith(pipe.PREFIX):
         return kind
     is_export = kind == "web-export" and read_tables(source, web_export.is_header)
     if not is_export and (kind == "web-export" or columns.tables(source, columns.text)):
+        decisions.refuse_as_workbook(source)
         raise columns.missing(source)
     return kind
 
@@ -175,11 +215,11 @@ def find_inputs(
             continue
         inputs.terminology += [source for source, kind in found.items() if kind == TERMINOLOGY]
         inputs.files += [
-            ReportFile(source, kind, columns if kind == spreadsheet.FORMAT else None)
+            ReportFile(source, kind, columns if kind in SHEETS else None)
             for source, kind in found.items()
             if kind != TERMINOLOGY
         ]
-    if columns and not any(file.columns for file in inputs.files):
+    if columns and not inputs.formats() & set(OWN_FORMATS):
         tables = [file.source for file in inputs.files if file.format == "web-export"] + inputs.terminology
         raise (
             columns.missing(tables[0])

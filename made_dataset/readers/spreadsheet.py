@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..coded_columns import is_coded, without_originals
 from ..errors import InputError
 from ..progress import log
 from ..report import Record, Report, clean, own_key
 from ..taxonomy import DEVICE, PATIENT
+from . import coded_sheets
 from .dates import column_dates, day_comes_first
 from .fda_words import event_type
 from .sources import Source, damaged
@@ -46,9 +47,14 @@ class Columns:
         return list(filter(None, (*self.text, self.id, *self.device, self.event_type, *self.labels, self.date)))
 
     def tables(self, source: Source, names: Sequence[str] | None = None) -> list[Table]:
-        """Those that have all these columns."""
+        """Those that have all these columns. A coded sheet has its own for codes, and needs no other."""
         wanted = set(map(column_name, self.named if names is None else names))
-        return read_tables(source, wanted.issubset, self.sheet)
+        of_coded = set(map(column_name, replace(self, labels=()).named)) if names is None else wanted
+
+        def is_header(found: set[str]) -> bool:
+            return wanted <= found or (of_coded <= found and coded_sheets.is_header(found))
+
+        return read_tables(source, is_header, self.sheet)
 
     def missing(self, source: Source) -> InputError:
         lacking = " or ".join(repr(name) for name in self.named if not self.tables(source, [name]))
@@ -117,14 +123,31 @@ def _annex_of(column: str) -> str:
     return next((annex for annex, words in _ANNEX_WORDS.items() if re.search(words, column, re.IGNORECASE)), "")
 
 
-def _records(table: Table, columns: Columns) -> Iterator[Record]:
-    positions = {name: _positions(table, name) for name in columns.named}
-    rows = dict(_filled_rows(table))
+def _positions_in_coded(table: Table, columns: Columns) -> dict[str, list[int]]:
+    """Returns the named columns of a coded sheet, but none in which the model gave its codes."""
     titles = table.titles
+    positions = {}
+    for name in columns.named:
+        if name in columns.labels:
+            positions[name] = [i for i in _positions(table, name) if coded_sheets.has_own_codes(titles[i], titles)]
+        else:
+            # The user's column gave way, if MADE added one of the same name.
+            positions[name] = _positions(table, f"{name} (2)" if f"{name} (2)" in titles else name)
+    return positions
+
+
+def _records(table: Table, columns: Columns) -> Iterator[Record]:
+    titles = table.titles
+    if is_ours := coded_sheets.holds_suggestions(titles):
+        positions = _positions_in_coded(table, columns)
+    else:
+        positions = {name: _positions(table, name) for name in columns.named}
+    rows = dict(_filled_rows(table))
     annexes = {i: _annex_of(titles[i]) for name in columns.labels for i in positions[name]}
 
     def text(row: Row, name: str | None) -> str:
-        texts = (clean(cell_text(row[i])) for i in positions[name]) if name else ()
+        cells = [cell_text(row[i]) for i in positions[name]] if name else []
+        texts = map(clean, map(coded_sheets.as_typed, cells) if is_ours else cells)
         return " ".join(dict.fromkeys(filter(None, texts)))
 
     dates = {}
@@ -160,7 +183,7 @@ def records(source: Source, columns: Columns) -> Iterator[Record]:
     if not (tables := columns.tables(source)):
         raise columns.missing(source)
     for table in without_hidden(without_originals(tables), "Name it with --sheet to have it read."):
-        yield from _records(table, columns)
+        yield from coded_sheets.with_decisions(_records(table, columns), table, source)
 
 
 def read(source: Source, columns: Columns) -> Iterator[Report]:

@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from ..coded_columns import without_originals
 from ..errors import InputError
 from ..progress import log
 from ..report import Record, Report, clean
+from . import coded_sheets, decisions
 from .dates import column_dates, day_comes_first, fda_date
 from .fda_words import event_type
 from .sources import Source, damaged
@@ -127,13 +129,16 @@ def _read_table(table: Table) -> Iterator[Record]:
 def records(source: Source) -> Iterator[Record]:
     tables = read_tables(source, is_header)
     if not tables:
+        decisions.refuse_as_workbook(source)
+        if coded_sheets.is_coded_sheet(source):
+            raise coded_sheets.refusal(source)
         raise InputError(
             f"{source.name} is not a file of reports that MADE knows: no row near its top names the columns "
             f"{', '.join(REQUIRED)}. Give a MAUDE web-search export or openFDA's JSON, or, for a spreadsheet of your "
             f"own, name its text with --text-column. {listed_columns(source)}"
         )
-    for table in without_hidden(tables, "Unhide it to have it read."):
-        yield from _read_table(table)
+    for table in without_hidden(without_originals(tables), "Unhide it to have it read."):
+        yield from coded_sheets.with_decisions(_read_table(table), table, source)
 
 
 def read(source: Source) -> Iterator[Report]:

@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from made_dataset.corrections import holding_records
 from made_dataset.errors import InputError
 from made_dataset.files import StrPath, digest_of, one_writer, require_not_input
 from made_dataset.progress import log
@@ -73,7 +74,7 @@ def _read_both(
     inputs: Sequence[StrPath], coded: Sequence[StrPath], columns: Columns | None, encoding: str | None
 ) -> tuple[list[Record], list[Record]]:
     """Where the coded rows are in a file of their own, the input need not have their column of codes."""
-    examples = _read(coded, columns, encoding) if coded else []
+    examples = _read(coded, columns and replace(columns, date=None), encoding) if coded else []
     try:
         return _read(inputs, columns, encoding), examples
     except InputError:
@@ -153,11 +154,12 @@ class CodingJob:
         self.audit = audit
         with _kept_notes() as self.reading_notes:
             self.inputs = find_files(inputs)
-            self.records, self.examples = _read_both(inputs, threshold_from, columns, encoding)
-        coded_examples = (record.report for record in self.examples if self.task.taxonomy.assign(record.report)[0])
-        if self.examples and not any(report.description() for report in coded_examples):
+            self.records, examples = _read_both(inputs, threshold_from, columns, encoding)
+            self.examples = holding_records(examples, self.task.taxonomy)
+        if examples and not self.examples:
             raise InputError(
-                "--threshold-from needs rows that have a text and codes. Name the codes with --label-column."
+                "--threshold-from needs rows that have a text, and codes that a person gave them. Give the log of "
+                "`made review`, or name a sheet's codes with --label-column."
             )
         self.warnings: list[str] = []
         if run.metadata.release.synthetic:

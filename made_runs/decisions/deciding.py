@@ -38,6 +38,8 @@ def _require_decidable(run: Run, aim: str) -> None:
             f"{run.folder} has {n_reports:,} validation predictions, and a promise of {aim} needs {needed:,} or more. "
             "Ask for a lower recall, or predict more validation reports."
         )
+    if aim == MACRO_F1:
+        run.require_benchmark()  # its thresholds come from the test reports
     if aim == MACRO_F1 and metadata.n_rows("test") < FEW_FOR_A_BATCH:
         log.warning(
             f"The thresholds for macro-F1 come from only {metadata.n_rows('test'):,} reports. Those of rare labels "

@@ -18,7 +18,7 @@ from made_uq_metric.confidence import resolve
 
 from ..generations import read_generations
 from ..predictions import Prediction, Predictions, read_predictions
-from ..run import Run
+from ..run import Run, require_benchmark_file
 from ..signals import load_signal, with_signal
 from ..task import NAME as TASK
 from .gold import Gold, require_scored_split
@@ -156,6 +156,9 @@ def open_run(source: StrPath) -> Run | None:
     run = Run(source) if on_hub or Path(source).is_dir() else None
     if run:
         run.require_finished()
+        run.require_benchmark()
+    else:
+        require_benchmark_file(Path(source))
     return run
 
 

@@ -62,7 +62,6 @@ def test_the_stored_log_is_read_and_appended_to(tmp_path):
     path = logged(shutil.copyfile(STORED, tmp_path / "log.csv"), DECISIONS[:1])
     assert path.read_bytes().startswith(STORED.read_bytes())
     assert read_decisions(path) == [*DECISIONS, DECISIONS[0]]
-    assert [file.name for file in tmp_path.iterdir()] == ["log.csv"]
 
 
 def test_text_comes_back_unchanged_and_is_no_formula(tmp_path):

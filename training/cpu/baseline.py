@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from made_dataset.building.vocabulary import multi_hot
+from made_dataset.coding_release import CodingRelease
 from made_dataset.embedding import SentenceEmbedder
+from made_dataset.errors import InputError
 from made_dataset.files import StrPath, digest_of
 from made_dataset.progress import log
 from made_dataset.release import Release
-from made_runs.run import PREDICTED_SPLITS, WORK, Run, describe, reports_asked
+from made_runs.run import PREDICTED_SPLITS, WORK, Run, asked_rows, describe, reports_asked, require_caps
 from made_runs.task import Task
 from made_runs.writer import (
     RunOutputs,
@@ -24,9 +26,9 @@ from made_runs.writer import (
 )
 
 from ..options.recipe_files import CPU_MODELS, require_baseline_settings
+from .cross_fitting import linear_margins, refit_stack
 from .linear import PENALTY, LinearModel
 from .stack.deciding import Decider, FarRule, cross_fitted
-from .stack.evidence import FeatureExtractor
 from .stack.excerpts import write_excerpts
 from .stack.families import device_families
 from .stack.folds import held_out_families, out_of_fold_features, training_examples
@@ -36,6 +38,8 @@ from .stack.terminology import unseen_codes, whole_gold, with_codes
 
 STACK = CPU_MODELS[0]
 THRESHOLDS = "shared"
+BENCHMARK = "benchmark"
+CODING = "coding"
 
 
 def has_dates(release: Release) -> bool:
@@ -48,6 +52,18 @@ def _settings(release: Release, model: str, embedder: str | None, seed: int) -> 
     if model == STACK:
         return {"folds": "time" if has_dates(release) else "random", "embedder": embedder}
     return {"penalty": PENALTY, "thresholds": THRESHOLDS}
+
+
+def _purpose(release: Release, given: str | None) -> str:
+    if given not in (None, BENCHMARK, CODING):
+        raise InputError(f"A model cannot be trained for {given!r}. Give --for {BENCHMARK} or --for {CODING}.")
+    if given is None and (decided := len(release.metadata.decided_keys)):
+        log.info(
+            f"This release has {decided:,} report(s) that were decided in a review, so the model is trained for "
+            f"coding, on every report. --for {BENCHMARK} holds validation and test out instead."
+        )
+        return CODING
+    return given or BENCHMARK
 
 
 def _validation_gold(run: Run, release: Release) -> np.ndarray:
@@ -68,8 +84,9 @@ def train_baseline(
     max_eval_samples: int | None = None,
     max_validation_samples: int | None = None,
     overwrite: bool = False,
+    purpose: str | None = None,
 ) -> Run:
-    """Trains a CPU model, and predicts validation and test.
+    """Trains a CPU model: for the benchmark, where it predicts validation and test, or for coding new reports.
 
     Args:
         release: From `made_dataset.load`.
@@ -80,6 +97,9 @@ def train_baseline(
         max_eval_samples: Predict at most so many reports of validation and of test.
         max_validation_samples: The same, for validation alone.
         overwrite: Replace another run in `out`.
+        purpose: "benchmark" trains on the training split alone. "coding" trains on every report, and stores
+            cross-fitted predictions for the newest as its validation rows; it has no test scores. The default is
+            "coding" for a release that holds decisions from a review, else "benchmark".
 
     Returns:
         The finished run.
@@ -87,6 +107,10 @@ def train_baseline(
     Examples:
         >>> run = train_baseline(made_dataset.load("made"), "runs/baseline")
     """
+    if _purpose(release, purpose) == CODING:
+        require_caps(max_eval_samples, max_validation_samples)
+        caps = [cap for cap in (max_eval_samples, max_validation_samples) if cap is not None]
+        release = CodingRelease(release, min(caps, default=None))
     asked = reports_asked(release, max_eval_samples, max_validation_samples)
     info = describe(release, "baseline", model, _settings(release, model, embedder, seed), seed, asked)
     with Run.reserve(Path(out), info, overwrite=overwrite):
@@ -105,44 +129,51 @@ def _whole_validation_gold(run: Run, release: Release, model: StackModel) -> np.
     return whole_gold(reports, model.extractor.task).toarray() > 0
 
 
-def _fit_stack(
-    release: Release, task: Task, order: np.ndarray, seed: int, embedder: Any, work: Path
-) -> tuple[FeatureExtractor, Network, FarRule | None]:
+def _fit_stack(release: Release, seed: int, embedder: Any, work: Path) -> tuple[StackModel, FarRule | None]:
     """Fits all that needs no validation reports."""
+    task = Task.of_release(release)
+    whole = with_codes(task, unseen_codes(task))
+    order = np.arange(task.n_train)
+    if not has_dates(release):
+        log.info("This release has no dates, so the folds are random. Scores may be surer than later reports warrant.")
+        order = np.random.default_rng(seed).permutation(order)
     train = release.table("train", ["text", "labels", "assigned", "product_code"])
     texts = train["text"].to_pylist()
-    gold = whole_gold(train, task)
     families = device_families(texts, train["product_code"].to_pylist())
-    features = out_of_fold_features(task, texts, gold, order, families, seed, embedder, work)
+    features = out_of_fold_features(whole, texts, whole_gold(train, whole), order, families, seed, embedder, work)
     network = Network.fit(training_examples(features.in_time + features.of_families, seed), seed)
-    return features.extractor, network, FarRule.fit(held_out_families(features.of_families, network), task)
+    far = FarRule.fit(held_out_families(features.of_families, network), whole)
+    return StackModel(task, features.extractor, network), far
 
 
 def _train_stack(release: Release, out: Path, info: dict[str, Any]) -> Run:
     started = time.perf_counter()
-    task = Task.of_release(release)
     seed = info["seed"]
     settings = info["settings"]
-    order = np.arange(task.n_train)
-    if settings["folds"] == "random":
-        log.info("This release has no dates, so the folds are random. Scores may be surer than later reports warrant.")
-        order = np.random.default_rng(seed).permutation(order)
     embedder = SentenceEmbedder(settings["embedder"]) if settings["embedder"] else None
     work = out / WORK / digest_of([release.digest, settings, seed, info["versions"]])[:16]
-    whole = with_codes(task, unseen_codes(task))
-    extractor, network, far = _fit_stack(release, whole, order, seed, embedder, work)
-    model = StackModel(task, extractor, network)
+    if isinstance(release, CodingRelease):
+        work /= f"without-{release.size('validation')}"
+        # The network knows no label by name, and so serves any extractor. It never meets the held-out reports.
+        model, far = _fit_stack(release.without(), seed, embedder, work)
+        network = model.network
+        del model
+        model, validation = refit_stack(release, network, embedder, work / "refit")
+    else:
+        model, far = _fit_stack(release, seed, embedder, work)
+        validation = model.raw_scores(asked_rows(release, "validation", info["reports"])["text"].to_pylist())
 
     run = Run.start(out, info, overwrite=True)
-    validation = model.raw_scores(_texts(run, release, "validation"))
     gold = _whole_validation_gold(run, release, model)
-    model.decider = Decider.fit(validation.probabilities, validation.similarities[:, 0], gold, whole, far)
+    model.decider = Decider.fit(
+        validation.probabilities, validation.similarities[:, 0], gold, model.extractor.task, far
+    )
 
     def save(folder: Path) -> None:
         model.save(folder)
         write_excerpts(release, folder)
 
-    store_model(run, release, task, save)
+    store_model(run, release, model.task, save)
     run.add_time("train", time.perf_counter() - started)
     _predict_stack(run, release, model, validation)
     return run
@@ -168,9 +199,14 @@ def _predict_stack(run: Run, release: Release, model: StackModel, validation: Ra
 
 def _train_linear(release: Release, out: Path, info: dict[str, Any]) -> Run:
     started = time.perf_counter()
-    model = LinearModel.fit(*_training_reports(release))
+    texts, gold = _training_reports(release)
+    model = LinearModel.fit(texts, gold)
+    if isinstance(release, CodingRelease):
+        margins = linear_margins(release, texts, gold)
+    else:
+        margins = model.margins(asked_rows(release, "validation", info["reports"])["text"].to_pylist())
     run = Run.start(out, info, overwrite=True)
-    validation = model.calibrate(_texts(run, release, "validation"), _validation_gold(run, release))
+    validation = model.calibrate_margins(margins, _validation_gold(run, release))
     task = Task.of_release(release)
     store_model(run, release, task, model.save)
     run.add_time("train", time.perf_counter() - started)

@@ -64,22 +64,26 @@ class LinearModel:
         log_share = np.log(np.maximum(gold.sum(axis=0), 0.5) / len(texts)).astype(np.float32)
         return cls(tfidf, fit_ridge(tfidf(texts), gold, PENALTY), log_share, _PLAIN_CURVE)
 
-    def _margins(self, texts: Sequence[str]) -> np.ndarray:
+    def margins(self, texts: Sequence[str]) -> np.ndarray:
+        """Returns the ridge's outputs, texts by labels."""
         return self.tfidf(texts) @ self.weights if len(texts) else self.weights[:0]
 
     def calibrate(self, texts: Sequence[str], gold: np.ndarray) -> np.ndarray:
         """Fits the curve on these held-out reports, and returns their scores, each from a curve fitted without it."""
-        margins = self._margins(texts)
+        return self.calibrate_margins(self.margins(texts), gold)
+
+    def calibrate_margins(self, margins: np.ndarray, gold: np.ndarray) -> np.ndarray:
+        """Does the same from margins, which may be those of models that were fitted without the reports."""
         self.curve = _fit_curve(margins, gold, self.log_share)
         scores = np.empty_like(margins)
-        for held in folds(len(texts), 2):
+        for held in folds(len(margins), 2):
             curve = _fit_curve(margins[~held], gold[~held], self.log_share)
             scores[held] = _apply_curve(curve, margins[held], self.log_share)
         return scores
 
     def scores(self, texts: Sequence[str]) -> np.ndarray:
         """Returns probabilities, texts by labels."""
-        return _apply_curve(self.curve, self._margins(texts), self.log_share)
+        return _apply_curve(self.curve, self.margins(texts), self.log_share)
 
     def save(self, folder: Path) -> None:
         self.tfidf.save(folder)

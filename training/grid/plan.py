@@ -86,13 +86,13 @@ class Cell:
         recipe = read_yaml(find_recipe(self.paradigm, self.recipe)) if self.recipe else {}
         return recipe | self.flags
 
-    def command(self, dataset: str, release: str | None) -> list[str]:
-        """Returns the words of the command that makes this run."""
+    def command(self, dataset: str, release: str | None, has_decisions: bool = False) -> list[str]:
+        """Returns the words of the command that makes this run, on a release that `has_decisions` or not."""
         flags = {"config": self.recipe, **self.flags, "seed": self.seed, "dataset": dataset, "release": release}
         flags["out" if self.paradigm == "baseline" else "output_dir"] = self.folder
         words = _argv(flags)
         if self.paradigm == "baseline":
-            return ["made", "baseline", *words]
+            return ["made", "baseline", *words, *(["--for", "benchmark"] if has_decisions else [])]
         launcher = ["python"] if self.paradigm == "prompting" else ["accelerate", "launch"]
         if self.hardware:
             launcher += ["--config_file", str(self.hardware)]

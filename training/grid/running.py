@@ -106,6 +106,12 @@ def is_finished(cell: Cell, release: Release) -> bool:
     return stamp == _stamp(cell, run)
 
 
+def _command(cell: Cell, grid: Grid, release: Release | None) -> list[str]:
+    if release is None:
+        return cell.command(grid.dataset, grid.release)
+    return cell.command(grid.dataset, release.name, bool(release.metadata.decided_keys))
+
+
 def commands(grid: Grid) -> list[str]:
     """Returns a command line for each run, the finished ones as comments. The dataset need not be on this machine."""
     is_here = not is_on_hub(grid.dataset) and releases(grid.dataset)
@@ -113,7 +119,7 @@ def commands(grid: Grid) -> list[str]:
     return [
         f"# finished: {cell.folder}"
         if release and is_finished(cell, release)
-        else _command_line(cell, cell.command(grid.dataset, release.name if release else grid.release))
+        else _command_line(cell, _command(cell, grid, release))
         for cell in grid.cells
     ]
 
@@ -196,7 +202,7 @@ def run_grid(grid: Grid, *, bootstrap: int = 1000) -> Outcome:
             place = f"[{number}/{len(grid.cells)}] {cell.folder.name}"
             was_finished = is_finished(cell, release)
             log.info(f"{place} is finished already." if was_finished else place)
-            if not was_finished and (cause := _make(cell, cell.command(grid.dataset, release.name))):
+            if not was_finished and (cause := _make(cell, _command(cell, grid, release))):
                 log.warning(f"{place} failed. {cause}")
                 outcome.failed.append((cell, cause))
                 continue

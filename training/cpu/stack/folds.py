@@ -55,6 +55,34 @@ class OutOfFold:
     of_families: list[ScoredBatch]
 
 
+class Corpus:
+    """The training reports, read once, so that extractors can be fitted on any part of them.
+
+    The arguments are those of `out_of_fold_features`.
+    """
+
+    def __init__(
+        self, task: Task, texts: Sequence[str], gold: sparse.csr_array, families: np.ndarray, embedder: Any = None
+    ) -> None:
+        self.task = task
+        self.reader = Reader.fit(texts, task, embedder)
+        self.vectors = self.reader.read_all(texts)
+        self.groups = Groups(families, event_types(texts))
+        is_seen = np.array(task.label_counts) > 0
+        self.gold = sparse.csr_array(gold * is_seen)
+        self.gold.eliminate_zeros()
+        self.ridge = Ridge(self.vectors.vectors, self.gold[:, : np.flatnonzero(is_seen).max(initial=0) + 1], PENALTY)
+
+    def extractor(self, rows: np.ndarray, weights: np.ndarray) -> FeatureExtractor:
+        """Returns the extractor that knows only these reports. `weights` are the ridge's for them."""
+        return FeatureExtractor(self.task, self.reader, self.vectors[rows], self.gold[rows], weights, self.groups[rows])
+
+    def final_extractor(self, weights: np.ndarray) -> FeatureExtractor:
+        """Returns the extractor that knows all the reports, with its weights rounded as they are saved."""
+        weights[:] = weights.astype(np.float16)
+        return FeatureExtractor(self.task, self.reader, self.vectors, self.gold, weights, self.groups)
+
+
 def held_out_rows(order: np.ndarray, every_fold: bool) -> list[np.ndarray]:
     """Returns the rows of each fold, as stretches of `order`: all five, or only the last."""
     if every_fold:
@@ -124,18 +152,10 @@ def out_of_fold_features(
         embedder: A `SentenceEmbedder`, if any.
         work: A folder in which a large release keeps its progress.
     """
-    reader = Reader.fit(texts, task, embedder)
-    vectors = reader.read_all(texts)
-    groups = Groups(families, event_types(texts))
-    is_seen = np.array(task.label_counts) > 0
-    known_gold = sparse.csr_array(gold * is_seen)
-    known_gold.eliminate_zeros()
-    ridge = Ridge(vectors.vectors, known_gold[:, : np.flatnonzero(is_seen).max(initial=0) + 1], PENALTY)
+    corpus = Corpus(task, texts, gold, families, embedder)
+    ridge = corpus.ridge
     everything = np.arange(len(texts))
     is_bare = np.random.default_rng(seed).random(len(texts)) < BARE_SHARE
-
-    def fitted_on(rows: np.ndarray, weights: np.ndarray) -> FeatureExtractor:
-        return FeatureExtractor(task, reader, vectors[rows], known_gold[rows], weights, groups[rows])
 
     def score(extractor: FeatureExtractor, rows: np.ndarray) -> ScoredBatch:
         shown = [DESCRIPTION_PREFIX + description_of(texts[row]) if is_bare[row] else texts[row] for row in rows]
@@ -146,7 +166,7 @@ def out_of_fold_features(
 
     def score_fold(fold: Fold) -> list[ScoredBatch]:
         known = np.setdiff1d(everything, fold.held_out)
-        extractor = fitted_on(known, ridge.weights(known))
+        extractor = corpus.extractor(known, ridge.weights(known))
         return [score(extractor, rows) for rows in batches_of(fold.scored)]
 
     def score_in_threads(extractor: FeatureExtractor, rows: np.ndarray) -> list[ScoredBatch]:
@@ -165,10 +185,9 @@ def out_of_fold_features(
         held_out, later_rows, family_rows = _single_fold(order, families, seed)
         known = np.setdiff1d(everything, held_out)
         weights = ridge.weights(known, work=work)
-        extractor = fitted_on(known, weights)
+        extractor = corpus.extractor(known, weights)
         in_time = score_in_threads(extractor, later_rows)
         of_families = score_in_threads(extractor, family_rows)
         del extractor  # it holds a copy of most of the vectors
         weights = ridge.weights(everything, weights, work)
-    weights[:] = weights.astype(np.float16)  # as they are saved
-    return OutOfFold(FeatureExtractor(task, reader, vectors, known_gold, weights, groups), in_time, of_families)
+    return OutOfFold(corpus.final_extractor(weights), in_time, of_families)

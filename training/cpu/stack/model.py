@@ -44,6 +44,12 @@ class RawScores:
     nearest_rows: np.ndarray  # reports by `NEAREST`, among the training reports
     similarities: np.ndarray  # 0 where there is none
 
+    @classmethod
+    def empty(cls, n_reports: int, n_labels: int) -> "RawScores":
+        nearest = (n_reports, NEAREST)
+        probabilities = np.zeros((n_reports, n_labels), np.float32)
+        return cls(probabilities, np.zeros(nearest, np.int64), np.zeros(nearest, np.float32))
+
 
 class _StoredInfo(msgspec.Struct):
     has_embedder: bool
@@ -81,22 +87,20 @@ class StackModel:
         if len(texts) > BATCH:  # then it pays to widen all the stored weights, once
             self.extractor.weights = self.extractor.weights.astype(np.float32, copy=False)
         n_labels = len(self.extractor.task.labels)
-        probabilities = np.zeros((len(texts), n_labels), np.float32)
-        rows = np.zeros((len(texts), NEAREST), np.int64)
-        similarities = np.zeros((len(texts), NEAREST), np.float32)
+        raw = RawScores.empty(len(texts), n_labels)
 
         def score_batch(start: int) -> int:
             batch = slice(start, start + BATCH)
             pairs = self.extractor(texts[batch])
-            probabilities[batch] = pairs.probabilities(self.network, n_labels)
-            rows[batch] = pairs.found.rows[:, :NEAREST]
-            similarities[batch] = pairs.found.text[:, :NEAREST]
+            raw.probabilities[batch] = pairs.probabilities(self.network, n_labels)
+            raw.nearest_rows[batch] = pairs.found.rows[:, :NEAREST]
+            raw.similarities[batch] = pairs.found.text[:, :NEAREST]
             return len(pairs.found.rows)
 
         with progress(None, "Predicting", total=len(texts), unit="report") as bar:
             for done in in_threads(score_batch, range(0, len(texts), BATCH)):
                 bar.update(done)
-        return RawScores(probabilities, rows, similarities)
+        return raw
 
     @property
     def unseen_codes(self) -> list[str]:

@@ -1,0 +1,37 @@
+"""The log that `made review` writes, as reports. It needs no column options."""
+
+from collections.abc import Iterator
+
+from .. import decision_log
+from ..errors import InputError
+from ..report import Record
+from .sources import Source
+from .tables import column_name, read_tables
+
+FORMAT = "decisions"
+
+
+def is_log(source: Source, head: bytes) -> bool:
+    """Returns whether a text file, which starts with `head`, is a log of decisions."""
+    # Only a file that names the column near its top is read whole.
+    is_named = column_name(decision_log.VERSION_COLUMN) in column_name(head.decode(errors="ignore"))
+    return is_named and bool(read_tables(source, decision_log.is_header))
+
+
+def refuse_as_workbook(source: Source) -> None:
+    """Raises for a log that was saved as a workbook: `made review` cannot append to that, so it falls behind."""
+    if read_tables(source, decision_log.is_header):
+        raise InputError(
+            f"{source.name} is a log of decisions that was saved as a workbook. Give the CSV file that `made review` "
+            "appends to, or save this one as CSV UTF-8."
+        )
+
+
+def records(source: Source) -> Iterator[Record]:
+    """Yields every row of a log, those that a later decision overrules included."""
+    for table in read_tables(source, decision_log.is_header):
+        titles = table.titles
+        for number, decision in decision_log.decisions_in(table).items():
+            cells = dict(zip(titles, table.rows[number - 1], strict=False))
+            is_decided = bool(decision.decided_codes)
+            yield Record(decision.report(), table.name, number, cells, is_decided, decision.decided_at)
