@@ -3,14 +3,14 @@ BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 SOURCE := made_cli made_dataset made_metric made_runs made_uq_metric training benchmarks
 
-.PHONY: install demo test test-quick test-launches lint
+.PHONY: install demo test test-quick test-launches lint docs
 
 install: .venv/core-installed
 
 demo: .venv/core-installed
 	@$(BIN)/made demo
 
-test: lint
+test: lint docs
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 test-quick: .venv/dev-installed
@@ -23,6 +23,9 @@ lint: .venv/dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy $(SOURCE)
+
+docs: .venv/dev-installed
+	$(BIN)/mkdocs build
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv

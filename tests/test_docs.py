@@ -1,7 +1,6 @@
 """Blocks marked `sh` or `python` are run, on the demo's data. `bash` ones need a GPU, a service or real files."""
 
 import re
-import shlex
 import shutil
 from importlib import import_module
 from pathlib import Path
@@ -11,62 +10,77 @@ import pytest
 import typer
 
 from made_cli.main import app
-from made_dataset import build
 from made_dataset.fetching import client
 from made_dataset.files import read_json
 from made_dataset.sample import write_complaints
-from made_training.cpu.baseline import train_baseline
 from made_training.neural import tiny
 from tests.helpers import ROOT
+from tests.manual import MANUAL, PAGES, Example, assert_prints, blocks, commands, examples
 from tests.openfda_stand_in import serve_openfda
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("made_*/README.md"))]
 # These have tests of their own.
-RUN_ELSEWHERE = ("research.md", "models.md", "development.md")
+RUN_ELSEWHERE = ("research.md", "models.md")
 RUN_HERE = [page for page in PAGES if page.name not in RUN_ELSEWHERE]
-# These install, or run this very test. The wheel's test does what they do.
-SETTING_UP = ("make ", ".venv/bin/", "source ", "pip ")
-
-
-def blocks(language, pages=PAGES):
-    pattern = re.compile(rf"^```{language}\n(.*?)^```", re.DOTALL | re.MULTILINE)
-    return [block for page in pages for block in pattern.findall(page.read_text(encoding="utf-8"))]
-
-
-def commands(block):
-    lines = block.replace("\\\n", " ").splitlines()
-    return [shlex.split(line, comments=True) for line in lines if not line.startswith(SETTING_UP)]
 
 
 def run_script(words, model):
-    """In this process, with a tiny model and a few reports."""
+    """In this process. What is trained or asked is a tiny model, on a few reports."""
     start = next(number for number, word in enumerate(words) if re.match(r"training/|made_training\.", word))
-    name, flags = re.split(r"[/.]", words[start])[1], [*words[start + 1 :], "--max_eval_samples", "3"]
+    name = re.split(r"[/.]", words[start])[1]
+    flags = words[start + 1 :]
+    import_module(f"made_training.{name}").main(flags if "--dry_run" in flags else made_small(name, flags, model))
+
+
+def made_small(name, flags, model):
+    flags = [*flags, "--max_eval_samples", "3"]
     if name.endswith("_ft"):
         flags += ["--model_name_or_path", model, "--max_train_samples", "4", "--num_train_epochs", "1", "--overwrite"]
         flags += ["--global_batch_size", "4", "--max_length", "64"]
     if name == "few_shot" and "--model" not in flags:
         flags += ["--model", model, "--shortlist", "3"]
-    import_module(f"made_training.{name}").main(flags + ["--max_new_tokens", "4"] * (name != "disc_ft"))
+    if name != "disc_ft":
+        flags += ["--max_new_tokens", "4"]
+    return flags
 
 
 @pytest.mark.slow
-def test_the_commands_and_the_code_that_the_docs_show(made, sample, tmp_path):
-    # The demo, on fewer reports.
-    train_baseline(build(sample[0], "made", terminology=sample[1], synthetic=True))
-    write_complaints(Path("sample-complaints.csv"))
+def test_the_examples_run_and_print_what_the_docs_show(made, sample, tmp_path, capsys):
+    assert made("demo").status == 0
+    assert made("link").status == 0
     shutil.copy(sample[1], "annexes.xlsx")
     Path("my-grid.yaml").write_text(*blocks("yaml", RUN_HERE))
-    model, shown = str(tiny.write_model("llama", ["the tip broke off"], tmp_path / "tiny")), blocks("sh", RUN_HERE)
-    assert made("link").status == 0 and len(shown) > 10 and len(blocks("python")) > 3
-    for words in (words for block in shown for words in commands(block)):
-        if words[0] == "made":
-            outcome = made(*words[1:], *["--bootstrap", 20] * (words[1] in ("compare", "report", "grid")))
-            assert outcome.status == 0, (words, outcome.err)
-        else:
+    model = str(tiny.write_model("llama", ["the tip broke off"], tmp_path / "tiny"))
+
+    def run_command(words):
+        if words[0] != "made":
             run_script(words, model)
-    for block in blocks("python", RUN_HERE):
-        exec(block, {})
+            return capsys.readouterr().out
+        outcome = made(*words[1:], *["--bootstrap", 20] * (words[1] in ("compare", "report", "grid")))
+        assert outcome.status == 0, (words, outcome.err)
+        return outcome.out
+
+    for example in (example for page in RUN_HERE for example in examples(page)):
+        capsys.readouterr()
+        if example.language == "sh":
+            assert_prints(example, "".join(map(run_command, commands(example.code))))
+        elif example.language == "python":
+            exec(example.code, {})
+            assert_prints(example, capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)
+def test_a_page_opens_with_an_example_that_runs_and_its_output(page):
+    first = next(example for example in examples(page) if example.language != "yaml")
+    assert first.language in ("sh", "python") and first.output
+    assert all(example.language in ("sh", "python") for example in examples(page) if example.output)
+
+
+def test_other_words_than_a_page_shows_are_noticed():
+    example = Example("sh", "made score", "Jaccard  0.88\n...\nThe run is in runs/baseline.")
+    assert_prints(example, "Jaccard 0.91\nPRR 0.3\nThe run is in runs/baseline.")
+    for printed in ("Jaccard -\nThe run is in runs/baseline.", "The run is in runs/baseline.\nJaccard 0.88"):
+        with pytest.raises(AssertionError):
+            assert_prints(example, printed)
 
 
 def test_the_other_commands_parse():

@@ -11,7 +11,7 @@ from made_training import disc_ft
 from made_training.grid import running
 from made_training.neural import tiny
 from tests.helpers import ROOT
-from tests.test_docs import blocks, commands
+from tests.manual import assert_prints, blocks, commands, examples
 
 PAGE = [ROOT / "docs" / "research.md"]
 
@@ -21,7 +21,10 @@ def rows_of(path):
 
 
 @pytest.mark.slow
-def test_from_a_loss_through_a_sweep_to_figures(made, release, tmp_path, monkeypatch):
+def test_from_a_loss_through_a_sweep_to_figures(made, release, tmp_path, monkeypatch, capsys):
+    loss = examples(*PAGE)[0]
+    exec(loss.code, {"__name__": "__main__"})
+    assert_prints(loss, capsys.readouterr().out)
     model = tiny.write_model("llama", ["the tip broke off"], tmp_path / "tiny")
     small = {"model_name_or_path": str(model), "max_train_samples": 16, "max_length": 32, "head_init": "random"}
     Path("my_loss.py").write_text(*blocks("python", PAGE))

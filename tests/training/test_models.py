@@ -16,8 +16,8 @@ from made_training.ensemble import write_ensemble
 from made_training.neural import tiny
 from made_training.neural.pretrained import load_tokenizer
 from tests.helpers import ROOT, read_lines
+from tests.manual import assert_prints, blocks, commands, examples
 from tests.openai_stand_in import serve_openai
-from tests.test_docs import blocks, commands
 
 
 def leaves(value, path=()):
@@ -83,7 +83,7 @@ def test_a_text_outside_the_template_is_a_description(cpu_run):
 
 
 def test_a_new_kind_is_one_module_and_one_row(made, release, monkeypatch):
-    [module] = blocks("python", [ROOT / "docs" / "development.md"])
+    _, module = blocks("python", [ROOT / "docs" / "development.md"])
     Path("prior.py").write_text(module)
     monkeypatch.syspath_prepend(".")
     monkeypatch.setitem(models.KINDS, "prior", models.Kind("prior:load"))
@@ -98,7 +98,7 @@ def test_a_new_kind_is_one_module_and_one_row(made, release, monkeypatch):
     made("predict", "up", "in.csv", "--text-column", "Description", "--out", "coded.jsonl").refused("kind 'prior'")
 
 
-def test_the_page_on_ones_own_model(made, release, cpu_run):
+def test_the_page_on_ones_own_model(made, release, cpu_run, capsys):
     page = ROOT / "docs" / "models.md"
     Path("made").symlink_to(release.dataset)
     Path("runs").mkdir()
@@ -106,11 +106,12 @@ def test_the_page_on_ones_own_model(made, release, cpu_run):
     write_complaints(Path("sample-complaints.csv"), 5)
     folder = Path(re.search(r'name = "(.*)"', page.read_text(encoding="utf-8"))[1])
     load_tokenizer(tiny.write_model("modernbert", ["the tip broke off"], folder)).save_pretrained(folder)
-    examples = blocks("python", [page])
-    assert len(examples[0].splitlines()) <= 15
+    assert len(examples(page)[0].code.splitlines()) <= 15
     names = {}
-    for example in examples:
-        exec(example, names)
+    for example in examples(page):
+        if example.language == "python":
+            exec(example.code, names)
+            assert_prints(example, capsys.readouterr().out)
     assert score("runs/knn")["jaccard"] > 0.6 and Path("knn.xlsx").exists()
     assert "eval_prr_stable" in names["trainer"].state.log_history[0]
     for run in ("knn", "stock"):
