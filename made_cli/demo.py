@@ -4,7 +4,7 @@ import os
 import shlex
 import sys
 from pathlib import Path
-from shutil import which
+from shutil import copyfile, which
 from tempfile import TemporaryDirectory
 from typing import Annotated
 
@@ -15,6 +15,7 @@ import made_dataset
 from .options import BaseUrl
 
 COMPLAINTS = "sample-complaints.csv"
+TERMINOLOGY = "sample-terminology.json"
 
 
 def _next_steps(out: Path, real: bool) -> str:
@@ -42,7 +43,10 @@ def _synthetic_release(out: Path) -> "made_dataset.Release":
 
     with TemporaryDirectory() as folder:
         reports, terminology = write_sample(Path(folder))
-        return made_dataset.build(reports, out / "made", terminology=terminology, release="demo", synthetic=True)
+        release = made_dataset.build(reports, out / "made", terminology=terminology, release="demo", synthetic=True)
+        if not os.path.lexists(out / TERMINOLOGY):  # for building from the sample complaints offline
+            copyfile(terminology, out / TERMINOLOGY)
+    return release
 
 
 def _real_release(out: Path, base_url: str) -> "made_dataset.Release":

@@ -1,7 +1,6 @@
 """Blocks marked `sh` or `python` are run, on the demo's data. `bash` ones need a GPU, a service or real files."""
 
 import re
-import shutil
 from importlib import import_module
 from pathlib import Path
 
@@ -44,12 +43,12 @@ def made_small(name, flags, model):
 
 
 @pytest.mark.slow
-def test_the_examples_run_and_print_what_the_docs_show(made, sample, tmp_path, capsys):
+def test_the_examples_run_and_print_what_the_docs_show(made, tmp_path, capsys):
     assert made("demo").status == 0
     assert made("link").status == 0
-    shutil.copy(sample[1], "annexes.xlsx")
     Path("my-grid.yaml").write_text(*blocks("yaml", RUN_HERE))
-    model = str(tiny.write_model("llama", ["the tip broke off"], tmp_path / "tiny"))
+    # A run is named after its model, or else after its recipe, which in the docs is `trial`.
+    model = str(tiny.write_model("llama", ["the tip broke off"], tmp_path / "trial"))
 
     def run_command(words):
         if words[0] != "made":

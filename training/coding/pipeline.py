@@ -45,12 +45,18 @@ def code_reports(
         inputs: Spreadsheets, or FDA's files.
         out: The coded sheet to write, if any.
         columns: The names of a spreadsheet's columns.
+        review_rate: Set the threshold that sends this share of held-out reports to review.
+        target_jaccard: Set it so that the accepted reports meet this. Without either, it is 0.8.
+        threshold_from: Logs of decisions, or coded rows, to set it on in place of the validation reports.
+        always_review: The event types that always need review, or "none".
+        dataset: Where the run's dataset is, if it moved and is needed.
+        base_url: A served run's server, if it moved.
+        allow_remote: Allow sending the text to a run's server.
+        encoding: That of text files which are not Unicode.
         model: Your own object with `predict(texts)`, for a run from `write_run`.
         trust_code: Allow running the Python file that a run of `--model_class` holds.
         audit: The share of the accepted reports that people check all the same.
         map_event_type: What your own event types mean, as in `{"Fatal": "Death"}` or `["Fatal=Death"]`.
-        review_rate, target_jaccard, threshold_from, always_review, dataset, base_url, allow_remote, encoding: As the
-            flags of `made predict`.
 
     Returns:
         The coded reports.
