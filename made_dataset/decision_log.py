@@ -193,13 +193,14 @@ def _decision(cells: dict[str, Any], day_first: bool | None, place: str) -> Deci
     if status not in get_args(Status):
         raise InputError(f"{place}: 'status' is {status!r}. Write one of {', '.join(get_args(Status))}.")
     values: dict[str, Any] = {
+        **texts,
         "date": table_date(cells.get("date"), day_first, place, "date"),
         "suggested_codes": _codes(texts["suggested_codes"]),
         "decided_codes": _codes(texts["decided_codes"]),
         "decided_at": _time(texts["decided_at"], place),
         "status": status,
     }
-    return Decision(**texts | values)
+    return Decision(**values)
 
 
 def decisions_in(table: Table) -> dict[int, Decision]:
