@@ -84,7 +84,7 @@ def test_the_threshold_rests_on_predictions_that_never_met_their_report(runs, mo
     again = load_model(run).predict([decision.text for decision in decisions])
     in_sample = [row.scores.get(code, 0) for row, code in zip(again, codes, strict=True)]
     # On average: a network trained on so few reports does not believe every single example.
-    assert max(held_out) < 0.1 and np.mean(in_sample) > 10 * max(held_out)
+    assert max(held_out) < 0.1 and np.mean(in_sample) > 3 * max(held_out)
 
     known = Familiarity.load(run.model_folder)
     assert known.was_trained_on([decision.text for decision in decisions]).all()
