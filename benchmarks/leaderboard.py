@@ -115,7 +115,7 @@ def add_one(board: Path, release: made_dataset.Release, predictions: Path) -> st
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", type=Path, help="a new scratch folder, with 200 MB free")
+    parser.add_argument("work", type=Path, help="a new scratch folder, with 300 MB free")
     parser.add_argument("--entries", type=int, default=200)
     parser.add_argument("--models", type=int, default=40, help="how many differ; the other entries repeat them")
     parser.add_argument("--reports", type=int, default=10_000)
