@@ -61,7 +61,7 @@ def main() -> None:
     from made_dataset.errors import reported
 
     # Imports and reading make many objects and few cycles. Collecting them often, and again at exit, only costs time.
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
     # As an exception, so that temporary files are removed.
     previous_handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

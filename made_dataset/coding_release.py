@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from .building.shards import label_columns
 from .building.vocabulary import buckets_of, multi_hot
 from .release import Release
 from .report import OWN_KEYS
@@ -59,6 +58,8 @@ class Resplit(Release):
 
     @cached_property
     def _label_columns(self) -> dict[str, pa.Array]:
+        from .building.shards import label_columns  # with the whole build, which every command would otherwise import
+
         return label_columns(multi_hot(self._label_sets, self.labels), self.labels)
 
     def size(self, split: str) -> int:

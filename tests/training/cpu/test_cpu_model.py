@@ -60,7 +60,7 @@ print(*sys.modules)
 """
     imported = set(python("-c", script, cwd=tmp_path).stdout.split())
     assert "xlsxwriter" in imported
-    assert not imported & {"sklearn", "pandas", "scipy.linalg", "scipy.stats", "torch"}
+    assert not imported & {"duckdb", "sklearn", "pandas", "scipy.linalg", "scipy.stats", "torch"}
 
 
 def test_the_stop_words_are_those_of_scikit_learn():
