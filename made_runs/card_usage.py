@@ -39,11 +39,14 @@ base = {base!r}{base_note}
 tokenizer = AutoTokenizer.from_pretrained(repo)
 config = AutoConfig.from_pretrained(repo, subfolder={subfolder!r})
 options = {options!r}
-{quantizer}model = {auto_class}.from_pretrained(base, config=config, **options)
+{quantizer}model = {auto_class}.from_pretrained(base, config=config, **options){keep_layout}
 model = PeftModel.from_pretrained(model, repo)
 """
 
 _QUANTIZER = 'options["quantization_config"] = BitsAndBytesConfig.from_dict(vars(config).pop("quantization_config"))\n'
+_KEEP_LAYOUT = """
+for module in model.modules():  # on some CPUs bitsandbytes repacks 4-bit weights, which fails or changes the scores
+    module.support_avx512bf16_for_cpu = False"""
 
 _CLASSIFY = """\
 classify = pipeline("text-classification", model=model, tokenizer=tokenizer, top_k=None, truncation=True)
@@ -123,6 +126,7 @@ def _loading(info: Mapping[str, Any], repo: str, auto_class: str, adapter: Adapt
         options=options,
         quantizer_import=", BitsAndBytesConfig" if adapter.is_quantized else "",
         quantizer=_QUANTIZER if adapter.is_quantized else "",
+        keep_layout=_KEEP_LAYOUT if adapter.is_quantized else "",
     )
 
 

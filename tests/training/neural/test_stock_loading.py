@@ -41,6 +41,11 @@ def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def on_a_cpu_that_repacks_4bit_weights(monkeypatch):
+    monkeypatch.setattr("bitsandbytes.nn.modules.has_avx512bf16", lambda: True)
+
+
 def publish(run):
     """Into a folder with the repository's name, so that the card's code finds it as it stands."""
     publish_run(run, run.release(), Destination("me/coder", dry_run=Path("me/coder")))
