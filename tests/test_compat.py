@@ -1,6 +1,7 @@
 """Old import paths, and the adapters for what was replaced."""
 
 from importlib import import_module
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,11 +14,17 @@ from made_runs.task import Task
 from tests.helpers import python, read_lines
 
 
-def test_an_old_path_gives_and_sets_the_names_of_the_new_module(monkeypatch):
+def test_an_old_path_gives_and_sets_the_names_of_the_new_module():
     old = import_module("made_runs.scoring")
     assert old.score is scoring.score and made_runs.scoring is old and "score_paired" in old.__all__
-    monkeypatch.setattr(old, "score", None)
-    assert scoring.score is None
+    assert vars(old)["score"] is score and vars(old)["__name__"] == "made_runs.scoring"
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setattr(old, "score", None)
+        assert scoring.score is None
+    assert scoring.score is score
+    with mock.patch("made_runs.scoring.score") as stand_in:
+        assert scoring.score is stand_in
+    assert scoring.score is score
     with pytest.raises(ModuleNotFoundError):
         import_module("made_runs.page.none")
 
