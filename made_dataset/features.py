@@ -54,7 +54,10 @@ def hashed_counts(texts: list[str]) -> sparse.csr_array:
 
 def idf_of(reports_with: np.ndarray, n_reports: int) -> np.ndarray:
     """Returns the smoothed inverse document frequency; 0 for a feature that none of the reports has."""
-    return np.where(reports_with > 0, np.log((1 + n_reports) / (1 + reports_with)) + 1, 0).astype(np.float32)
+    idf = np.zeros(len(reports_with), np.float32)
+    present = np.flatnonzero(reports_with > 0)
+    idf[present] = np.log((1 + n_reports) / (1 + reports_with[present])) + 1
+    return idf
 
 
 def unit_vectors(counts: sparse.csr_array, idf: np.ndarray | None = None) -> sparse.csr_array:

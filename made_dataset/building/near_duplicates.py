@@ -5,6 +5,7 @@ but a report that is marked is one.
 """
 
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -32,11 +33,25 @@ def _count(rows: Path, counted: Path) -> tuple[int, np.ndarray]:
     return len(table), np.bincount(counts.indices, minlength=COLUMNS).astype(np.int32)
 
 
+@cache
+def _deals() -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """For each deal: every feature's bin, its luck, and the factors that hash a band.
+
+    They take 100 MiB, and are kept since drawing them takes longer than a small file's bands.
+    """
+    rng = np.random.default_rng(0)
+    deals = []
+    for _ in range(DEALS):
+        bin_of = rng.integers(BINS, size=COLUMNS, dtype=np.int8)
+        luck = rng.standard_exponential(COLUMNS, np.float32)
+        deals.append((bin_of, luck, rng.integers(1 << 62, size=BINS_A_BAND)))
+    return deals
+
+
 def bands(vectors: sparse.csr_array) -> np.ndarray:
     """Texts by bands; 0 where a band has too few features to mean anything."""
-    rng, result = np.random.default_rng(0), []
-    for _ in range(DEALS):
-        bin_of, luck = rng.integers(BINS, size=COLUMNS, dtype=np.int8), rng.standard_exponential(COLUMNS, np.float32)
+    result = []
+    for bin_of, luck, factors in _deals():
         winners = np.full(vectors.shape[0] * BINS, np.iinfo(np.int64).max)
         for start in range(0, vectors.shape[0], _BATCH):
             batch = vectors[start : start + _BATCH]
@@ -45,7 +60,7 @@ def bands(vectors: sparse.csr_array) -> np.ndarray:
             race = (luck[batch.indices] / batch.data**2).view(np.int32).astype(np.int64) << 32 | batch.indices
             np.minimum.at(winners, rows * BINS + bin_of[batch.indices], race)
         features = (winners & 0xFFFFFFFF).reshape(vectors.shape[0], -1, BINS_A_BAND)
-        hashed = (features * rng.integers(1 << 62, size=BINS_A_BAND)).sum(axis=2) >> 32
+        hashed = (features * factors).sum(axis=2) >> 32
         result.append(np.where((features < COLUMNS).sum(axis=2) >= 2, hashed, 0).astype(np.int32))
     return np.hstack(result)
 
