@@ -17,6 +17,7 @@ from made_training.coding import code_reports
 from made_training.coding.coders import Access, Coder
 from made_training.cpu.linear import LinearModel
 from made_training.prompting.answer_store import AnswerStore
+from made_training.prompting.local import LocalModel
 from tests.helpers import DATA, read_lines, write_json
 
 FINE_TUNED = ["discriminative", "discriminative-lora", "generative", "generative-lora"]
@@ -98,6 +99,21 @@ def test_paid_answers_are_not_asked_for_again(stored):
     flags = ["--model=m", "--base_url=http://127.0.0.1:9/v1", "--max_retries=0", "--shots=1", "--num_samples=2"]
     few_shot.main([*flags, "--output_dir=prompted", "--overwrite"])
     assert list(read_generations("prompted")) == before
+
+
+def test_stored_refusals_and_fingerprints_keep_models_from_being_asked_again(stored, monkeypatch):
+    shutil.copy(DATA / "stored" / "answers" / "refusals-and-weights.sqlite", "answers.sqlite")
+    shared = ["--max_validation_samples=0", "--answers_file=answers.sqlite"]
+    served = ["--model=m", "--base_url=http://127.0.0.1:9/v1", "--max_retries=0", "--shots=1"]
+    with pytest.raises(SystemExit, match="1 were refused"):
+        few_shot.main([*served, *shared, "--output_dir=served"])
+    [failure] = Run("served").metadata.failed
+    assert failure.idx == 52 and "content_filter" in failure.cause
+    assert score("served")["n_evaluated"] == 3
+
+    monkeypatch.setattr(LocalModel, "ask", lambda *_: pytest.fail("the model was asked"))
+    few_shot.main(["--trained_run=generative", *shared, "--output_dir=local"])
+    assert score("local")["n_evaluated"] == 4
 
 
 def test_a_newer_format_is_refused(stored):
