@@ -5,6 +5,7 @@ import gc
 import signal
 import sys
 from collections.abc import Callable
+from copy import copy
 
 import typer
 
@@ -57,6 +58,17 @@ def _set_up() -> None:
     show_notes()
 
 
+def _narrowed_to(words: list[str]) -> typer.Typer:
+    """Returns the app with only the command that the words name, since Typer builds the options of all that it has."""
+    named = [info for info in app.registered_commands if info.callback and [info.callback.__name__] == words[:1]]
+    if not named:
+        return app
+    narrowed = copy(app)
+    narrowed.registered_commands = named
+    narrowed.registered_groups = []
+    return narrowed
+
+
 def main() -> None:
     from made_dataset.errors import reported
 
@@ -67,6 +79,7 @@ def main() -> None:
     previous_handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         with reported():
-            app(args=sys.argv[1:], prog_name="made")
+            words = sys.argv[1:]
+            _narrowed_to(words)(args=words, prog_name="made")
     finally:
         signal.signal(signal.SIGTERM, previous_handler)

@@ -1,17 +1,19 @@
 """After a refresh of the dataset: loads the models of a board's entries, to score them on the new test split."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from made_dataset.errors import InputError
 from made_dataset.files import StrPath, cache_folder
 from made_dataset.release import load
-from made_runs.leaderboard.adding import fingerprint_of
-from made_runs.leaderboard.refreshing import Refreshed, score_on_release
 from made_runs.model import BatchModel
 from made_runs.run import Run
 
 from .coding.privacy import hub_offline
 from .models import LoadOptions, load_with
+
+if TYPE_CHECKING:
+    from made_runs.leaderboard.refreshing import Refreshed
 
 
 def refresh_board(
@@ -25,7 +27,7 @@ def refresh_board(
     trust_code: bool = False,
     allow_remote: bool = False,
     base_url: str | None = None,
-) -> Refreshed:
+) -> "Refreshed":
     """Scores each model of a board that can be loaded on a release for which it has no entry yet.
 
     Each entry is stored as soon as it is scored, so after a kill this goes on with the next model.
@@ -48,6 +50,10 @@ def refresh_board(
     Examples:
         >>> refresh_board("board").skipped
     """
+    # Here, since the package imports this module for every use of a model.
+    from made_runs.leaderboard.adding import fingerprint_of
+    from made_runs.leaderboard.refreshing import score_on_release
+
     if (trust_code or allow_remote or base_url) and not names:
         raise InputError(
             "--trust-code, --allow-remote and --base-url are for entries that you have looked at. Add --name."
