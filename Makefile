@@ -3,6 +3,9 @@ BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 SOURCE := made_cli made_dataset made_metric made_runs made_uq_metric training benchmarks
 
+# The tests start many Pythons, and each would compile the project again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install demo test test-quick test-launches lint docs
 
 install: .venv/core-installed

@@ -1,3 +1,4 @@
+import gc
 import os
 import socket
 import sys
@@ -19,9 +20,11 @@ os.environ.update(
     MADE_CACHE=f"{_HOME.name}/made",
     MADE_TERMINOLOGY_URL=_NOBODY,
     OMP_NUM_THREADS="1",  # tests run side by side
+    SSL_CERT_DIR=_HOME.name,  # the stand-ins need no certificates, and each new client would load them all
 )
 for _name in ("MADE_TERMINOLOGY", "HF_TOKEN", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "HF_HUB_OFFLINE", "OPENFDA_API_KEY"):
     os.environ.pop(_name, None)
+os.environ.pop("SSL_CERT_FILE", None)
 
 from huggingface_hub import constants  # noqa: E402
 from hypothesis import settings  # noqa: E402
@@ -42,6 +45,11 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.is_relative_to(Path(__file__).with_name("training")) and "flags" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    """The trainers collect garbage many times a run, and would walk through all the libraries' objects each time."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -32,6 +32,7 @@ finally:
 """
 
 
+@pytest.mark.slow
 def test_the_demo_scores_a_synthetic_long_tail_without_pytorch(tmp_path):
     out = python("-c", WITHOUT_TORCH, "demo", "--out", "here", cwd=tmp_path, PYTHONIOENCODING="cp1252").stdout
     assert "synthetic" in out and "Type next" in out and "torch" not in out.split("HEAVY:")[1]
@@ -58,6 +59,7 @@ def test_help_imports_nothing_heavy():
     assert python("-c", WITHOUT_TORCH, "--help").stdout.strip().endswith("HEAVY:")
 
 
+@pytest.mark.slow
 def test_a_real_build_replaces_the_demo_and_never_the_reverse(made, terminology):
     assert made("demo").status == 0
     assert made("build", write_json("r.json", one_of_each_split()), "--terminology", terminology).status == 0

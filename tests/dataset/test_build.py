@@ -220,6 +220,7 @@ def test_two_builds_cannot_write_one_dataset_at_once(built, tmp_path):
         built([])
 
 
+@pytest.mark.slow
 def test_the_slice(made, real, annexes):
     assert made("build", real / "reports" / "deaths-2025", "--terminology", annexes, *SLICE).status == 0
     release = load()

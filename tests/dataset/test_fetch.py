@@ -142,6 +142,7 @@ def test_the_key_goes_to_the_api_alone_and_is_never_shown_or_saved(fetch, fda, m
     fetch("--search", "Death").refused("Check the key")
 
 
+@pytest.mark.slow
 def test_the_real_demo_needs_no_key(made, fda, monkeypatch):
     monkeypatch.setattr(search, "PAGE", 999)
     outcome = made("demo", "--real", "--base-url", fda.url)

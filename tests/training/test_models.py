@@ -98,6 +98,7 @@ def test_a_new_kind_is_one_module_and_one_row(made, release, monkeypatch):
     made("predict", "up", "in.csv", "--text-column", "Description", "--out", "coded.jsonl").refused("kind 'prior'")
 
 
+@pytest.mark.slow
 def test_the_page_on_ones_own_model(made, release, cpu_run, capsys):
     page = ROOT / "docs" / "models.md"
     Path("made").symlink_to(release.dataset)

@@ -73,7 +73,7 @@ def test_a_capped_run_is_scored_on_what_it_asked_for_and_says_so(made, release):
 
 
 def test_a_folder_that_holds_something_else_is_not_written_to(made, release):
-    options = ("--dataset", release.dataset)
+    options = ("--dataset", release.dataset, "--model", "linear")
     assert made("baseline", *options).status == made("baseline", *options).status == 0
     made("baseline", *options, "--max-eval-samples", 9).refused("holds another run", "--overwrite")
     assert made("baseline", *options, "--max-eval-samples", 9, "--overwrite").status == 0

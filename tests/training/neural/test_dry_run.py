@@ -77,6 +77,7 @@ def test_a_launch_that_cannot_fit_is_refused_before_anything_is_loaded_or_writte
     assert not Path("run").exists()
 
 
+@pytest.mark.slow
 def test_the_batch_and_checkpointing_follow_the_gpu_unless_given_and_the_run_stays_the_same(start):
     recipe = ("disc", "llama-3.2-3b-lora", "meta-llama/Llama-3.2-3B")
     small = start(*recipe, 16).training
@@ -94,6 +95,7 @@ def test_the_batch_and_checkpointing_follow_the_gpu_unless_given_and_the_run_sta
         start(*recipe, 16, "--per_device_train_batch_size=512")
 
 
+@pytest.mark.slow
 def test_accumulation_steps_divide_a_recipes_step_but_a_started_run_keeps_its_own(start):
     recipe = ("disc", "ettin-150m", "jhu-clsp/ettin-encoder-150m", 80, "--gradient_accumulation_steps=8")
     job = start(*recipe)

@@ -18,6 +18,7 @@ def benchmark(monkeypatch):
     return import_module
 
 
+@pytest.mark.slow
 def test_with_tiny_shapes_it_measures_every_model_on_both_sides(benchmark, tmp_path, capsys):
     benchmark("gpu").main(["--tiny", "--work", str(tmp_path)])
     report = capsys.readouterr().out
@@ -29,6 +30,7 @@ def test_with_tiny_shapes_it_measures_every_model_on_both_sides(benchmark, tmp_p
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_both_sides_are_credited_with_an_epochs_tokens_and_no_padding(benchmark, tmp_path):
     gpu = benchmark("gpu")
     run = gpu.Benchmark(tmp_path, gpu.Device("cpu", 600), gpu.TINY)

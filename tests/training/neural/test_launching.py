@@ -70,6 +70,7 @@ def test_a_killed_run_resumes_to_the_result_of_an_unbroken_one(train, flags, tmp
     assert read_lines(resumed.predictions_file("test")) == read_lines(unbroken.predictions_file("test"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("script", [disc_ft, gen_ft])
 def test_without_the_hub_the_trial_trains_a_tiny_model_from_scratch(release, tmp_path, caplog, script):
     with caplog.at_level("INFO", "made"):
