@@ -47,8 +47,10 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
 
 
-def pytest_collection_finish():
+@pytest.fixture(autouse=True, scope="module")
+def quick_collections():
     """The trainers collect garbage many times a run, and would walk through all the libraries' objects each time."""
+    gc.collect()
     gc.freeze()
 
 
