@@ -17,7 +17,7 @@ test: lint docs
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 test-quick: .venv/dev-installed
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m "not slow and not matrix"
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile -m "not slow and not matrix"
 
 test-launches: .venv/dev-installed
 	$(BIN)/python -m pytest -m slow tests/training/neural/test_two_ranks.py

@@ -38,7 +38,12 @@ _EMBEDDER = [
 ]
 _MODEL_FILES = {
     "linear": [r"linear\.npz", r"tfidf\.json"],
-    "stack": [r"stack\.(json|npz)", r"training_reports\.parquet", *(f"embedder/{name}" for name in _EMBEDDER)],
+    "stack": [
+        r"stack\.(json|npz)",
+        r"ridge\.npy",
+        r"training_reports\.parquet",
+        *(f"embedder/{name}" for name in _EMBEDDER),
+    ],
     "discriminative": _TRANSFORMERS,
     "generative": _TRANSFORMERS,
 }

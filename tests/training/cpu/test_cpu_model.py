@@ -46,7 +46,7 @@ def test_a_saved_run_predicts_the_same_in_a_new_process_without_the_release(cpu_
         assert list(row["scores"].values()) == pytest.approx(scores, abs=1e-6)
         assert row["predictions"] == np.array(release.labels)[chosen].tolist()
         assert row["uncertainty"] == pytest.approx(error, abs=1e-6)
-    assert {path.suffix for path in cpu_run.model_folder.iterdir()} == {".json", ".npz", ".parquet"}
+    assert {path.suffix for path in cpu_run.model_folder.iterdir()} == {".json", ".npy", ".npz", ".parquet"}
 
 
 def test_coding_a_row_imports_no_slow_library(cpu_run, tmp_path):
@@ -134,10 +134,11 @@ def test_the_embedder_is_saved_with_the_model(release, tmp_path):
 def test_bad_settings_and_a_damaged_model_are_named(made, release, cpu_run, tmp_path):
     made("baseline", "--dataset", release.dataset, "--model", "deep").refused("stack or linear")
     made("baseline", "--dataset", release.dataset, "--model", "linear", "--embedder", "x").refused("no embeddings")
-    path = shutil.copytree(cpu_run.model_folder, tmp_path / "model") / "stack.npz"
-    path.write_bytes(path.read_bytes()[:5000])
-    with pytest.raises(InputError, match="damaged"):
-        StackModel.load(path.parent)
+    for name in ("stack.npz", "ridge.npy"):
+        path = shutil.copytree(cpu_run.model_folder, tmp_path / f"model-{name[:5]}") / name
+        path.write_bytes(path.read_bytes()[:5000])
+        with pytest.raises(InputError, match=f"{name}.*damaged"):
+            StackModel.load(path.parent)
 
 
 @pytest.mark.parametrize("limit", [0, 1000])

@@ -188,7 +188,15 @@ def test_a_stored_model_of_the_second_format_codes_as_it_did(tmp_path):
             assert report.results()[column] == pytest.approx(row[column], abs=1e-3)
     assert reports[0].codes["E"][0].unseen
 
-    path = stored / "run" / "model" / "stack.json"
-    write_json(path, json.loads(path.read_text()) | {"format_version": 3})
+
+def test_a_stored_model_of_the_third_format_scores_as_the_same_model_in_the_second(tmp_path):
+    second = StackModel.load(DATA / "stored" / "stack-v2" / "run" / "model")
+    third = StackModel.load(DATA / "stored" / "stack-v3")
+    texts = [row["Text"] for row in read_lines(DATA / "stored" / "stack-v2" / "coded.jsonl")]
+    expected = second.raw_scores(texts).probabilities
+    assert expected.max() > 0.9 and (third.raw_scores(texts).probabilities == expected).all()
+
+    path = shutil.copytree(DATA / "stored" / "stack-v3", tmp_path / "newer") / "stack.json"
+    write_json(path, json.loads(path.read_text()) | {"format_version": 4})
     with pytest.raises(InputError, match="Upgrade MADE"):
         StackModel.load(path.parent)

@@ -10,10 +10,10 @@ import numpy as np
 from scipy import sparse
 
 from made_dataset.embedding import SentenceEmbedder
-from made_dataset.files import read_arrays, read_versioned, write_arrays, write_json
+from made_dataset.files import read_arrays, read_versioned, write_array, write_arrays, write_json
 from made_dataset.parallel import in_threads
 from made_dataset.progress import progress
-from made_dataset.stored import as_typed, damaged_file, naming_damage
+from made_dataset.stored import as_typed, damaged_file, naming_damage, read_array
 from made_runs.model import BatchModel, Outputs
 from made_runs.run import Run
 from made_runs.task import Task
@@ -29,9 +29,11 @@ from .priors import Groups
 from .terminology import as_unseen_codes, with_codes
 
 # Version 2 adds the codes outside the vocabulary, the strict terms, the device families and the rule for new devices.
-FORMAT_VERSION = 2
+# Version 3 has the ridge weights in a file of their own, which is mapped: a few reports need only a few of its rows.
+FORMAT_VERSION = 3
 INFO = "stack.json"
 ARRAYS = "stack.npz"
+RIDGE = "ridge.npy"
 EMBEDDER = "embedder"
 NEAREST = 3
 
@@ -52,6 +54,7 @@ class RawScores:
 
 
 class _StoredInfo(msgspec.Struct):
+    format_version: int
     has_embedder: bool
     decider: Decider
     unseen_codes: list[str] = []
@@ -123,13 +126,14 @@ class StackModel:
         groups = {"reader": reader.arrays, "terms": reader.terms.arrays, "network": self.network.arrays}
         matrices = {"vectors": extractor.known.vectors, "named": extractor.known.named, "gold": extractor.gold}
         groups |= {name: _packed(matrix) for name, matrix in matrices.items()}
-        groups["dense"] = {"weights": extractor.weights.astype(np.float16), "embeddings": extractor.known.embeddings}
+        groups["dense"] = {"embeddings": extractor.known.embeddings}
         if reader.strict_terms:
             groups["strict"] = reader.strict_terms.arrays
         if extractor.groups:
             groups["groups"] = vars(extractor.groups)
         flat = {f"{group}.{name}": array for group, arrays in groups.items() for name, array in arrays.items()}
         write_arrays(folder / ARRAYS, flat)
+        write_array(folder / RIDGE, extractor.weights.astype(np.float16, order="C"))
         if reader.embedder:
             reader.embedder.save(folder / EMBEDDER)
         info = {"format_version": FORMAT_VERSION, "has_embedder": bool(reader.embedder)}
@@ -157,7 +161,7 @@ class StackModel:
             reader = Reader(group("reader"), terms, embedder, strict)
             groups = Groups(**group("groups")) if group("groups") else None
             known = Vectors(_unpacked(group("vectors")), _unpacked(group("named")), flat["dense.embeddings"])
-            weights = flat.pop("dense.weights")
+            weights = np.asarray(read_array(folder / RIDGE)) if info.format_version >= 3 else flat.pop("dense.weights")
             extractor = FeatureExtractor(whole, reader, known, _unpacked(group("gold")), weights, groups)
         return cls(task, extractor, Network(group("network")), info.decider)
 
