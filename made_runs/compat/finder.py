@@ -31,8 +31,7 @@ class _MovedModule(ModuleType):
     @property
     def __dict__(self) -> dict[str, Any]:  # type: ignore[override]
         """Tools that patch a name look for it here. They delete one that they do not find, when they undo the patch."""
-        own = ModuleType.__dict__["__dict__"].__get__(self)
-        return {name: getattr(self, name) for name in dir(self) if not name.startswith("__")} | own
+        return {name: getattr(self, name) for name in dir(self) if not name.startswith("__")} | super().__dict__
 
     def __getattr__(self, name: str) -> Any:
         if f"{self.__name__}.{name}" in NAMES:
