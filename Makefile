@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
-SOURCE := made_cli made_dataset made_metric made_runs made_uq_metric training benchmarks
+SOURCE := made_cli made_core made_dataset made_metric made_runs made_uq_metric training benchmarks
 
 # The tests start many Pythons, and each would compile the project again.
 unexport PYTHONDONTWRITEBYTECODE

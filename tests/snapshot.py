@@ -43,7 +43,8 @@ FOR_BOTH = [
     "calibrate runs/linear --out runs/calibrated",
     "decide runs/linear --for recall=0.9 --out runs/wide",
     "ensemble runs/baseline runs/linear --out runs/ensemble",
-    "score runs/baseline --bootstrap 100 --by novelty --output scores.json --per-label labels.csv --per-report rows.csv",
+    "score runs/baseline --bootstrap 100 --by novelty --output scores.json --per-label labels.csv "
+    "--per-report rows.csv",
     "compare runs/linear runs/ensemble --bootstrap 100 --output compared.json",
     "report runs/baseline runs/calibrated runs/wide {runs} --bootstrap 100 --tables paper --figures paper",
     "leaderboard add runs/baseline --name CPU",
