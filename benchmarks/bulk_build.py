@@ -15,7 +15,7 @@ from textwrap import indent
 from isal import isal_zlib
 from measuring import MADE, annexes, measure, real_data
 
-from made_dataset.parallel import cores, run_all
+from made_core.parallel import cores, run_all
 
 PART_REPORTS = 50_000
 FIRST_DAY, DAYS = date(2015, 1, 1), 3834  # to the end of June 2025

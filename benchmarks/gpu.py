@@ -27,8 +27,8 @@ from gpu_prediction import predict
 from gpu_training import STOCK_BATCH_SIZE, operations_for_a_token, plan_of, start, train_ours, train_stock
 from gpu_workload import CASES, PAD_ID, Case, report_lengths, write_model, write_release
 
-from made_dataset.errors import InputError
-from made_dataset.progress import log
+from made_core.errors import InputError
+from made_core.progress import log
 from made_training.neural.hardware import device_type, has_bf16
 from made_training.neural.job import Job
 from made_training.neural.planning.units import readable

@@ -11,7 +11,7 @@ from accelerate.state import GradientState
 from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from made_dataset.errors import InputError
+from made_core.errors import InputError
 
 Result = TypeVar("Result")
 

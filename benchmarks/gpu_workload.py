@@ -14,8 +14,8 @@ from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification, PreTrainedTokenizerFast
 
 import made_dataset
-from made_dataset.errors import InputError
-from made_dataset.files import write_json
+from made_core.errors import InputError
+from made_core.files import write_json
 from made_dataset.readers.authors_layout import LABELS, PATHS, SPLIT_FILES, TERMS
 from made_training.neural.planning import paper_config
 from made_training.neural.planning.units import readable

@@ -7,7 +7,7 @@ import numpy as np
 import scoring
 from scoring import CLUSTER_SIZES, NAMED_BUCKETS
 
-from made_dataset.progress import progress
+from made_core.progress import progress
 from made_runs import Gold, Paired, Prediction
 from made_runs.evaluation.clusters import Clusters
 from made_runs.evaluation.intervals import contrast

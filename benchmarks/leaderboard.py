@@ -14,8 +14,8 @@ from msgspec.structs import replace
 from scoring import LABELS, SHARES
 
 import made_dataset
+from made_core.progress import progress
 from made_dataset.building.settings import BuildSettings
-from made_dataset.progress import progress
 from made_runs import Prediction, write_predictions
 from made_runs.leaderboard import add_entry, adding, read_board
 from made_runs.leaderboard.folder import predictions_file, store_entry

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from made_dataset.text_tables import text_table
+from made_core.text_tables import text_table
 from made_runs import Prediction
 from made_runs.decisions.deciding import decide
 from made_runs.evaluation import Gold, Paired, load_paired

@@ -50,8 +50,8 @@ def _synthetic_release(out: Path) -> "made_dataset.Release":
 
 
 def _real_release(out: Path, base_url: str) -> "made_dataset.Release":
+    from made_core.files import cache_folder
     from made_dataset.building.settings import make_settings
-    from made_dataset.files import cache_folder
     from made_dataset.terminology import CACHED_NAME
 
     settings = make_settings("deaths-2025")

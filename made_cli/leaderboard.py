@@ -29,7 +29,7 @@ PublicDataset = Annotated[
 
 
 def _print_scores(entries: list["Entry"], is_synthetic: bool) -> None:
-    from made_dataset.text_tables import text_table
+    from made_core.text_tables import text_table
     from made_runs.reporting.console import SYNTHETIC, figure
 
     def with_interval(scores: "Scores", metric: str) -> str:
@@ -216,7 +216,7 @@ def publish(
     """
     if dry_run != (out is not None):
         raise BadParameter("--dry-run and --out DIR go together.")
-    from made_dataset.hub import Destination
+    from made_core.hub import Destination
     from made_runs.leaderboard import publish_page
     from made_runs.reporting import write_leaderboard_page
 

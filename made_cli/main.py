@@ -62,8 +62,8 @@ def _print_version(is_asked: bool) -> None:
 def _set_up(
     _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")] = False,
 ) -> None:
-    from made_dataset.parallel import exit_with_starter
-    from made_dataset.progress import show_notes
+    from made_core.parallel import exit_with_starter
+    from made_core.progress import show_notes
 
     exit_with_starter()
     show_notes()
@@ -81,7 +81,7 @@ def _narrowed_to(words: list[str]) -> typer.Typer:
 
 
 def main() -> None:
-    from made_dataset.errors import reported
+    from made_core.errors import reported
 
     # Imports and reading make many objects and few cycles. Collecting them often, and again at exit, only costs time.
     gc.set_threshold(1_000_000)

@@ -108,7 +108,7 @@ def publish(
         raise BadParameter("--out DIR goes with --dry-run.")
     if (run and metrics) or (release and not run):
         raise BadParameter("give --run or --metrics, not both; --release goes with --run, as a dataset goes up whole.")
-    from made_dataset.hub import Destination
+    from made_core.hub import Destination
 
     def deliver(preview: Path | None) -> list[str]:
         to = Destination(repo, private=not public, dry_run=preview)
@@ -130,7 +130,7 @@ def publish(
     elif out:
         print("\n".join(f"Nothing was uploaded. What would go up is in {place}" for place in deliver(out)))
     else:
-        from made_dataset.hub import scratch_folder
+        from made_core.hub import scratch_folder
 
         with scratch_folder() as preview:
             deliver(preview)

@@ -42,7 +42,7 @@ def _require_outputs(
     output: Path | None, per_label: Path | None, per_report: Path | None, inputs: list[str | Path | None]
 ) -> None:
     """Refuses, before the work, an output that may not be written."""
-    from made_dataset.files import require_not_input
+    from made_core.files import require_not_input
     from made_runs.outputs import LABEL_TABLE, REPORT_TABLE, RESULT
 
     flags: dict[Path, str] = {}
@@ -60,7 +60,7 @@ def _require_outputs(
 
 
 def _write_result(output: Path | None, result: object) -> None:
-    from made_dataset.files import json_text
+    from made_core.files import json_text
     from made_runs.outputs import RESULT
 
     if output:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from made_dataset.errors import InputError
+from made_core.errors import InputError
 
 from .options import Encoding
 

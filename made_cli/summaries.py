@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from made_dataset.text_tables import text_table
+from made_core.text_tables import text_table
 
 # Importing it takes longer than inspecting a small file.
 if TYPE_CHECKING:

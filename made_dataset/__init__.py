@@ -7,13 +7,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from made_core.errors import InputError
+    from made_core.hub import Destination
+
     from .building.pipeline import build
     from .building.refreshing import refresh
     from .building.settings import BuildSettings
-    from .errors import InputError
     from .exporting import export
     from .fetching.fetch import fetch
-    from .hub import Destination
     from .inspection import inspect, inspect_rows
     from .linking import link
     from .publishing import publish

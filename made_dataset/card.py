@@ -6,7 +6,8 @@ from typing import Any
 
 import yaml
 
-from .files import digest_of
+from made_core.files import digest_of
+
 from .layout import DIGEST_PREFIX, FORMAT_VERSION, LIST_CHECKSUM, SPLITS, Listed, list_checksum
 from .release import SCHEMA, Release
 

@@ -14,7 +14,8 @@ from typing import Literal
 
 import msgspec
 
-from .progress import log
+from made_core.progress import log
+
 from .report import OWN_KEYS, Record, Report
 from .reviews.decision import Decision
 from .reviews.identity import text_digest

@@ -21,9 +21,10 @@ from typing import Any, get_args
 
 import msgspec
 
-from .errors import InputError
-from .files import StrPath, one_writer
-from .progress import log
+from made_core.errors import InputError
+from made_core.files import StrPath, one_writer
+from made_core.progress import log
+
 from .readers.dates import day_comes_first, table_date
 from .readers.sources import GZIP, Source
 from .readers.tables import SEPARATORS, Table, cell_text, column_name, read_tables

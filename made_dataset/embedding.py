@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from .errors import InputError
-from .extras import require_extra
+from made_core.errors import InputError
+from made_core.extras import require_extra
+from made_core.files import cache_folder, digest_of
+from made_core.hub_code import refuse_hub_code
+from made_core.progress import progress
+
 from .features import hashed_counts, unit_vectors
-from .files import cache_folder, digest_of
-from .hub_code import refuse_hub_code
-from .progress import progress
 
 HASHING = "hashing"
 _BATCH = 256  # texts between two writes to the cache

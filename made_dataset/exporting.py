@@ -6,10 +6,11 @@ from pathlib import Path
 import msgspec
 import pyarrow.parquet as pq
 
-from .errors import InputError
-from .files import StrPath, one_writer, replacing, write_json
-from .inventory import Inventory, Layout
-from .progress import progress
+from made_core.errors import InputError
+from made_core.files import StrPath, one_writer, replacing, write_json
+from made_core.inventory import Inventory, Layout
+from made_core.progress import progress
+
 from .readers.authors_layout import FILES, LABELS, ORIGIN, ORIGIN_VERSION, PATHS, SPLIT_FILES, TERMS, Origin
 from .release import Release
 

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .files import StrPath, as_list
-from .parallel import share_out
-from .progress import log, progress
+from made_core.files import StrPath, as_list
+from made_core.parallel import share_out
+from made_core.progress import log, progress
+
 from .readers.formats import Inputs, ReportFile, Unit, find_inputs
 from .readers.sources import Source
 from .readers.spreadsheet import Columns

@@ -13,10 +13,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .errors import InputError
-from .files import digest_of
-from .inventory import Layout
-from .stored import MAX_YAML, parse_yaml, read_limited, require_version
+from made_core.errors import InputError
+from made_core.files import digest_of
+from made_core.inventory import Layout
+from made_core.stored import MAX_YAML, parse_yaml, read_limited, require_version
 
 FORMAT_VERSION = 1
 CARD = "README.md"

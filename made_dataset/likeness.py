@@ -13,8 +13,9 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 from scipy import sparse
 
+from made_core.progress import progress
+
 from .features import COLUMNS, hashed_counts, idf_of
-from .progress import progress
 
 # Stored leaderboards and cached results depend on everything here. A change of any result takes a new version.
 VERSION = 1

@@ -3,11 +3,12 @@
 from importlib.util import find_spec
 from pathlib import Path
 
-from .errors import InputError
-from .files import StrPath, write_text
-from .inventory import remove_files
+from made_core.errors import InputError
+from made_core.files import StrPath, write_text
+from made_core.inventory import remove_files
+from made_core.progress import log
+
 from .layout import CARD, listed_releases
-from .progress import log
 from .release import load, releases
 from .store import copy_dataset, release_files
 

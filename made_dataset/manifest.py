@@ -5,9 +5,10 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from .files import digest_of
+from made_core.files import digest_of
+from made_core.stored import as_typed, damaged_file
+
 from .layout import DEFINITIONS, DETAILS, SPLITS, Listed, release_digest
-from .stored import as_typed, damaged_file
 
 NAME = "manifest.json"
 CHECKSUM = "checksum"

@@ -4,10 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
+from made_core.errors import InputError
+from made_core.files import StrPath, copy_file, write_json, write_text
+from made_core.hub import Destination
+
 from .card import LONG_TAIL, card_text
-from .errors import InputError
-from .files import StrPath, copy_file, write_json, write_text
-from .hub import Destination
 from .layout import CARD, DEFINITIONS, RELEASE_FILES, listed_releases
 from .manifest import NAME as MANIFEST
 from .manifest import with_checksum

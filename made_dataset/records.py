@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from .files import StrPath, as_list
+from made_core.files import StrPath, as_list
+
 from .readers.formats import ReportFile, Unit, find_inputs
 from .readers.spreadsheet import Columns
 from .report import Record, Report, clean

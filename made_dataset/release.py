@@ -10,14 +10,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from made_core.errors import InputError
+from made_core.files import StrPath, digest_of, sha256
+from made_core.hub import is_on_hub, locate
+from made_core.stored import as_typed, damaged_file, naming_damage, read_json, read_versioned, require_file
+
 from . import taxonomy
-from .errors import InputError
-from .files import StrPath, digest_of, sha256
-from .hub import is_on_hub, locate
 from .layout import DEFINITIONS, FORMAT_VERSION, SPLITS, Listed, listed_releases
 from .manifest import NAME as MANIFEST
 from .manifest import StoredSplit, checked_manifest
-from .stored import as_typed, damaged_file, naming_damage, read_json, read_versioned, require_file
 
 if TYPE_CHECKING:
     import datasets

@@ -7,14 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from made_core.errors import InputError
+from made_core.files import copy_file, digest_of, one_writer, replacing, sha256, temporary_for, write_json, write_text
+from made_core.inventory import not_ours, remove_files
+from made_core.progress import log
+
 from .card import card_text, is_edited
-from .errors import InputError
-from .files import copy_file, digest_of, one_writer, replacing, sha256, temporary_for, write_json, write_text
-from .inventory import not_ours, remove_files
 from .layout import CARD, DEFINITIONS, DETAILS, FORMAT_VERSION, RELEASE_FILES, SPLITS, Listed, read_card, release_digest
 from .manifest import NAME as MANIFEST
 from .manifest import data_file, with_checksum
-from .progress import log
 from .release import Release, releases
 from .taxonomy import Taxonomy
 

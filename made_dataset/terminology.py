@@ -7,9 +7,10 @@ from pathlib import Path
 
 import msgspec
 
-from .errors import InputError
-from .files import StrPath, cache_folder, replacing
-from .progress import log
+from made_core.errors import InputError
+from made_core.files import StrPath, cache_folder, replacing
+from made_core.progress import log
+
 from .readers.sources import Source, find_files, sources_of
 from .readers.terminology_files import Edition, NotTerminologyError, read_edition
 from .taxonomy import DEVICE, PATIENT, Taxonomy, Term, spelling

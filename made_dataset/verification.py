@@ -11,14 +11,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from made_core.errors import InputError
+from made_core.files import StrPath, sha256
+from made_core.hub import locate
+from made_core.progress import progress
+
 from .building.vocabulary import buckets_of
 from .card import card_header
-from .errors import InputError
-from .files import StrPath, sha256
 from .freshness import DISJOINT, Identities, repeated, unmarked_near_copies
-from .hub import locate
 from .layout import CARD, SPLITS, Listed, listed_releases, read_header
-from .progress import progress
 from .release import SCHEMA, Release, load, require_listed
 
 _EXAMPLES = 5

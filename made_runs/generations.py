@@ -9,8 +9,8 @@ from typing import Literal
 
 import msgspec
 
-from made_dataset.errors import InputError
-from made_dataset.files import StrPath, replacing
+from made_core.errors import InputError
+from made_core.files import StrPath, replacing
 from made_dataset.readers.lines import numbered_lines
 
 Place = tuple[int, int]

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import made_metric
 import made_uq_metric
-from made_dataset.files import write_text
-from made_dataset.hub import Destination
+from made_core.files import write_text
+from made_core.hub import Destination
 
 _ACCURACY, _UNCERTAINTY = (Path(package.__file__ or "").parent for package in (made_metric, made_uq_metric))
 _SHARED = [_ACCURACY / name for name in ("batches.py", "inputs.py", "releases.py")]

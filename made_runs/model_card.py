@@ -5,8 +5,8 @@ from typing import Any
 
 from huggingface_hub import EvalResult, ModelCardData
 
-from made_dataset.hub import HUB_PREFIX
-from made_dataset.text_tables import markdown_text
+from made_core.hub import HUB_PREFIX
+from made_core.text_tables import markdown_text
 
 from .card_usage import Adapter, is_stock_model, usage
 from .decisions.notes import label_sets_note

@@ -8,9 +8,9 @@ import re
 import zipfile
 from pathlib import Path
 
-from made_dataset.files import json_text
-from made_dataset.outputs import OutputKind
-from made_dataset.stored import MIB
+from made_core.files import json_text
+from made_core.outputs import OutputKind
+from made_core.stored import MIB
 
 _LABEL_HEADER = "label,term,bucket,train_reports,test_reports,predicted,correct,precision,recall,f1,ece_plus"
 _CHECKSUM = re.compile(r'<meta name="checksum" content="\w*">')

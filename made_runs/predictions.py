@@ -10,10 +10,10 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
-from made_dataset.errors import InputError
-from made_dataset.files import StrPath, replacing
+from made_core.errors import InputError
+from made_core.files import StrPath, replacing
+from made_core.stored import damaged_file
 from made_dataset.readers.lines import numbered_lines
-from made_dataset.stored import damaged_file
 from made_uq_metric import LabelValues, signals
 
 from .dense import DenseDecoder, Probability

@@ -4,14 +4,14 @@ import re
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
-from made_dataset import inventory
-from made_dataset.errors import InputError
-from made_dataset.files import copy_file, digest_of, write_json, write_text
-from made_dataset.hub import Destination, is_on_hub
-from made_dataset.inventory import Inventory, is_behind_link
-from made_dataset.progress import log
+from made_core import inventory
+from made_core.errors import InputError
+from made_core.files import copy_file, digest_of, write_json, write_text
+from made_core.hub import Destination, is_on_hub
+from made_core.inventory import Inventory, is_behind_link
+from made_core.progress import log
+from made_core.stored import as_typed, read_json, read_versioned
 from made_dataset.release import Release
-from made_dataset.stored import as_typed, read_json, read_versioned
 
 from . import run_files
 from .card_usage import Adapter

@@ -18,12 +18,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from made_dataset.errors import InputError
-from made_dataset.files import StrPath, copy_file, digest_of, one_writer, write_json
-from made_dataset.hub import is_on_hub, locate
-from made_dataset.inventory import Inventory
+from made_core.errors import InputError
+from made_core.files import StrPath, copy_file, digest_of, one_writer, write_json
+from made_core.hub import is_on_hub, locate
+from made_core.inventory import Inventory
+from made_core.stored import as_typed, damaged_file, read_array, read_versioned
 from made_dataset.release import Release, load, releases
-from made_dataset.stored import as_typed, damaged_file, read_array, read_versioned
 
 from . import run_files
 from .generations import Generation, read_generation_file

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from made_core.errors import InputError
 from made_dataset.coding_release import CodingRelease
-from made_dataset.errors import InputError
 from made_dataset.release import Release
 from made_dataset.sampling import seeded_sample
 

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from made_dataset.errors import InputError
+from made_core.errors import InputError
 from made_uq_metric import signals
 
 from .generations import Generation

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from made_dataset.files import write_json
-from made_dataset.stored import read_json
+from made_core.files import write_json
+from made_core.stored import read_json
 
 from .metadata import RunMetadata
 

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from made_dataset.errors import InputError
+from made_core.errors import InputError
 from made_metric.inputs import as_rows
 
 from .predictions import Prediction, plain_value

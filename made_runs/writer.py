@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
+from made_core.errors import InputError
+from made_core.files import StrPath, write_array
 from made_dataset.building.vocabulary import multi_hot
-from made_dataset.errors import InputError
-from made_dataset.files import StrPath, write_array
 from made_dataset.release import Release
 
 from .answer_counts import count_answers

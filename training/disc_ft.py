@@ -4,7 +4,7 @@ Example: accelerate launch training/disc_ft.py --config ettin-150m
 """
 
 if __name__ == "__main__":
-    from made_dataset.extras import exit_without
+    from made_core.extras import exit_without
 
     exit_without("Fine-tuning", "train")
 

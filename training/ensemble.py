@@ -11,10 +11,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from made_dataset.errors import InputError
-from made_dataset.files import StrPath, as_list, copy_file, digest_of, write_json
-from made_dataset.progress import log
-from made_dataset.stored import as_typed, damaged_file, naming_damage, read_versioned
+from made_core.errors import InputError
+from made_core.files import StrPath, as_list, copy_file, digest_of, write_json
+from made_core.progress import log
+from made_core.stored import as_typed, damaged_file, naming_damage, read_versioned
 from made_runs import familiarity
 from made_runs.decisions.fusion import Fusion
 from made_runs.decisions.label_sets import BALANCED, Decision

@@ -4,7 +4,7 @@ Example: python training/few_shot.py --model Qwen/Qwen3-4B-Instruct-2507 --base_
 """
 
 if __name__ == "__main__":
-    from made_dataset.extras import exit_without
+    from made_core.extras import exit_without
 
     exit_without("Prompting", "train", "prompt")
 
@@ -16,7 +16,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from made_dataset.progress import log
+from made_core.progress import log
 from made_runs.reporting.frequent import run_summary
 from made_runs.run import Run
 from made_runs.task import Task

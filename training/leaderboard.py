@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from made_dataset.errors import InputError
-from made_dataset.files import StrPath, cache_folder
+from made_core.errors import InputError
+from made_core.files import StrPath, cache_folder
 from made_dataset.release import load
 from made_runs.model import BatchModel
 from made_runs.run import Run

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from made_dataset.errors import InputError
-from made_dataset.extras import require_extra
-from made_dataset.files import StrPath
+from made_core.errors import InputError
+from made_core.extras import require_extra
+from made_core.files import StrPath
 from made_runs.decisions.steps import with_steps
 from made_runs.model import BatchModel, Model, as_batch_model
 from made_runs.run import Run

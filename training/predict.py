@@ -13,9 +13,9 @@ from typing import Any
 
 from filelock import FileLock
 
-from made_dataset.errors import InputError
-from made_dataset.extras import require_extra
-from made_dataset.files import one_writer
+from made_core.errors import InputError
+from made_core.extras import require_extra
+from made_core.files import one_writer
 from made_dataset.release import Release, load
 from made_runs.reporting.frequent import run_summary
 from made_runs.run import LOCK, Run

@@ -12,7 +12,8 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from ..files import sha256
+from made_core.files import sha256
+
 from ..inspection import most_common
 from ..readers.formats import OWN_FORMATS, Inputs
 from ..readers.sources import Source

@@ -10,10 +10,11 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..errors import InputError
-from ..files import StrPath, sha256
-from ..hub import HUB_PREFIX, download
-from ..progress import log
+from made_core.errors import InputError
+from made_core.files import StrPath, sha256
+from made_core.hub import HUB_PREFIX, download
+from made_core.progress import log
+
 from ..readers.authors_layout import (
     FILES,
     LABELS,

@@ -17,11 +17,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from made_core.errors import InputError
+from made_core.extras import require_extra
+from made_core.parallel import run_all
+from made_core.progress import progress
+
 from ..embedding import HASHING, load_embedder
-from ..errors import InputError
-from ..extras import require_extra
-from ..parallel import run_all
-from ..progress import progress
 from ..sampling import seeded_order
 from .clustering import MIN_CLUSTER, crowding_of_groups
 from .selection import Rows

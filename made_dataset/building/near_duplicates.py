@@ -12,9 +12,10 @@ import numpy as np
 import pyarrow.parquet as pq
 from scipy import sparse
 
+from made_core.parallel import run_all
+from made_core.progress import progress
+
 from ..features import COLUMNS, hashed_counts, idf_of, unit_vectors
-from ..parallel import run_all
-from ..progress import progress
 from .spill import read_group
 
 THRESHOLD = 0.8

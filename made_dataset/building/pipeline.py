@@ -6,10 +6,11 @@ from pathlib import Path
 
 import msgspec
 
+from made_core.errors import InputError
+from made_core.files import StrPath, as_list
+from made_core.progress import log
+
 from ..embedding import load_embedder
-from ..errors import InputError
-from ..files import StrPath, as_list
-from ..progress import log
 from ..readers import spreadsheet
 from ..readers.formats import OWN_FORMATS, SHEETS, Inputs, find_inputs
 from ..readers.spreadsheet import Columns

@@ -8,11 +8,12 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from ..errors import InputError
-from ..files import StrPath, as_list
+from made_core.errors import InputError
+from made_core.files import StrPath, as_list
+from made_core.hub import is_on_hub
+from made_core.progress import log
+
 from ..freshness import KEPT, Identities, files_of, known_files
-from ..hub import is_on_hub
-from ..progress import log
 from ..readers.formats import find_inputs
 from ..release import Release, load, releases
 from ..store import Draft, Split, commit, copy_dataset, require_dataset_folder, workspace

@@ -13,8 +13,9 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
+from made_core.errors import InputError
+
 from ..corrections import Reason
-from ..errors import InputError
 from ..report import OWN_KEYS
 from .correcting import Corrections, find_corrections
 from .settings import PAPER_DATES, BuildSettings, require_order

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from ..errors import InputError
-from ..files import StrPath
-from ..stored import read_yaml
+from made_core.errors import InputError
+from made_core.files import StrPath
+from made_core.stored import read_yaml
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 

@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from scipy import sparse
 
-from ..progress import progress
+from made_core.progress import progress
+
 from ..release import SCHEMA
 from ..store import Split
 from .near_duplicates import find_near_duplicates

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..progress import progress
+from made_core.progress import progress
+
 from .selection import Rows
 from .staging import STAGED, Part
 

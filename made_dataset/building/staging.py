@@ -14,15 +14,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from xxhash import xxh3_64_intdigest
 
-from ..errors import InputError
-from ..files import digest_of, replacing, write_json
-from ..parallel import run_all
-from ..progress import log, progress
+from made_core.errors import InputError
+from made_core.files import digest_of, replacing, write_json
+from made_core.parallel import run_all
+from made_core.progress import log, progress
+from made_core.stored import read_json
+
 from ..readers.formats import Inputs, ReportFile, Unit
 from ..readers.pipe_join import require_families
 from ..report import OWN_KEYS, Report
 from ..reviews.identity import hashes_of
-from ..stored import read_json
 from ..taxonomy import Taxonomy
 
 # Raise this when a staged row changes, so that parts from before are read again.

@@ -8,8 +8,9 @@ from collections.abc import Collection, Sequence
 from datetime import date
 from difflib import SequenceMatcher
 
-from ..errors import InputError
-from ..progress import log
+from made_core.errors import InputError
+from made_core.progress import log
+
 from ..readers.openfda import UNNAMED
 from ..taxonomy import Taxonomy, spelling
 from .selection import Selection, count_unknown_terms

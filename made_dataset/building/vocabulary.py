@@ -6,7 +6,8 @@ from itertools import chain
 import numpy as np
 from scipy import sparse
 
-from ..errors import InputError
+from made_core.errors import InputError
+
 from ..taxonomy import Taxonomy
 
 # A label is in the first bucket where it has one training report in so many.

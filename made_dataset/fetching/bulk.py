@@ -12,10 +12,11 @@ from urllib.parse import urlsplit
 
 import requests
 
+from made_core.errors import InputError
+from made_core.files import sha256
+from made_core.progress import log, progress
+
 from ..building.settings import quarter_of
-from ..errors import InputError
-from ..files import sha256
-from ..progress import log, progress
 from ..readers import openfda
 from ..readers.sources import MIB, sources_of
 from .client import Client, TryAgainError

@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 
 import requests
 
-from ..errors import InputError
-from ..progress import log
+from made_core.errors import InputError
+from made_core.progress import log
 
 OPENFDA_URL = "https://api.fda.gov"
 KEY_VARIABLE = "OPENFDA_API_KEY"

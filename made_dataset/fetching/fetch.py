@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from ..errors import InputError
-from ..files import StrPath, one_writer
+from made_core.errors import InputError
+from made_core.files import StrPath, one_writer
+
 from .bulk import fetch_parts
 from .client import OPENFDA_URL, Client
 from .search import fetch_search

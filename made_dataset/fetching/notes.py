@@ -7,9 +7,9 @@ from typing import TypeVar
 
 import msgspec
 
-from ..errors import InputError
-from ..files import sha256, write_json
-from ..stored import require_version
+from made_core.errors import InputError
+from made_core.files import sha256, write_json
+from made_core.stored import require_version
 
 FORMAT_VERSION = 1
 

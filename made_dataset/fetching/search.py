@@ -11,9 +11,10 @@ from urllib.parse import quote, urlsplit
 
 from isal import igzip
 
-from ..errors import InputError
-from ..files import digest_of, replacing, sha256
-from ..progress import log, progress
+from made_core.errors import InputError
+from made_core.files import digest_of, replacing, sha256
+from made_core.progress import log, progress
+
 from .client import KEY_VARIABLE, Client
 from .notes import Note, has_digest, in_the_way, is_plain_file, read_note, require_folder_or_nothing
 

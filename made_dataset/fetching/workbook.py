@@ -5,9 +5,10 @@ import shutil
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from ..errors import InputError
-from ..files import cache_folder, replacing, sha256
-from ..progress import log
+from made_core.errors import InputError
+from made_core.files import cache_folder, replacing, sha256
+from made_core.progress import log
+
 from ..terminology import CACHED_NAME, FDA_ANNEXES_URL, download_terminology
 from .client import OPENFDA_URL
 from .notes import Note, has_digest, read_note

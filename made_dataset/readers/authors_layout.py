@@ -6,8 +6,9 @@ from typing import Any
 
 import msgspec
 
-from ..errors import InputError
-from ..stored import as_typed, read_json, read_versioned
+from made_core.errors import InputError
+from made_core.stored import as_typed, read_json, read_versioned
+
 from .lines import numbered_lines
 from .sources import nested_too_deeply
 

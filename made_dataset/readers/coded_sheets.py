@@ -3,10 +3,11 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
+from made_core.errors import InputError
+from made_core.progress import log
+
 from ..coded_columns import FINAL_CODES, MARKS, QUEUE_MARK, RECORD, SUGGESTED, Header, made_title, own_name
-from ..errors import InputError
 from ..label_cells import AGREE
-from ..progress import log
 from ..report import Record
 from ..reviews.coded_files import QUEUE_CODES, CodedRow
 from ..reviews.decided import DecidedSheet, find_decisions, split_settle, verdict_in

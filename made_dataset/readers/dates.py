@@ -6,8 +6,8 @@ from datetime import date, datetime, timedelta
 from functools import lru_cache
 from typing import Any
 
-from ..errors import InputError
-from ..progress import log
+from made_core.errors import InputError
+from made_core.progress import log
 
 _TIME = re.compile(r"[T ,]+\d{1,2}:\d\d.*$")
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)|(\d{4})(\d\d)(\d\d)(?:\.0)?")

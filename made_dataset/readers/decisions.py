@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from made_core.errors import InputError
+
 from .. import decision_log
-from ..errors import InputError
 from ..report import Record
 from .sources import Source
 from .tables import column_name, read_tables

@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from typing import IO
 from xml.etree import ElementTree
 
-from ..errors import InputError
+from made_core.errors import InputError
+
 from .sources import EXCEL_97
 
 # In the rectangles of all sheets. A file may have more, up to one for each of its unpacked bytes.

@@ -6,15 +6,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
+from made_core.errors import InputError
+from made_core.files import StrPath, digest_of, sha256, write_json
+from made_core.parallel import cores, run_all
+from made_core.progress import log, progress
+from made_core.stored import read_json
+
 from .. import decision_log
 from ..coded_columns import MARKS
 from ..corrections import joined_rows
-from ..errors import InputError
-from ..files import StrPath, digest_of, sha256, write_json
-from ..parallel import cores, run_all
-from ..progress import log, progress
 from ..report import Record, Report
-from ..stored import read_json
 from ..taxonomy import Taxonomy
 from . import coded_sheets, decisions, openfda, pipe, pipe_join, spreadsheet, web_export
 from .json_tables import is_json

@@ -12,7 +12,8 @@ from typing import Generic, TypeVar
 import msgspec
 import numpy as np
 
-from ..errors import InputError
+from made_core.errors import InputError
+
 from .sources import MIB, Source, damaged, nested_too_deeply
 
 # FDA's longest narrative has 10 million characters.

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from ..errors import InputError
+from made_core.errors import InputError
+
 from ..report import well_formed
 from .extents import MAX_CELLS
 from .sources import damaged, nested_too_deeply

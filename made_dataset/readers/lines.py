@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
-from ..errors import InputError
+from made_core.errors import InputError
+
 from .json_stream import MAX_RECORD
 from .sources import MIB, UTF8, Source
 

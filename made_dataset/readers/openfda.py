@@ -7,7 +7,8 @@ from typing import TypeVar
 
 import msgspec
 
-from ..errors import InputError
+from made_core.errors import InputError
+
 from ..report import Report, own_key
 from .dates import fda_date
 from .fda_words import OPERATORS, event_type

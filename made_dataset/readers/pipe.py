@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from operator import itemgetter
 
-from ..errors import InputError
+from made_core.errors import InputError
+
 from .json_stream import MAX_RECORD
 from .lines import lines_of
 from .openfda import parse_key

@@ -15,7 +15,8 @@ from typing import Any
 import msgspec
 from isal import igzip
 
-from ..errors import InputError
+from made_core.errors import InputError
+
 from ..report import Report
 from .dates import fda_date
 from .fda_words import OPERATORS, event_type

@@ -14,9 +14,9 @@ from typing import Any
 
 from isal import igzip, igzip_lib, isal_zlib
 
-from ..errors import InputError
-from ..files import StrPath
-from ..progress import log
+from made_core.errors import InputError
+from made_core.files import StrPath
+from made_core.progress import log
 
 MIB = 1 << 20
 CHUNK = MIB // 2  # small enough to stay in the processor's cache between inflating and parsing

@@ -4,9 +4,10 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from made_core.errors import InputError
+from made_core.progress import log
+
 from ..coded_columns import is_coded, without_originals
-from ..errors import InputError
-from ..progress import log
 from ..report import Record, Report, clean, own_key
 from ..taxonomy import DEVICE, PATIENT
 from . import coded_sheets

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from itertools import chain, count, islice
 from typing import Any
 
-from ..errors import InputError
-from ..progress import log
+from made_core.errors import InputError
+from made_core.progress import log
+
 from ..report import clean
 from .json_tables import is_json, json_rows
 from .sources import MAX_TABLE, Source, damaged, numbered_places

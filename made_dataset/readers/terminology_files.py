@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from ..errors import InputError
+from made_core.errors import InputError
+
 from ..report import clean
 from ..taxonomy import CODE, Term, spelling
 from .openfda import parse_key

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from made_core.errors import InputError
+from made_core.progress import log
+
 from ..coded_columns import without_originals
-from ..errors import InputError
-from ..progress import log
 from ..report import Record, Report, clean
 from . import coded_sheets, decisions
 from .dates import column_dates, day_comes_first, fda_date

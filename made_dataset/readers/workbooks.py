@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
-from ..errors import InputError
+from made_core.errors import InputError
+
 from . import xlsx
 from .extents import require_compact
 from .sources import EXCEL_97, MAX_TABLE, ZIP, Source, require_expansion

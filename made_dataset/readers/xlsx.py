@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import PurePosixPath
 from xml.etree import ElementTree
 
-from ..errors import InputError
+from made_core.errors import InputError
 
 # The library allocates every cell of the rectangle around a sheet's filled cells. A rectangle is too empty where it
 # has more than FREE_CELLS, and more than MAX_SPARSENESS for each cell that the file holds.

@@ -12,8 +12,9 @@ from typing import Any
 
 import msgspec
 
+from made_core.stored import MIB
+
 from ..readers.tables import cell_text
-from ..stored import MIB
 from ..taxonomy import CODE, DEVICE, PATIENT, Taxonomy, Term
 
 COLUMNS = ("code", "term", "FDA number", "status", "under", "definition")

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from made_core.errors import InputError
+
 from ..coded_columns import FINAL_CODES, MARKS, QUEUE_MARK, RECORD, SUGGESTED, TERMS, Header
-from ..errors import InputError
 from ..readers.sources import Source, damaged
 from ..readers.tables import Table, cell_text, column_name, read_tables, read_text
 from ..readers.workbooks import is_workbook

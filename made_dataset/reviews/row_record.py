@@ -11,7 +11,8 @@ from typing import Annotated
 
 import msgspec
 
-from ..errors import InputError
+from made_core.errors import InputError
+
 from ..report import clean
 from .decision import Status
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from made_dataset.files import digest_of, write_text
-from made_dataset.progress import progress
-from made_dataset.stored import as_typed, read_json
+from made_core.files import digest_of, write_text
+from made_core.progress import progress
+from made_core.stored import as_typed, read_json
 from made_dataset.taxonomy import DEVICE, PATIENT
 
 from ..model import BatchModel, Outputs, text_key

@@ -7,7 +7,7 @@ from statistics import fmean
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from made_dataset.errors import InputError
+from made_core.errors import InputError
 from made_dataset.reviews.decision import Decision
 from made_dataset.reviews.states import ReportState
 from made_dataset.taxonomy import Taxonomy

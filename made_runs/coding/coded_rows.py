@@ -7,7 +7,7 @@ from itertools import compress
 import msgspec
 import numpy as np
 
-from made_dataset.progress import progress
+from made_core.progress import progress
 from made_dataset.readers.event_type_column import is_event_type_heading
 from made_dataset.readers.tables import column_name
 from made_dataset.report import OWN_KEYS, Record

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from made_dataset.errors import InputError
+from made_core.errors import InputError
 from made_dataset.readers.event_type_column import SPELLINGS
 from made_dataset.readers.fda_words import EVENT_TYPES, event_type
 from made_dataset.report import Record

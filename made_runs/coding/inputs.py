@@ -8,9 +8,9 @@ from itertools import islice
 
 import msgspec
 
-from made_dataset.errors import InputError
-from made_dataset.files import StrPath
-from made_dataset.progress import log
+from made_core.errors import InputError
+from made_core.files import StrPath
+from made_core.progress import log
 from made_dataset.readers.spreadsheet import Columns
 from made_dataset.records import read_records
 from made_dataset.report import Record

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from made_core.errors import InputError
+from made_core.files import StrPath, digest_of, one_writer, require_not_input
+from made_core.progress import log
 from made_dataset.coding_release import CodingRelease
 from made_dataset.corrections import holding_records
-from made_dataset.errors import InputError
-from made_dataset.files import StrPath, digest_of, one_writer, require_not_input
-from made_dataset.progress import log
 from made_dataset.readers.sources import find_files
 from made_dataset.readers.spreadsheet import Columns
 from made_dataset.release import Release

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import msgspec
 
+from made_core.files import StrPath, as_list, require_not_input
+from made_core.progress import log as notes
 from made_dataset.coded_columns import FINAL_CODES
 from made_dataset.decision_log import open_log
-from made_dataset.files import StrPath, as_list, require_not_input
-from made_dataset.progress import log as notes
 from made_dataset.readers.sources import Source, find_files, require_encoding
 from made_dataset.report import clean
 from made_dataset.reviews.decided import DecidedSheet, SheetReport, find_decisions

@@ -7,7 +7,7 @@ from itertools import accumulate
 import numpy as np
 from scipy.special import bdtrc, betaincinv, logsumexp
 
-from made_dataset.errors import InputError
+from made_core.errors import InputError
 
 from ..profiles import Profiles
 

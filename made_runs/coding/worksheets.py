@@ -15,10 +15,10 @@ import xlsxwriter
 from isal import isal_zlib
 from xlsxwriter.utility import quote_sheetname, xl_col_to_name
 
+from made_core.files import StrPath
+from made_core.progress import progress
 from made_dataset.coded_columns import CUT, FINAL_CODES, RECORD, own_name
-from made_dataset.files import StrPath
 from made_dataset.label_cells import AGREE
-from made_dataset.progress import progress
 from made_dataset.readers.xlsx import NumberFormat
 from made_dataset.reviews.decision import DUPLICATE, NOT_A_COMPLAINT
 

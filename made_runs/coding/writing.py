@@ -8,11 +8,11 @@ from typing import Any
 
 import msgspec
 
+from made_core.errors import InputError
+from made_core.text_tables import markdown_text
 from made_dataset.coded_columns import TERMS
-from made_dataset.errors import InputError
 from made_dataset.readers.tables import cell_text
 from made_dataset.reviews.code_list import pack_terms
-from made_dataset.text_tables import markdown_text
 
 from ..outputs import ABOUT, CODED_SHEET
 from .cells import item_text

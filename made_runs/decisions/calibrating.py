@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from made_dataset.errors import InputError
-from made_dataset.files import StrPath
+from made_core.errors import InputError
+from made_core.files import StrPath
 
 from ..model import Outputs
 from ..run import Run

@@ -4,9 +4,9 @@ from functools import partial
 
 import numpy as np
 
-from made_dataset.errors import InputError
-from made_dataset.files import StrPath
-from made_dataset.progress import log
+from made_core.errors import InputError
+from made_core.files import StrPath
+from made_core.progress import log
 
 from ..run import Run
 from .label_sets import BALANCED, MACRO_F1, Decision, recall_of, reports_for_recall

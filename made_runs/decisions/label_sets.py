@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import logit
 
-from made_dataset.errors import InputError
+from made_core.errors import InputError
 from made_uq_metric.signals import binary_entropy, expected_jaccard
 
 from ..model import DECIMALS, Outputs

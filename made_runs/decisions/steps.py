@@ -13,10 +13,10 @@ from typing import Any, Protocol
 import msgspec
 import numpy as np
 
-from made_dataset.errors import InputError
-from made_dataset.files import StrPath, write_json
-from made_dataset.progress import progress
-from made_dataset.stored import as_typed, naming_damage, read_versioned
+from made_core.errors import InputError
+from made_core.files import StrPath, write_json
+from made_core.progress import progress
+from made_core.stored import as_typed, naming_damage, read_versioned
 
 from ..model import BatchModel, Outputs, WrappedModel
 from ..predictions import Prediction

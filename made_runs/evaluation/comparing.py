@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from made_dataset.errors import InputError
-from made_dataset.files import StrPath
-from made_dataset.progress import log
+from made_core.errors import InputError
+from made_core.files import StrPath
+from made_core.progress import log
 
 from ..answer_counts import answer_notes
 from .groups import group_differences, groups_by, require_grouping

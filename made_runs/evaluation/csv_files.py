@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from made_dataset.outputs import OutputKind
+from made_core.outputs import OutputKind
 
 
 def _as_text(cell: Any) -> Any:

@@ -10,9 +10,9 @@ from typing import Any
 
 import msgspec
 
+from made_core.errors import InputError
+from made_core.files import StrPath
 from made_dataset.building.vocabulary import buckets_of
-from made_dataset.errors import InputError
-from made_dataset.files import StrPath
 from made_dataset.readers.authors_layout import LABELS, PATHS, SPLIT_FILES, read_paths, read_rows, read_typed
 from made_dataset.release import Release
 

@@ -13,8 +13,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from made_dataset.errors import InputError
-from made_dataset.progress import progress
+from made_core.errors import InputError
+from made_core.progress import progress
 from made_metric.accuracy import bucket_groups, f1_of, f1_terms, label_groups, recall_and_precision, report_jaccard
 from made_metric.inputs import mean_or_none
 from made_uq_metric.reliability import reliability

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from made_dataset.files import StrPath
+from made_core.files import StrPath
 from made_metric.accuracy import f1_of
 from made_uq_metric.uncertainty import label_ece_plus
 

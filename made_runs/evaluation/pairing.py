@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from made_dataset.errors import InputError
-from made_dataset.files import StrPath
-from made_dataset.hub import is_on_hub
-from made_dataset.progress import log
+from made_core.errors import InputError
+from made_core.files import StrPath
+from made_core.hub import is_on_hub
+from made_core.progress import log
 from made_dataset.release import Release, load
 from made_metric import LabelSets, align, report_jaccard
 from made_uq_metric import LabelValues

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from made_dataset.files import StrPath, require_not_input
+from made_core.files import StrPath, require_not_input
 from made_metric import report_jaccard
 
 from ..outputs import REPORT_TABLE

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from made_dataset.files import StrPath
+from made_core.files import StrPath
 from made_metric import accuracy_scores
 from made_metric.accuracy import macro_f1_ceilings
 from made_metric.inputs import BUCKETS

@@ -10,11 +10,11 @@ from functools import cached_property, partial
 import numpy as np
 from xxhash import xxh3_128
 
+from made_core.errors import InputError
+from made_core.files import cache_folder, write_array
+from made_core.stored import read_array
 from made_dataset import likeness
-from made_dataset.errors import InputError
-from made_dataset.files import cache_folder, write_array
 from made_dataset.release import Release
-from made_dataset.stored import read_array
 
 
 def _cached(subject: str, texts: list[str], compute: Callable[[], np.ndarray]) -> np.ndarray:

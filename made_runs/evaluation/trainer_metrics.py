@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from made_dataset.errors import InputError
+from made_core.errors import InputError
 from made_dataset.release import Release
 
 from ..model import Outputs

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import msgspec
 
-from made_dataset.errors import InputError
-from made_dataset.files import StrPath, content_hash, digest_of
-from made_dataset.hub import HUB_PREFIX
-from made_dataset.progress import log
+from made_core.errors import InputError
+from made_core.files import StrPath, content_hash, digest_of
+from made_core.hub import HUB_PREFIX
+from made_core.progress import log
+from made_core.stored import MIB
 from made_dataset.release import Release, load, releases
-from made_dataset.stored import MIB
 
 from ..evaluation.gold import Gold
 from ..evaluation.pairing import judged_signal, open_run, pair

@@ -4,8 +4,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from made_dataset.errors import InputError
-from made_dataset.progress import log
+from made_core.errors import InputError
+from made_core.progress import log
 
 from .folder import (
     FACTS,

@@ -22,11 +22,11 @@ from typing import TypeVar
 
 import msgspec
 
-from made_dataset.errors import InputError
-from made_dataset.files import StrPath, one_writer, replacing, sha256, temporary_for, write_json, write_text
-from made_dataset.hub import HUB_PREFIX, locate
-from made_dataset.inventory import is_behind_link, not_ours
-from made_dataset.stored import MIB, as_typed, damaged_file, read_versioned
+from made_core.errors import InputError
+from made_core.files import StrPath, one_writer, replacing, sha256, temporary_for, write_json, write_text
+from made_core.hub import HUB_PREFIX, locate
+from made_core.inventory import is_behind_link, not_ours
+from made_core.stored import MIB, as_typed, damaged_file, read_versioned
 
 from .records import ENTRY_VERSION, FORMAT_VERSION, Board, BoardRelease, Declaration, Entry, ReleaseFacts
 

@@ -6,10 +6,10 @@ A board is shared, so it names no local folder. These notes lie in the cache, an
 from contextlib import suppress
 from pathlib import Path
 
-from made_dataset.errors import InputError
-from made_dataset.files import cache_folder, write_json
-from made_dataset.hub import is_on_hub
-from made_dataset.stored import read_versioned
+from made_core.errors import InputError
+from made_core.files import cache_folder, write_json
+from made_core.hub import is_on_hub
+from made_core.stored import read_versioned
 
 FORMAT_VERSION = 1
 

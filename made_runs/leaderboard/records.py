@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
-from made_dataset.files import digest_of
+from made_core.files import digest_of
 
 FORMAT_VERSION = 1  # of the board and its releases
 # An entry of version 1 resamples single reports, and has no details. One of version 2 resamples near-copies together.

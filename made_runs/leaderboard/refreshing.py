@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from made_dataset.errors import InputError
-from made_dataset.files import StrPath, as_list
-from made_dataset.progress import log, progress
+from made_core.errors import InputError
+from made_core.files import StrPath, as_list
+from made_core.progress import log, progress
 from made_dataset.release import Release
 
 from ..evaluation.gold import Gold

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import msgspec
 
-from made_dataset.errors import InputError
-from made_dataset.files import StrPath
-from made_dataset.progress import progress
+from made_core.errors import InputError
+from made_core.files import StrPath
+from made_core.progress import progress
 from made_dataset.release import Release
 
 from ..evaluation.gold import Gold

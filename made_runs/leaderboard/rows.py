@@ -13,9 +13,9 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
-from made_dataset.errors import InputError
+from made_core.errors import InputError
+from made_core.stored import MIB, damaged_file
 from made_dataset.readers.lines import numbered_lines
-from made_dataset.stored import MIB, damaged_file
 from made_metric.inputs import buckets_with_columns
 
 from ..dense import Probability

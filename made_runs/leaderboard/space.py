@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from made_dataset.files import StrPath, copy_file, write_text
-from made_dataset.hub import Destination
+from made_core.files import StrPath, copy_file, write_text
+from made_core.hub import Destination
 
 PAGE = "index.html"
 CARD = "README.md"

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from made_dataset.text_tables import text_table
+from made_core.text_tables import text_table
 
 from ..evaluation.metrics import METRICS, Metric, metric_of
 from ..evaluation.scoring import flat

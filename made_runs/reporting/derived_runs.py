@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-from made_dataset.text_tables import text_table
+from made_core.text_tables import text_table
 from made_metric.inputs import BUCKETS
 
 from ..evaluation.gold import Gold

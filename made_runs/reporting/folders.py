@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from made_dataset.errors import InputError
-from made_dataset.files import one_writer, replacing
-from made_dataset.inventory import Inventory, Layout
+from made_core.errors import InputError
+from made_core.files import one_writer, replacing
+from made_core.inventory import Inventory, Layout
 
 KIND = "tables and figures"  # one kind, so that both can share a folder
 

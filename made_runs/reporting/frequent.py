@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from made_core.progress import log
 from made_dataset.building.vocabulary import multi_hot
-from made_dataset.progress import log
 from made_dataset.release import Release
 from made_dataset.sampling import seeded_sample
 

@@ -10,9 +10,9 @@ import pytest
 from typer.main import get_command
 
 from made_cli.main import app
+from made_core.stored import read_yaml
 from made_dataset import load
 from made_dataset.release import releases
-from made_dataset.stored import read_yaml
 from tests.helpers import ROOT, contents, one_of_each_split, python, write_json
 
 THREE_CALLS = """

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from made_core.files import sha256
 from made_dataset import load
 from made_dataset.building import authors
-from made_dataset.files import sha256
 from tests.helpers import contents, python, write_json, write_lines
 from tests.hub_stand_in import Repo
 

@@ -1,6 +1,6 @@
 import pytest
 
-from made_dataset.parallel import share_out
+from made_core.parallel import share_out
 
 
 def test_shared_work_comes_back_in_order_up_to_its_first_error():

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from huggingface_hub import ModelCard
 
-from made_dataset.hub import Destination
+from made_core.hub import Destination
 from made_runs import Run, score, write_run
 from made_runs.model_card import model_card
 from made_runs.publishing import publish_run

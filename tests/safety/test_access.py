@@ -10,9 +10,9 @@ from tempfile import TemporaryDirectory
 import pytest
 from filelock import FileLock
 
+from made_core.files import cache_folder, copy_file, one_writer, replacing, write_text
+from made_core.outputs import OutputKind
 from made_dataset import InputError
-from made_dataset.files import cache_folder, copy_file, one_writer, replacing, write_text
-from made_dataset.outputs import OutputKind
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no modes or groups")
 as_root = pytest.mark.skipif(sys.platform == "win32" or os.geteuid() != 0, reason="only root can play other users")

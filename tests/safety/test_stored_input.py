@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+from made_core.files import digest_of
+from made_core.stored import read_arrays, read_json, read_yaml
 from made_dataset import InputError, load
-from made_dataset.files import digest_of
-from made_dataset.stored import read_arrays, read_json, read_yaml
 from tests.helpers import contents
 
 PREDICT = ("predict", "stack", "in.csv", "--text-column", "Description", "--out", "out.csv")

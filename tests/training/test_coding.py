@@ -5,9 +5,9 @@ from pathlib import Path
 import openpyxl
 import pytest
 
+from made_core.stored import read_json
 from made_dataset import Columns
 from made_dataset.sample import write_complaints
-from made_dataset.stored import read_json
 from made_runs import Run
 from made_runs.coding import answers, inputs, pipeline
 from made_runs.decisions.calibrating import calibrate

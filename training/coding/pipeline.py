@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from made_dataset.files import StrPath, as_list
+from made_core.files import StrPath, as_list
 from made_dataset.readers.spreadsheet import Columns
 from made_runs.coding.audit import AUDIT_SHARE
 from made_runs.coding.event_types import TypeMapping

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
-from made_dataset.errors import InputError
+from made_core.errors import InputError
 from made_runs.run import Run
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from made_core.errors import InputError
+from made_core.files import StrPath, digest_of
+from made_core.progress import log
 from made_dataset.building.vocabulary import multi_hot
 from made_dataset.coding_release import CodingRelease
 from made_dataset.embedding import SentenceEmbedder
-from made_dataset.errors import InputError
-from made_dataset.files import StrPath, digest_of
-from made_dataset.progress import log
 from made_dataset.release import Release
 from made_runs.run import PREDICTED_SPLITS, WORK, Run
 from made_runs.run_info import asked_rows, describe, reports_asked, require_caps

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from made_core.progress import progress
 from made_dataset.coding_release import CodingRelease
-from made_dataset.progress import progress
 from made_dataset.release import Release
 from made_runs.predictions import Prediction
 from made_runs.run import Run

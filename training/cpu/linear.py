@@ -10,8 +10,8 @@ from scipy import sparse
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from made_dataset.files import write_arrays
-from made_dataset.stored import naming_damage, read_arrays
+from made_core.files import write_arrays
+from made_core.stored import naming_damage, read_arrays
 from made_runs.decisions.thresholds import folds
 from made_runs.model import ScoreModel
 from made_runs.run import Run

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from scipy import linalg, sparse
 
-from made_dataset.files import write_array
-from made_dataset.parallel import in_threads
-from made_dataset.progress import progress
+from made_core.files import write_array
+from made_core.parallel import in_threads
+from made_core.progress import progress
 
 MAX_EXACT = 8_000  # reports. The exact way takes their square in memory, and their cube in time.
 BLOCK = 64  # labels solved together: one pass over the features serves them all

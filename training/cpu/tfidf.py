@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from made_dataset.errors import InputError
-from made_dataset.files import write_json
-from made_dataset.stored import naming_damage, read_json
+from made_core.errors import InputError
+from made_core.files import write_json
+from made_core.stored import naming_damage, read_json
 
 MAX_FEATURES = 100_000
 # Word pairs of every report would not fit in memory, and a sample finds the frequent ones as well.

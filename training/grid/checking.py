@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from made_dataset.errors import InputError
-from made_dataset.extras import MODULES
+from made_core.errors import InputError
+from made_core.extras import MODULES
 from made_runs.evaluation.metrics import METRICS
 from made_runs.run_info import require_caps
 

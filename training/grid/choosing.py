@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-from made_dataset.errors import InputError
-from made_dataset.files import copy_file
+from made_core.errors import InputError
+from made_core.files import copy_file
 from made_dataset.release import Release
 from made_runs import Gold, score
 from made_runs.evaluation.metrics import METRICS

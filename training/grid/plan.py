@@ -11,9 +11,9 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from made_dataset.errors import InputError
-from made_dataset.files import StrPath, digest_of
-from made_dataset.stored import read_yaml
+from made_core.errors import InputError
+from made_core.files import StrPath, digest_of
+from made_core.stored import read_yaml
 
 from ..options.recipe_files import CPU_MODELS, RECIPES, find_recipe, find_yaml
 from .checking import check_baseline, check_script, check_sweep

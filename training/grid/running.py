@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from made_dataset.errors import InputError
-from made_dataset.extras import require_extra
-from made_dataset.files import content_hash, digest_of, one_writer, write_text
-from made_dataset.hub import is_on_hub
-from made_dataset.parallel import EXIT_WITH_STDIN
-from made_dataset.progress import log
+from made_core.errors import InputError
+from made_core.extras import require_extra
+from made_core.files import content_hash, digest_of, one_writer, write_text
+from made_core.hub import is_on_hub
+from made_core.parallel import EXIT_WITH_STDIN
+from made_core.progress import log
 from made_dataset.release import Release, load, releases
 from made_runs.evaluation.intervals import require_resamples
 from made_runs.outputs import PAGE

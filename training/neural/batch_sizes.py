@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from made_dataset.errors import InputError
-from made_dataset.progress import log
+from made_core.errors import InputError
+from made_core.progress import log
 from made_dataset.release import Release
 from made_runs.run import Run
 from made_runs.run_files import INFO

@@ -9,7 +9,7 @@ from datasets import Dataset
 from transformers import AutoModelForSequenceClassification, Trainer
 from transformers.modeling_outputs import SequenceClassifierOutput
 
-from made_dataset.errors import InputError
+from made_core.errors import InputError
 from made_dataset.taxonomy import level
 from made_runs.task import Task
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import torch
 
-from made_dataset.errors import InputError
-from made_dataset.parallel import cores
+from made_core.errors import InputError
+from made_core.parallel import cores
 
 from ..options.ranks import Ranks
 

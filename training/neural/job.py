@@ -11,9 +11,9 @@ from typing import Any
 import torch
 from trl import ModelConfig
 
-from made_dataset.errors import InputError
-from made_dataset.hub import Destination
-from made_dataset.progress import log
+from made_core.errors import InputError
+from made_core.hub import Destination
+from made_core.progress import log
 from made_dataset.release import Release, load
 from made_dataset.sampling import seeded_sample
 from made_runs.run import Run

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from datasets import Dataset
 
-from made_dataset.errors import InputError
+from made_core.errors import InputError
 from made_runs.task import Task
 
 from .batching import IGNORED, Reports, training_rows

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from accelerate.utils import gather
 
-from made_dataset.errors import InputError
+from made_core.errors import InputError
 from made_runs.run_files import INFO
 
 from ..options.ranks import Ranks

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 
-from made_dataset.errors import InputError
+from made_core.errors import InputError
 from made_runs.task import Task
 
 from ..options.user_code import UserCode

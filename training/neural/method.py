@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from made_dataset.errors import InputError
+from made_core.errors import InputError
 from made_runs.run import Run
 from made_runs.run_files import INFO
 from made_runs.signals import PAPERS

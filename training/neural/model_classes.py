@@ -5,8 +5,8 @@ from typing import Any
 
 from transformers import AutoModelForSequenceClassification, PreTrainedModel
 
-from made_dataset.errors import InputError
-from made_dataset.stored import damaged_file
+from made_core.errors import InputError
+from made_core.stored import damaged_file
 from made_runs.run import Run
 from made_runs.run_files import MODEL_CODE
 

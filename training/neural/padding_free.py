@@ -9,7 +9,7 @@ import torch
 from torch.nn.attention.varlen import varlen_attn
 from transformers import AttentionInterface, AttentionMaskInterface
 
-from made_dataset.errors import InputError
+from made_core.errors import InputError
 
 VARLEN = "varlen"  # as a value of `attn_implementation`
 # Their tokens meet only in attention, and their positions are rotary. Another model could mix up two reports.

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from filelock import FileLock
 
-from made_dataset.progress import log, progress
+from made_core.progress import log, progress
 from made_dataset.release import Release
 from made_runs.publishing import publish_run
 from made_runs.reporting.frequent import run_summary

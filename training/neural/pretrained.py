@@ -18,12 +18,12 @@ from peft import PeftModel
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig, logging
 from transformers.integrations import is_deepspeed_zero3_enabled
 
-from made_dataset.errors import InputError
-from made_dataset.extras import require_extra
-from made_dataset.hub import download_advice, refusal_of
-from made_dataset.hub_code import allow_kernel, refuse_hub_code
-from made_dataset.progress import log
-from made_dataset.stored import read_json
+from made_core.errors import InputError
+from made_core.extras import require_extra
+from made_core.hub import download_advice, refusal_of
+from made_core.hub_code import allow_kernel, refuse_hub_code
+from made_core.progress import log
+from made_core.stored import read_json
 from made_runs.task import NAME as TASK
 from made_runs.transformers_files import ADAPTER_CONFIG, CONFIG, PRETRAINED_LENGTH, config_folder
 

@@ -10,8 +10,8 @@ import torch
 from transformers import TrainerCallback
 from transformers.integrations import TensorBoardCallback, get_reporting_integration_callbacks
 
-from made_dataset.errors import InputError
-from made_dataset.progress import log
+from made_core.errors import InputError
+from made_core.progress import log
 from made_dataset.release import Release
 
 from .batching import lengths_of

@@ -15,7 +15,7 @@ from torch.nn.functional import linear, normalize
 from transformers import MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING
 from transformers.modeling_outputs import SequenceClassifierOutput
 
-from made_dataset.errors import InputError
+from made_core.errors import InputError
 
 from .pretrained import read_config
 

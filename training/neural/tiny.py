@@ -8,7 +8,7 @@ from filelock import FileLock
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, PreTrainedTokenizerFast, set_seed
 
-from made_dataset.files import cache_folder
+from made_core.files import cache_folder
 from made_dataset.release import Release
 
 ARCHITECTURES = ("modernbert", "modernbert-decoder", "llama")

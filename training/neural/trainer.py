@@ -10,8 +10,8 @@ from typing import Any
 
 import torch
 
-from made_dataset.errors import InputError
-from made_dataset.progress import log
+from made_core.errors import InputError
+from made_core.progress import log
 from made_runs.familiarity import Familiarity
 from made_runs.run_files import MODEL_CODE
 from made_runs.task import NAME as TASK

@@ -10,9 +10,9 @@ from safetensors import safe_open
 from safetensors.torch import load_file
 from transformers.utils import cached_file
 
-from made_dataset.errors import InputError
-from made_dataset.progress import log
-from made_dataset.stored import read_json
+from made_core.errors import InputError
+from made_core.progress import log
+from made_core.stored import read_json
 
 from .distributed import gathered
 from .pretrained import read_adapter_config, read_config

@@ -3,7 +3,7 @@
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
-from made_dataset.errors import InputError
+from made_core.errors import InputError
 from made_runs.decisions.thresholds import RULES
 from made_runs.signals import CLASSIFIER_NAMES
 from made_runs.signals import NAMES as SIGNALS

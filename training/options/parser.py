@@ -6,7 +6,7 @@ from typing import Any
 from transformers import HfArgumentParser
 from transformers.hf_argparser import string_to_bool
 
-from made_dataset.errors import InputError
+from made_core.errors import InputError
 
 from .plain_parser import USAGE, SettingsParser
 from .recipe_files import RECIPES, find_recipe, shipped

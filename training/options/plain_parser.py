@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, get_args
 
-from made_dataset.errors import InputError
-from made_dataset.stored import read_yaml
+from made_core.errors import InputError
+from made_core.stored import read_yaml
 
 USAGE = "%(prog)s [--config RECIPE] [--KEY VALUE ...]"
 

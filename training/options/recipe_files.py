@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from made_dataset.errors import InputError
+from made_core.errors import InputError
 
 RECIPES = Path(__file__).parents[1] / "recipes"
 CPU_MODELS = ("stack", "linear")  # which need no recipe

@@ -10,9 +10,9 @@ import datasets
 from huggingface_hub import constants
 from huggingface_hub.utils import disable_progress_bars
 
-from made_dataset.errors import InputError, reported
-from made_dataset.parallel import exit_with_starter
-from made_dataset.progress import log, show_notes
+from made_core.errors import InputError, reported
+from made_core.parallel import exit_with_starter
+from made_core.progress import log, show_notes
 
 from .ranks import Ranks
 

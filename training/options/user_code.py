@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from made_dataset.errors import InputError
+from made_core.errors import InputError
 from made_runs.run import Run
 from made_runs.run_files import MODEL_CODE
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from made_dataset.errors import InputError
-from made_dataset.stored import require_version
+from made_core.errors import InputError
+from made_core.stored import require_version
 
 from .answers import Reply
 

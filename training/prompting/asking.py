@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from made_dataset.errors import InputError
-from made_dataset.files import digest_of
-from made_dataset.progress import log, progress
+from made_core.errors import InputError
+from made_core.files import digest_of
+from made_core.progress import log, progress
 from made_runs.task import Task
 
 from .answer_store import AnswerStore

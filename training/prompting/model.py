@@ -9,10 +9,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NoReturn
 
-from made_dataset.errors import InputError
-from made_dataset.extras import require_extra
-from made_dataset.files import StrPath, digest_of
-from made_dataset.progress import log
+from made_core.errors import InputError
+from made_core.extras import require_extra
+from made_core.files import StrPath, digest_of
+from made_core.progress import log
 from made_runs.generations import Generation
 from made_runs.model import BatchModel, Outputs
 from made_runs.run import Run

@@ -4,7 +4,7 @@ import re
 import threading
 from typing import Any
 
-from made_dataset.progress import log
+from made_core.progress import log
 
 # A local model samples from its whole distribution. A server would apply its own defaults, such as top_k=20.
 _UNTRUNCATED_SAMPLING = {"top_p": 1, "top_k": -1, "min_p": 0}

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from made_dataset.errors import InputError
-from made_dataset.extras import require_extra
-from made_dataset.files import one_writer
+from made_core.errors import InputError
+from made_core.extras import require_extra
+from made_core.files import one_writer
 from made_dataset.release import Release, load
 from made_runs.run import PREDICTED_SPLITS, Run
 from made_runs.run_info import asked_rows, describe, reports_asked

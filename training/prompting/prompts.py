@@ -8,7 +8,7 @@ from pathlib import Path
 
 from xxhash import xxh3_64_intdigest
 
-from made_dataset.errors import InputError
+from made_core.errors import InputError
 from made_dataset.readers.sources import Source
 from made_dataset.readers.tables import read_text
 from made_dataset.taxonomy import Taxonomy

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from made_core.errors import InputError
+from made_core.progress import log, progress
 from made_dataset.building.vocabulary import multi_hot
-from made_dataset.errors import InputError
-from made_dataset.progress import log, progress
 from made_runs.model import text_key
 from made_runs.task import Task
 

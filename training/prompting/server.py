@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from made_dataset.errors import InputError
-from made_dataset.extras import require_extra
+from made_core.errors import InputError
+from made_core.extras import require_extra
 from made_dataset.fetching.client import retry_after
 
 from .answers import Reply

@@ -9,8 +9,8 @@ import random
 import threading
 from collections.abc import Callable
 
-from made_dataset.errors import InputError
-from made_dataset.progress import log
+from made_core.errors import InputError
+from made_core.progress import log
 
 from .prompts import Prompt
 from .tokens import as_text

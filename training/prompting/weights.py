@@ -5,9 +5,9 @@ from pathlib import Path
 
 from xxhash import xxh3_128
 
-from made_dataset.files import digest_of
-from made_dataset.progress import progress
-from made_dataset.stored import read_json
+from made_core.files import digest_of
+from made_core.progress import progress
+from made_core.stored import read_json
 from made_runs.transformers_files import BASE_CONFIG
 
 # The files that decide what a model answers.

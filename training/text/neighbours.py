@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from made_core.progress import progress
 from made_dataset import features
 from made_dataset.embedding import SentenceEmbedder
-from made_dataset.progress import progress
 
 TFIDF = "tfidf"
 _CELLS = 1 << 24  # similarities in memory at a time

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from ...evaluation.groups import MIN_REPORTS_FOR_INTERVAL
-from ...evaluation.intervals import Z
-from ...leaderboard import BoardRelease, Entry, Scores
+from made_runs.evaluation.groups import MIN_REPORTS_FOR_INTERVAL
+from made_runs.evaluation.intervals import Z
+from made_runs.leaderboard import BoardRelease, Entry, Scores
+
 from .standings import half_width
 
 History = Sequence[tuple[BoardRelease, Entry]]  # from the earliest release to the latest

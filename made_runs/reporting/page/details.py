@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from ...evaluation.groups import LIKENESS_GROUPS
-from ...evaluation.metrics import METRICS, Metric
+from made_runs.evaluation.groups import LIKENESS_GROUPS
+from made_runs.evaluation.metrics import METRICS, Metric
+
 from .standings import Contender
 
 # What each metric that is shown by bucket means.

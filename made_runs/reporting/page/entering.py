@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from made_dataset.errors import InputError
-from made_dataset.hub import HUB_PREFIX
-from made_dataset.stored import read_yaml
+from made_core.errors import InputError
+from made_core.hub import HUB_PREFIX
+from made_core.stored import read_yaml
 
 from .rendering import web_address
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from made_dataset.taxonomy import Taxonomy
+from made_runs.evaluation.label_table import label_rows
+from made_runs.evaluation.pairing import Paired
 from made_uq_metric.uncertainty import WRONG_BELOW
 
-from ...evaluation.label_table import label_rows
-from ...evaluation.pairing import Paired
 from .standings import RANKED_BY
 
 MAX_TEXT = 6_000  # characters

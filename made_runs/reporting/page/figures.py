@@ -9,7 +9,8 @@ import matplotlib.style
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from ...evaluation.csv_files import csv_text
+from made_runs.evaluation.csv_files import csv_text
+
 from ..console import reports_described
 from .entries import Entry, legend_names
 from .marks import line_style

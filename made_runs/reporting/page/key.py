@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from made_dataset.building.vocabulary import BUCKETS
-
-from ...evaluation.metrics import metric_of
+from made_runs.evaluation.metrics import metric_of
 
 ACCURACY = "Accuracy: are the labels right?"
 UNCERTAINTY = "Uncertainty: does it know when it is wrong?"

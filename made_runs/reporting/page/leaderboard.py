@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from made_dataset.files import StrPath
-from made_dataset.progress import log
+from made_core.files import StrPath
+from made_core.progress import log
+from made_runs.evaluation.intervals import Z
+from made_runs.evaluation.signal_table import signal_rows
+from made_runs.leaderboard import Board, BoardRelease, Entry, read_board
+from made_runs.outputs import LEADERBOARD_PAGE
 
-from ...evaluation.intervals import Z
-from ...evaluation.signal_table import signal_rows
-from ...leaderboard import Board, BoardRelease, Entry, read_board
-from ...outputs import LEADERBOARD_PAGE
 from .cutoffs import AroundCutoff, cutoffs_described, in_one_release, over_releases
 from .entering import Addresses
 from .findings import quoted

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from made_dataset.errors import InputError
-from made_dataset.files import StrPath, require_not_input
+from made_core.errors import InputError
+from made_core.files import StrPath, require_not_input
+from made_runs.evaluation.comparing import load_together
+from made_runs.evaluation.groups import require_grouping
+from made_runs.evaluation.intervals import ResampledRun
+from made_runs.evaluation.report_table import require_report_table, write_report_table
+from made_runs.evaluation.scoring import flat, score_paired
+from made_runs.outputs import PAGE
 
-from ...evaluation.comparing import load_together
-from ...evaluation.groups import require_grouping
-from ...evaluation.intervals import ResampledRun
-from ...evaluation.report_table import require_report_table, write_report_table
-from ...evaluation.scoring import flat, score_paired
-from ...outputs import PAGE
 from ..folders import writable_folder, write_folder
 from ..summary.tables import Model, all_tables, devices, further, groups, with_best_prr
 from ..summary.writing import TABLE_FILE, table_files

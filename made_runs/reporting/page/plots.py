@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ...evaluation.groups import NOVELTY, PERIODS
+from made_runs.evaluation.groups import NOVELTY, PERIODS
+
 from ..console import GROUP_TITLES
 from . import plot_data
 from .entries import Entry

@@ -13,8 +13,9 @@ import matplotlib.style
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from ...evaluation.metrics import metric_of
-from ...outputs import with_checksum
+from made_runs.evaluation.metrics import metric_of
+from made_runs.outputs import with_checksum
+
 from ..console import SYNTHETIC, figure
 from ..paper import PAPER_COLUMNS, PAPER_REPORTS, paper_results
 from .details import BY_BUCKET, bucket_metrics, novelty_groups

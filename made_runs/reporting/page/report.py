@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from made_dataset.release import Release
 from made_metric import align
 from made_metric.accuracy import macro_f1_ceilings
+from made_runs.evaluation.intervals import ResampledRun, margin_of
+from made_runs.evaluation.metrics import METRICS
+from made_runs.evaluation.signal_table import signal_rows
+from made_runs.leaderboard import Scores
 
-from ...evaluation.intervals import ResampledRun, margin_of
-from ...evaluation.metrics import METRICS
-from ...evaluation.signal_table import signal_rows
-from ...leaderboard import Scores
 from ..paper import is_paper_test_set
 from ..summary.tables import Table
 from .entries import Entry, legend_names, partial_runs, scored_reports

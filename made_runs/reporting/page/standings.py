@@ -15,8 +15,9 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Literal, Protocol
 
-from ...evaluation.signal_table import SignalRow
-from ...leaderboard import Scores
+from made_runs.evaluation.signal_table import SignalRow
+from made_runs.leaderboard import Scores
+
 from .key import METRICS, Metric, metrics_among
 
 RANKED_BY = "macro_f1"

@@ -7,13 +7,13 @@ from typing import Any
 
 from made_dataset.release import Release
 from made_metric.inputs import BUCKETS
+from made_runs.evaluation.groups import NOVELTY
+from made_runs.evaluation.metrics import METRICS
+from made_runs.evaluation.scoring import flat
+from made_runs.evaluation.signal_table import SIGNAL_METRICS, signal_rows
+from made_runs.signals import INFORMATION
 from made_uq_metric.uncertainty import TOP_K
 
-from ...evaluation.groups import NOVELTY
-from ...evaluation.metrics import METRICS
-from ...evaluation.scoring import flat
-from ...evaluation.signal_table import SIGNAL_METRICS, signal_rows
-from ...signals import INFORMATION
 from ..console import (
     CEILING,
     CEILING_NOTE,

@@ -4,15 +4,15 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from made_dataset.files import StrPath
-from made_dataset.inventory import Inventory, Layout
-from made_dataset.progress import progress
+from made_core.files import StrPath
+from made_core.inventory import Inventory, Layout
+from made_core.progress import progress
 from made_dataset.release import Release
+from made_runs.evaluation.csv_files import csv_text
+from made_runs.evaluation.gold import Gold
+from made_runs.evaluation.scoring import flat, score
+from made_runs.run import Run
 
-from ...evaluation.csv_files import csv_text
-from ...evaluation.gold import Gold
-from ...evaluation.scoring import flat, score
-from ...run import Run
 from ..console import figure
 from ..folders import replace_files
 from . import tables

@@ -6,10 +6,10 @@ from string import ascii_lowercase
 import numpy as np
 import pytest
 
+from made_core.files import write_arrays
+from made_core.stored import read_arrays
 from made_dataset import InputError, load
-from made_dataset.files import write_arrays
 from made_dataset.report import Report, description_of
-from made_dataset.stored import read_arrays
 from made_runs.coding.promise import Promise
 from made_runs.coding.reasons import Why
 from made_runs.coding.review_threshold import Goal, HeldOut, rows_for_promise, threshold_for_target

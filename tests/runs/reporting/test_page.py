@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from made_core.files import sha256
 from made_dataset import InputError, load, read_terminology
 from made_dataset.building import authors
-from made_dataset.files import sha256
 from made_runs.outputs import LEADERBOARD_PAGE, PAGE
 from made_runs.reporting.page.entries import label_tree
 from tests.helpers import one_of_each_split, read_lines, record, write_json, write_lines

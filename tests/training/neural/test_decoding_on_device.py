@@ -9,7 +9,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from transformers import AutoConfig, AutoModelForCausalLM, set_seed
 
-from made_dataset.errors import InputError
+from made_core.errors import InputError
 from made_training.neural.decoding import CodeGrammar, decode
 from made_training.neural.decoding_batches import SHARES_PROMPTS
 

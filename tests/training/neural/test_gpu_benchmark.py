@@ -6,7 +6,7 @@ from importlib import import_module
 import pytest
 import torch
 
-from made_dataset.errors import InputError
+from made_core.errors import InputError
 from tests.helpers import ROOT
 
 

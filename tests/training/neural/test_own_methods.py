@@ -10,8 +10,8 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from made_core.errors import InputError
 from made_dataset import Columns
-from made_dataset.errors import InputError
 from made_runs import Run
 from made_runs.task import Task
 from made_training import load_model, predict

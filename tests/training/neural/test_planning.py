@@ -7,8 +7,8 @@ from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
 from trl import ModelConfig, SFTConfig
 
 from benchmarks.planned_memory import LORA, planned, simulated_peak
-from made_dataset.errors import InputError
-from made_dataset.stored import read_yaml
+from made_core.errors import InputError
+from made_core.stored import read_yaml
 from made_training.neural.planning import GIB, PAPER_MODELS, Launch, paper_config, plan_training
 from made_training.neural.planning.launch import LAUNCH_FILES
 from made_training.options.arguments import GenArguments

@@ -7,7 +7,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from made_dataset.errors import InputError
+from made_core.errors import InputError
 from made_runs import Run
 from made_runs.evaluation.gold import Gold
 from made_runs.evaluation.scoring import numbers_of, score_predictions

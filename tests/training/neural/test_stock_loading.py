@@ -11,8 +11,8 @@ import torch
 from peft import AutoPeftModelForCausalLM, AutoPeftModelForSequenceClassification
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer, pipeline
 
+from made_core.hub import Destination
 from made_dataset import InputError
-from made_dataset.hub import Destination
 from made_runs import Run, read_generations
 from made_runs.publishing import publish_run
 from made_training import load_model

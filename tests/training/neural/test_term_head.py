@@ -11,7 +11,7 @@ from scipy.special import expit, softmax
 from transformers import AutoModel, BertConfig
 from trl import ModelConfig
 
-from made_dataset.errors import InputError
+from made_core.errors import InputError
 from made_runs.task import Task
 from made_training import load_model
 from made_training.neural.batching import padded

@@ -12,7 +12,7 @@ import torch
 import transformers
 from safetensors.torch import load_file
 
-from made_dataset.stored import read_yaml
+from made_core.stored import read_yaml
 from made_runs import Run
 from made_runs.evaluation.gold import Gold
 from made_runs.evaluation.scoring import numbers_of, score_predictions

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from transformers import TrainingArguments
 from trl import ModelConfig, SFTConfig
 
+from made_core.stored import read_yaml
 from made_dataset import InputError
-from made_dataset.stored import read_yaml
 from made_training import disc_ft, gen_ft
 from made_training.neural import hardware
 from made_training.neural.batching import StepSampler

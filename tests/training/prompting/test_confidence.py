@@ -8,8 +8,8 @@ from itertools import cycle
 import numpy as np
 import pytest
 
+from made_core.files import write_json
 from made_dataset import InputError
-from made_dataset.files import write_json
 from made_runs import Run, score
 from made_runs.answer_counts import answer_notes
 from made_runs.decisions.steps import stored_outputs

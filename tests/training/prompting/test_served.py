@@ -7,8 +7,8 @@ from contextlib import closing
 
 import pytest
 
+from made_core.files import digest_of
 from made_dataset import InputError
-from made_dataset.files import digest_of
 from made_runs import Run, read_generations, score
 from made_runs.task import Task
 from made_training import few_shot

@@ -14,9 +14,9 @@ from made_dataset.report import description_of
 from made_dataset.taxonomy import NO_INFORMATION, level
 from made_runs.decisions.hierarchy import Hierarchy
 from made_runs.task import Task
+from made_training.text.strict_match import StrictTerms
+from made_training.text.words import Words, stems
 
-from ...text.strict_match import StrictTerms
-from ...text.words import Words, stems
 from .features import Reader, Vectors
 from .network import Network
 from .priors import Groups, Priors

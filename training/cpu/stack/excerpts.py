@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from made_dataset.files import replacing
+from made_core.files import replacing
+from made_core.stored import damaged_file
 from made_dataset.release import Release
 from made_dataset.report import description_of
-from made_dataset.stored import damaged_file
 from made_runs.coding.filing import most_specific
 from made_runs.model import Neighbour
 from made_runs.run_files import EXCERPTS

@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from made_core.parallel import in_threads
+from made_core.progress import progress
 from made_dataset import features
-from made_dataset.parallel import in_threads
-from made_dataset.progress import progress
 from made_dataset.report import description_of, device_of
 from made_runs.task import Task
-
-from ...text.label_match import LabelWords
-from ...text.strict_match import StrictTerms
-from ...text.words import Words, column_index
+from made_training.text.label_match import LabelWords
+from made_training.text.strict_match import StrictTerms
+from made_training.text.words import Words, column_index
 
 # A sample finds the frequent words as well as all reports would.
 MAX_FIT_REPORTS = 30_000

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from made_dataset.parallel import in_threads
-from made_dataset.progress import progress
+from made_core.parallel import in_threads
+from made_core.progress import progress
 from made_dataset.report import DESCRIPTION_PREFIX, description_of
 from made_runs.decisions.thresholds import folds
 from made_runs.task import Task

@@ -9,17 +9,17 @@ import msgspec
 import numpy as np
 from scipy import sparse
 
+from made_core.files import write_array, write_arrays, write_json
+from made_core.parallel import in_threads
+from made_core.progress import progress
+from made_core.stored import as_typed, damaged_file, naming_damage, read_array, read_arrays, read_versioned
 from made_dataset.embedding import SentenceEmbedder
-from made_dataset.files import write_array, write_arrays, write_json
-from made_dataset.parallel import in_threads
-from made_dataset.progress import progress
-from made_dataset.stored import as_typed, damaged_file, naming_damage, read_array, read_arrays, read_versioned
 from made_runs.model import BatchModel, Outputs
 from made_runs.run import Run
 from made_runs.task import Task
+from made_training.text.label_match import LabelWords
+from made_training.text.strict_match import StrictTerms
 
-from ...text.label_match import LabelWords
-from ...text.strict_match import StrictTerms
 from .deciding import Decider, Decisions
 from .evidence import BATCH, FeatureExtractor
 from .excerpts import Excerpts

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from made_dataset.parallel import in_threads
-from made_dataset.progress import progress
+from made_core.parallel import in_threads
+from made_core.progress import progress
 
 MEMBERS = 2
 HIDDEN = (64, 32)

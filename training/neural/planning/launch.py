@@ -8,11 +8,11 @@ from pathlib import Path
 import psutil
 import torch
 
-from made_dataset.errors import InputError
-from made_dataset.stored import read_yaml
+from made_core.errors import InputError
+from made_core.stored import read_yaml
+from made_training.options.ranks import Ranks
+from made_training.options.recipe_files import RECIPES, find_yaml
 
-from ...options.ranks import Ranks
-from ...options.recipe_files import RECIPES, find_yaml
 from ..hardware import device_type
 from .units import GIB
 

@@ -12,9 +12,9 @@ from transformers.modeling_utils import set_zero3_state
 from transformers.pytorch_utils import Conv1D
 from trl import get_peft_config
 
-from made_dataset.errors import InputError
+from made_core.errors import InputError
+from made_training.options.user_code import UserCode
 
-from ...options.user_code import UserCode
 from ..model_classes import classifier_class
 from .settings import Settings
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from made_dataset.errors import InputError
+from made_core.errors import InputError
 
 from ..label_format import MAX_CHARACTERS
 from .launch import Launch

@@ -6,7 +6,7 @@ from typing import Any
 
 from trl import ModelConfig
 
-from ...options.arguments import DiscArguments, GenArguments
+from made_training.options.arguments import DiscArguments, GenArguments
 
 
 @dataclass(frozen=True)
