@@ -22,7 +22,7 @@ from measuring import GIB, MADE, annexes, measure, real_data
 
 from made_dataset import Columns, Report, build
 from made_dataset.building.settings import make_settings
-from made_dataset.records import read_records
+from made_dataset.readers.records import read_records
 from made_runs.coding.inputs import MAX_REPORTS
 
 HEADER = ("Id", "Received", "Device", "Event type", "Description")

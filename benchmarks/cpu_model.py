@@ -15,9 +15,9 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 import made_dataset
 from made_core.files import write_json
-from made_dataset.building.vocabulary import multi_hot
 from made_dataset.readers.authors_layout import LABELS, PATHS, SPLIT_FILES, TERMS
 from made_dataset.report import Report, description_of
+from made_dataset.vocabulary import multi_hot
 from made_runs import Run
 from made_training.cpu.stack.model import StackModel
 

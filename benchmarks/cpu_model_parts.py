@@ -8,7 +8,7 @@ from unittest.mock import patch
 import numpy as np
 
 import made_dataset
-from made_dataset.embedding import SentenceEmbedder
+from made_dataset.text.embedding import SentenceEmbedder
 from made_runs import Gold, score_predictions
 from made_runs.decisions.calibrator import jaccard_errors
 from made_runs.evaluation.scoring import flat

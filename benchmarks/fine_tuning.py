@@ -18,8 +18,8 @@ from datasets import Dataset
 from trl import SFTConfig, SFTTrainer
 
 import made_dataset
-from made_dataset.building.vocabulary import multi_hot
 from made_dataset.sampling import seeded_sample
+from made_dataset.vocabulary import multi_hot
 from made_runs import Run
 from made_training import disc_ft, gen_ft
 from made_training.neural.hardware import tune_cpu

@@ -8,7 +8,7 @@ from gpu_workload import Case
 from transformers import AutoConfig, AutoTokenizer, Trainer, TrainingArguments
 from trl import SFTConfig, SFTTrainer, get_peft_config
 
-from made_dataset.building.vocabulary import multi_hot
+from made_dataset.vocabulary import multi_hot
 from made_training import disc_ft, gen_ft
 from made_training.neural.job import Job, start_job
 from made_training.neural.label_format import CLOSING, OPENING, SEPARATOR

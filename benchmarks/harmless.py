@@ -17,7 +17,7 @@ from measuring import annexes, real_data
 
 import made_dataset
 from made_dataset import Columns
-from made_dataset.records import read_records
+from made_dataset.readers.records import read_records
 from made_dataset.taxonomy import Taxonomy
 from made_dataset.terminology import find_terminology, with_hierarchy
 from made_runs import Run

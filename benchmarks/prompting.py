@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import made_dataset
-from made_dataset.building.vocabulary import multi_hot
+from made_dataset.vocabulary import multi_hot
 from made_runs.task import Task
 from made_training.neural.pretrained import load_tokenizer
 from made_training.prompting.answer_store import AnswerStore

@@ -69,7 +69,7 @@ def verify(
 
     Example: made verify made
     """
-    from made_dataset.verification import repeats
+    from made_dataset.building.verification import repeats
 
     found = made_dataset.verify(dataset, release)
     for name in (name for name, violations in found.items() if not violations):

@@ -7,7 +7,7 @@ from made_core.text_tables import text_table
 
 # Importing it takes longer than inspecting a small file.
 if TYPE_CHECKING:
-    from made_dataset.release import Release
+    from made_dataset.storage.release import Release
 
 _SHOWN_TERMS = 10
 
@@ -42,7 +42,7 @@ def _conflicts_summary(conflicts: Sequence[str], manifest: str) -> str:
 
 
 def release_summary(release: "Release") -> str:
-    from made_dataset.layout import SPLITS
+    from made_dataset.storage.layout import SPLITS
 
     manifest = release.manifest
     rows = [("Split", "First", "Last", "Reports")]

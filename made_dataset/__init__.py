@@ -13,17 +13,17 @@ if TYPE_CHECKING:
     from .building.pipeline import build
     from .building.refreshing import refresh
     from .building.settings import BuildSettings
+    from .building.verification import verify
     from .exporting import export
     from .fetching.fetch import fetch
     from .inspection import inspect, inspect_rows
     from .linking import link
     from .publishing import publish
-    from .readers.spreadsheet import Columns
-    from .release import Release, load
+    from .readers.sheets.spreadsheet import Columns
     from .report import Report
+    from .storage.release import Release, load
     from .taxonomy import Taxonomy
     from .terminology import read_terminology
-    from .verification import verify
 
 __all__ = [
     "BuildSettings",

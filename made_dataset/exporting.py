@@ -12,7 +12,7 @@ from made_core.inventory import Inventory, Layout
 from made_core.progress import progress
 
 from .readers.authors_layout import FILES, LABELS, ORIGIN, ORIGIN_VERSION, PATHS, SPLIT_FILES, TERMS, Origin
-from .release import Release
+from .storage.release import Release
 
 BUCKETS = "buckets.json"
 EXPORT = Layout("export", [re.escape(name) for name in (*FILES, BUCKETS, ORIGIN)])

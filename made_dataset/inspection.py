@@ -13,9 +13,9 @@ from made_core.files import StrPath, as_list
 from made_core.parallel import share_out
 from made_core.progress import log, progress
 
+from .parsing.sources import Source
 from .readers.formats import Inputs, ReportFile, Unit, find_inputs
-from .readers.sources import Source
-from .readers.spreadsheet import Columns
+from .readers.sheets.spreadsheet import Columns
 from .readers.terminology_files import Edition
 from .report import Report
 from .taxonomy import Taxonomy

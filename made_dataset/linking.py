@@ -8,9 +8,9 @@ from made_core.files import StrPath, write_text
 from made_core.inventory import remove_files
 from made_core.progress import log
 
-from .layout import CARD, listed_releases
-from .release import load, releases
-from .store import copy_dataset, release_files
+from .storage.layout import CARD, listed_releases
+from .storage.release import load, releases
+from .storage.store import copy_dataset, release_files
 
 _MARK = "# Written by `made link`.\n"
 

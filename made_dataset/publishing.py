@@ -8,12 +8,12 @@ from made_core.errors import InputError
 from made_core.files import StrPath, copy_file, write_json, write_text
 from made_core.hub import Destination
 
-from .card import LONG_TAIL, card_text
-from .layout import CARD, DEFINITIONS, RELEASE_FILES, listed_releases
-from .manifest import NAME as MANIFEST
-from .manifest import with_checksum
-from .release import Release, load, releases
-from .verification import verify
+from .building.verification import verify
+from .storage.card import LONG_TAIL, card_text
+from .storage.layout import CARD, DEFINITIONS, RELEASE_FILES, listed_releases
+from .storage.manifest import NAME as MANIFEST
+from .storage.manifest import with_checksum
+from .storage.release import Release, load, releases
 
 
 def _plot_long_tail(release: Release, path: Path) -> None:

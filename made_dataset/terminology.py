@@ -11,7 +11,7 @@ from made_core.errors import InputError
 from made_core.files import StrPath, cache_folder, replacing
 from made_core.progress import log
 
-from .readers.sources import Source, find_files, sources_of
+from .parsing.sources import Source, find_files, sources_of
 from .readers.terminology_files import Edition, NotTerminologyError, read_edition
 from .taxonomy import DEVICE, PATIENT, Taxonomy, Term, spelling
 

@@ -12,10 +12,10 @@ from xxhash import xxh3_64_intdigest
 from made_core.files import write_arrays
 from made_core.parallel import in_threads
 from made_core.stored import naming_damage, read_arrays, require_version
-from made_dataset import features
-from made_dataset.coding_release import CodingRelease
-from made_dataset.release import Release
+from made_dataset.building.coding_release import CodingRelease
 from made_dataset.report import description_of
+from made_dataset.storage.release import Release
+from made_dataset.text import features
 
 from .harmless import learn_wording
 from .profiles import Profiles

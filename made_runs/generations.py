@@ -11,7 +11,7 @@ import msgspec
 
 from made_core.errors import InputError
 from made_core.files import StrPath, replacing
-from made_dataset.readers.lines import numbered_lines
+from made_dataset.parsing.lines import numbered_lines
 
 Place = tuple[int, int]
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from made_dataset.coding_release import CodingRelease
-from made_dataset.release import Release
+from made_dataset.building.coding_release import CodingRelease
 from made_dataset.report import OWN_KEYS, description_of
+from made_dataset.storage.release import Release
 from made_dataset.taxonomy import PATIENT
 
 from .screening.harm import harm_in

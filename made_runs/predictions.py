@@ -13,7 +13,7 @@ import numpy as np
 from made_core.errors import InputError
 from made_core.files import StrPath, replacing
 from made_core.stored import damaged_file
-from made_dataset.readers.lines import numbered_lines
+from made_dataset.parsing.lines import numbered_lines
 from made_uq_metric import LabelValues, signals
 
 from .dense import DenseDecoder, Probability

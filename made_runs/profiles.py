@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 from xxhash import xxh3_64_intdigest
 
-from made_dataset.features import COLUMNS
 from made_dataset.report import description_of, device_of
+from made_dataset.text.features import COLUMNS
 
 from .screening.passage import stem
 

@@ -11,7 +11,7 @@ from made_core.hub import Destination, is_on_hub
 from made_core.inventory import Inventory, is_behind_link
 from made_core.progress import log
 from made_core.stored import as_typed, read_json, read_versioned
-from made_dataset.release import Release
+from made_dataset.storage.release import Release
 
 from . import run_files
 from .card_usage import Adapter

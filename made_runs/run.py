@@ -23,7 +23,7 @@ from made_core.files import StrPath, copy_file, digest_of, one_writer, write_jso
 from made_core.hub import is_on_hub, locate
 from made_core.inventory import Inventory
 from made_core.stored import as_typed, damaged_file, read_array, read_versioned
-from made_dataset.release import Release, load, releases
+from made_dataset.storage.release import Release, load, releases
 
 from . import run_files
 from .generations import Generation, read_generation_file

@@ -9,9 +9,9 @@ import msgspec
 import numpy as np
 
 from made_core.errors import InputError
-from made_dataset.coding_release import CodingRelease
-from made_dataset.release import Release
+from made_dataset.building.coding_release import CodingRelease
 from made_dataset.sampling import seeded_sample
+from made_dataset.storage.release import Release
 
 from .metadata import default_kind
 

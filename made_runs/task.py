@@ -8,8 +8,8 @@ import msgspec
 
 from made_core.files import write_json
 from made_core.stored import as_typed, damaged_file, naming_damage, read_versioned
-from made_dataset.release import Release
 from made_dataset.report import TEMPLATE
+from made_dataset.storage.release import Release
 from made_dataset.taxonomy import Taxonomy
 
 FORMAT_VERSION = 1

@@ -10,8 +10,8 @@ import numpy as np
 
 from made_core.errors import InputError
 from made_core.files import StrPath, write_array
-from made_dataset.building.vocabulary import multi_hot
-from made_dataset.release import Release
+from made_dataset.storage.release import Release
+from made_dataset.vocabulary import multi_hot
 
 from .answer_counts import count_answers
 from .decisions.thresholds import RULES, cross_fitted_decisions, fit_thresholds

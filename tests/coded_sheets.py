@@ -6,7 +6,7 @@ from pathlib import Path
 import openpyxl
 
 from made_dataset import Columns
-from made_dataset.records import read_records
+from made_dataset.readers.records import read_records
 from made_runs.coding.filing import Answer, Code
 from made_runs.coding.reasons import Reason, Why
 from made_runs.coding.review_threshold import Threshold

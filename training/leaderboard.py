@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from made_core.errors import InputError
 from made_core.files import StrPath, cache_folder
-from made_dataset.release import load
+from made_dataset.storage.release import load
 from made_runs.model import BatchModel
 from made_runs.run import Run
 

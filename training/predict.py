@@ -16,7 +16,7 @@ from filelock import FileLock
 from made_core.errors import InputError
 from made_core.extras import require_extra
 from made_core.files import one_writer
-from made_dataset.release import Release, load
+from made_dataset.storage.release import Release, load
 from made_runs.reporting.frequent import run_summary
 from made_runs.run import LOCK, Run
 from made_runs.run_info import describe, reports_asked

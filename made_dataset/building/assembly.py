@@ -15,17 +15,17 @@ from scipy import sparse
 from made_core.files import sha256
 
 from ..inspection import most_common
+from ..parsing.sources import Source
 from ..readers.formats import OWN_FORMATS, Inputs
-from ..readers.sources import Source
-from ..store import Split
+from ..storage.store import Split
 from ..taxonomy import Taxonomy
+from ..vocabulary import label_counts, propagated
 from .downsampling import downsample
 from .selection import Rows, Selection
 from .settings import BuildSettings
 from .shards import label_columns, write_splits
 from .staging import Part
 from .subset import stratified_subset
-from .vocabulary import label_counts, propagated
 
 
 @dataclass

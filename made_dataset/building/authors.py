@@ -27,13 +27,13 @@ from ..readers.authors_layout import (
     read_rows,
     read_typed,
 )
-from ..release import SCHEMA
 from ..report import OWN_KEYS
-from ..store import Draft, Split
+from ..storage.release import SCHEMA
+from ..storage.store import Draft, Split
 from ..taxonomy import Taxonomy, Term
+from ..vocabulary import buckets_of
 from .settings import PAPER_DATES, quarter_of
 from .shards import SHARD_ROWS, write_shard
-from .vocabulary import buckets_of
 
 # As a third party reports them; the gated files were not at hand.
 PAPER_TRAIN_SHA256 = "88a5d08f601356019d28d37e6c7642c8d6c0e8151f260a7f284107ca6a54bbdf"

@@ -8,8 +8,8 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from ..inspection import most_common
-from ..release import Release
-from ..store import Split
+from ..storage.release import Release
+from ..storage.store import Split
 from ..taxonomy import Taxonomy
 
 LARGEST_SHIFTS = 20

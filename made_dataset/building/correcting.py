@@ -8,8 +8,8 @@ import duckdb
 import msgspec
 import pyarrow as pa
 
-from ..corrections import resolve
 from ..report import OWN_KEYS, description_of
+from ..reviews.corrections import resolve
 from ..reviews.decision import Decision
 from ..reviews.identity import SHORT, digest_from, text_digest
 from ..reviews.matching import Coding

@@ -22,14 +22,14 @@ from made_core.extras import require_extra
 from made_core.parallel import run_all
 from made_core.progress import progress
 
-from ..embedding import HASHING, load_embedder
 from ..sampling import seeded_order
+from ..text.embedding import HASHING, load_embedder
+from ..vocabulary import label_counts
 from .clustering import MIN_CLUSTER, crowding_of_groups
 from .selection import Rows
 from .settings import SIZE_KEYS, BuildSettings, flag
 from .spill import spill
 from .staging import Part
-from .vocabulary import label_counts
 
 MAX_GROUP = 2_000  # HDBSCAN takes quadratic time and memory
 # At most this many times the split's size is embedded, or `MIN_BUDGET` reports if that is more.

@@ -15,7 +15,7 @@ from scipy import sparse
 from made_core.parallel import run_all
 from made_core.progress import progress
 
-from ..features import COLUMNS, hashed_counts, idf_of, unit_vectors
+from ..text.features import COLUMNS, hashed_counts, idf_of, unit_vectors
 from .spill import read_group
 
 THRESHOLD = 0.8

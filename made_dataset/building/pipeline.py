@@ -10,20 +10,20 @@ from made_core.errors import InputError
 from made_core.files import StrPath, as_list
 from made_core.progress import log
 
-from ..embedding import load_embedder
-from ..readers import spreadsheet
 from ..readers.formats import OWN_FORMATS, SHEETS, Inputs, find_inputs
-from ..readers.spreadsheet import Columns
-from ..release import Release
-from ..store import Draft, commit, require_dataset_folder, workspace
+from ..readers.sheets import spreadsheet
+from ..readers.sheets.spreadsheet import Columns
+from ..storage.release import Release
+from ..storage.store import Draft, commit, require_dataset_folder, workspace
 from ..terminology import find_terminology, with_hierarchy
+from ..text.embedding import load_embedder
+from ..vocabulary import buckets_of, vocabulary
 from . import authors
 from .assembly import Assembly
 from .selection import Selection, has_too_few_days, select, split, split_by_order, split_dates
 from .settings import BuildSettings, quarter_of, require_release_name
 from .staging import stage
 from .unknown_terms import require_known_terms, require_some_label
-from .vocabulary import buckets_of, vocabulary
 
 
 def build(

@@ -13,19 +13,19 @@ from made_core.files import StrPath, as_list
 from made_core.hub import is_on_hub
 from made_core.progress import log
 
-from ..freshness import KEPT, Identities, files_of, known_files
 from ..readers.formats import find_inputs
-from ..release import Release, load, releases
-from ..store import Draft, Split, commit, copy_dataset, require_dataset_folder, workspace
+from ..storage.release import Release, load, releases
+from ..storage.store import Draft, Split, commit, copy_dataset, require_dataset_folder, workspace
 from ..taxonomy import Taxonomy, spelling
 from ..terminology import find_terminology, with_hierarchy
-from ..verification import damaged_files
 from .assembly import Assembly
 from .changes import changes_between
+from .freshness import KEPT, Identities, files_of, known_files
 from .selection import Rows, Selection, newest_date, select
 from .settings import BuildSettings, quarter_of, require_release_name
 from .staging import stage
 from .unknown_terms import require_known_terms
+from .verification import damaged_files
 
 # FDA receives few reports at weekends, so input that ends this close to a date covers it.
 SLACK = timedelta(3)

@@ -15,8 +15,8 @@ import pyarrow as pa
 
 from made_core.errors import InputError
 
-from ..corrections import Reason
 from ..report import OWN_KEYS
+from ..reviews.corrections import Reason
 from .correcting import Corrections, find_corrections
 from .settings import PAPER_DATES, BuildSettings, require_order
 from .staging import Part

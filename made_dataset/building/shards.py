@@ -12,8 +12,8 @@ from scipy import sparse
 
 from made_core.progress import progress
 
-from ..release import SCHEMA
-from ..store import Split
+from ..storage.release import SCHEMA
+from ..storage.store import Split
 from .near_duplicates import find_near_duplicates
 from .selection import Rows
 from .spill import read_group, spill

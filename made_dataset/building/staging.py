@@ -20,8 +20,8 @@ from made_core.parallel import run_all
 from made_core.progress import log, progress
 from made_core.stored import read_json
 
+from ..readers.fda.pipe_join import require_families
 from ..readers.formats import Inputs, ReportFile, Unit
-from ..readers.pipe_join import require_families
 from ..report import OWN_KEYS, Report
 from ..reviews.identity import hashes_of
 from ..taxonomy import Taxonomy

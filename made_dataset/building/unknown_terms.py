@@ -11,7 +11,7 @@ from difflib import SequenceMatcher
 from made_core.errors import InputError
 from made_core.progress import log
 
-from ..readers.openfda import UNNAMED
+from ..readers.fda.openfda import UNNAMED
 from ..taxonomy import Taxonomy, spelling
 from .selection import Selection, count_unknown_terms
 from .staging import Part

@@ -17,8 +17,8 @@ from made_core.files import sha256
 from made_core.progress import log, progress
 
 from ..building.settings import quarter_of
-from ..readers import openfda
-from ..readers.sources import MIB, sources_of
+from ..parsing.sources import MIB, sources_of
+from ..readers.fda import openfda
 from .client import Client, TryAgainError
 from .notes import Note, has_digest, in_the_way, is_plain_file, read_note, require_folder_or_nothing
 

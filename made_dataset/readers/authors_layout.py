@@ -9,8 +9,8 @@ import msgspec
 from made_core.errors import InputError
 from made_core.stored import as_typed, read_json, read_versioned
 
-from .lines import numbered_lines
-from .sources import nested_too_deeply
+from ..parsing.lines import numbered_lines
+from ..parsing.sources import nested_too_deeply
 
 SPLIT_FILES = {"train": "train.jsonl", "validation": "val.jsonl", "test": "test.jsonl"}
 LABELS, TERMS, PATHS = "labels.json", "imdrf_terminology.json", "code_to_parent_codes.json"

@@ -12,18 +12,19 @@ from made_core.parallel import cores, run_all
 from made_core.progress import log, progress
 from made_core.stored import read_json
 
-from .. import decision_log
-from ..coded_columns import MARKS
-from ..corrections import joined_rows
+from ..parsing.json_tables import is_json
+from ..parsing.sources import MIB, Source, find_files, require_encoding, sources_of
+from ..parsing.tables import column_name, read_tables
+from ..parsing.workbooks import is_workbook, open_workbook
 from ..report import Record, Report
+from ..reviews import log as decision_log
+from ..reviews.columns import MARKS
+from ..reviews.corrections import joined_rows
 from ..taxonomy import Taxonomy
-from . import coded_sheets, decisions, openfda, pipe, pipe_join, spreadsheet, web_export
-from .json_tables import is_json
-from .sources import MIB, Source, find_files, require_encoding, sources_of
-from .spreadsheet import Columns
-from .tables import column_name, read_tables
+from .fda import openfda, pipe, pipe_join, web_export
+from .sheets import coded_sheets, decisions, spreadsheet
+from .sheets.spreadsheet import Columns
 from .terminology_files import is_terminology_text
-from .workbooks import is_workbook, open_workbook
 
 TERMINOLOGY = "terminology"
 READERS = {"openfda": openfda.read, "web-export": web_export.read}

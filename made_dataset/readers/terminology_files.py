@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 
 from made_core.errors import InputError
 
+from ..parsing.sources import Source, damaged, nested_too_deeply
+from ..parsing.tables import HEADER_WITHIN, SEPARATORS, cell_text, column_name, read_tables
+from ..parsing.workbooks import is_workbook
 from ..report import clean
 from ..taxonomy import CODE, Term, spelling
-from .openfda import parse_key
-from .sources import Source, damaged, nested_too_deeply
-from .tables import HEADER_WITHIN, SEPARATORS, cell_text, column_name, read_tables
-from .workbooks import is_workbook
+from .fda.openfda import parse_key
 
 _TERM_COLUMNS = ("level1term", "level2term", "level3term", "term", "cdrhpreferredterm")
 _NUMBERED_LINE = re.compile(rf'\s*"?(?P<number>\d+(?:\.0)?)"? *(?P<separator>[{SEPARATORS}]) *"?[^"]')

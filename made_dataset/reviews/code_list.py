@@ -14,7 +14,7 @@ import msgspec
 
 from made_core.stored import MIB
 
-from ..readers.tables import cell_text
+from ..parsing.tables import cell_text
 from ..taxonomy import CODE, DEVICE, PATIENT, Taxonomy, Term
 
 COLUMNS = ("code", "term", "FDA number", "status", "under", "definition")

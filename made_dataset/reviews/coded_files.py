@@ -8,12 +8,12 @@ from typing import Any
 
 from made_core.errors import InputError
 
-from ..coded_columns import FINAL_CODES, MARKS, QUEUE_MARK, RECORD, SUGGESTED, TERMS, Header
-from ..readers.sources import Source, damaged
-from ..readers.tables import Table, cell_text, column_name, read_tables, read_text
-from ..readers.workbooks import is_workbook
+from ..parsing.sources import Source, damaged
+from ..parsing.tables import Table, cell_text, column_name, read_tables, read_text
+from ..parsing.workbooks import is_workbook
 from ..taxonomy import Taxonomy
 from . import code_list
+from .columns import FINAL_CODES, MARKS, QUEUE_MARK, RECORD, SUGGESTED, TERMS, Header
 
 _CODE_LIST = {column_name(name) for name in code_list.COLUMNS[:5]}
 _RECORD_AS_NAME = re.compile(r"version\d+model.*textdigest")

@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from ..coded_columns import COMMENT, CUT, FINAL_CODES, RECORD, REVIEWER
 from ..label_cells import AGREE, MistypedError, TypedCell
-from ..readers.sources import Source
+from ..parsing.sources import Source
 from ..taxonomy import CODE, Taxonomy
 from . import code_list
 from .coded_files import CodedFile, CodedRow, read_coded
+from .columns import COMMENT, CUT, FINAL_CODES, RECORD, REVIEWER
 from .decision import DUPLICATE, NOT_A_COMPLAINT, VERDICTS, WITHDRAWN, Decision, Links
 from .identity import SHORT, text_digest
 from .row_record import RowRecord, joined_text, read_record

@@ -10,7 +10,7 @@ from typing import Literal
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
-from ..readers.fda_words import event_type
+from ..fda_words import event_type
 from ..report import Report, clean, own_key
 from .identity import Likeness, text_digest
 

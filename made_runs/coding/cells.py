@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from typing import Any
 
-from made_dataset.readers.tables import cell_text
-from made_dataset.readers.xlsx import NumberFormat
+from made_dataset.parsing.tables import cell_text
+from made_dataset.parsing.xlsx import NumberFormat
 from made_dataset.report import well_formed
 
 from ..model import Neighbour

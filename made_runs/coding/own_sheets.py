@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from zipfile import ZipFile
 
-from made_dataset.coded_columns import is_coded
-from made_dataset.readers.sources import EXCEL_97, find_files, is_workbook_zip
-from made_dataset.readers.workbooks import is_workbook
+from made_dataset.parsing.sources import EXCEL_97, find_files, is_workbook_zip
+from made_dataset.parsing.workbooks import is_workbook
+from made_dataset.reviews.columns import is_coded
 
 from .packages import Package
 from .sheet import CodedSheet

@@ -10,12 +10,12 @@ import msgspec
 
 from made_core.files import StrPath, as_list, require_not_input
 from made_core.progress import log as notes
-from made_dataset.coded_columns import FINAL_CODES
-from made_dataset.decision_log import open_log
-from made_dataset.readers.sources import Source, find_files, require_encoding
+from made_dataset.parsing.sources import Source, find_files, require_encoding
 from made_dataset.report import clean
+from made_dataset.reviews.columns import FINAL_CODES
 from made_dataset.reviews.decided import DecidedSheet, SheetReport, find_decisions
 from made_dataset.reviews.decision import WITHDRAWN, Decision, now
+from made_dataset.reviews.log import open_log
 from made_dataset.reviews.merging import Effect, MergedRow, merged
 from made_dataset.reviews.states import ReportState, ReportStatus, report_states
 from made_dataset.reviews.typed_codes import completion_note

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from datetime import date
 
-from made_dataset.readers.dates import day_comes_first, parse_date
-from made_dataset.readers.tables import cell_text, column_name
+from made_dataset.parsing.dates import day_comes_first, parse_date
+from made_dataset.parsing.tables import cell_text, column_name
 from made_dataset.report import Record, clean
 from made_dataset.reviews.identity import text_digest
 from made_dataset.reviews.row_record import joined_text

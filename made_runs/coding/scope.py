@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import bdtr, bdtrc
 
-from made_dataset import features
+from made_dataset.text import features
 
 from ..profiles import Profiles
 

@@ -7,7 +7,10 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from made_dataset.coded_columns import (
+from made_dataset.readers.sheets.spreadsheet import Columns
+from made_dataset.report import Record
+from made_dataset.reviews.code_list import pack_codes
+from made_dataset.reviews.columns import (
     COMMENT,
     FINAL_CODES,
     RECORD,
@@ -17,9 +20,6 @@ from made_dataset.coded_columns import (
     own_name,
     titles_beside,
 )
-from made_dataset.readers.spreadsheet import Columns
-from made_dataset.report import Record
-from made_dataset.reviews.code_list import pack_codes
 from made_dataset.reviews.decision import Status, device_text
 from made_dataset.reviews.row_record import FORMAT_VERSION, RowRecord, joined_text
 from made_dataset.taxonomy import DEVICE, NO_INFORMATION, PATIENT, Taxonomy, Term

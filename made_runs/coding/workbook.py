@@ -10,8 +10,8 @@ import msgspec
 
 from made_core.errors import InputError
 from made_core.progress import log
-from made_dataset.coded_columns import COMMENT, FINAL_CODES, QUEUE_MARK, RECORD, REVIEWER, made_title
 from made_dataset.reviews import code_list
+from made_dataset.reviews.columns import COMMENT, FINAL_CODES, QUEUE_MARK, RECORD, REVIEWER, made_title
 from made_dataset.reviews.decision import device_text
 
 from .cells import Link, Marked

@@ -17,9 +17,9 @@ from xlsxwriter.utility import quote_sheetname, xl_col_to_name
 
 from made_core.files import StrPath
 from made_core.progress import progress
-from made_dataset.coded_columns import CUT, FINAL_CODES, RECORD, own_name
 from made_dataset.label_cells import AGREE
-from made_dataset.readers.xlsx import NumberFormat
+from made_dataset.parsing.xlsx import NumberFormat
+from made_dataset.reviews.columns import CUT, FINAL_CODES, RECORD, own_name
 from made_dataset.reviews.decision import DUPLICATE, NOT_A_COMPLAINT
 
 from ..model import Neighbour

@@ -10,9 +10,9 @@ import msgspec
 
 from made_core.errors import InputError
 from made_core.text_tables import markdown_text
-from made_dataset.coded_columns import TERMS
-from made_dataset.readers.tables import cell_text
+from made_dataset.parsing.tables import cell_text
 from made_dataset.reviews.code_list import pack_terms
+from made_dataset.reviews.columns import TERMS
 
 from ..outputs import ABOUT, CODED_SHEET
 from .cells import item_text

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit, logit
 
-from made_dataset.building.vocabulary import multi_hot
 from made_dataset.taxonomy import level
+from made_dataset.vocabulary import multi_hot
 from made_uq_metric.signals import binary_entropy, expected_jaccard
 
 from ..model import Outputs

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from made_dataset.building.vocabulary import multi_hot
 from made_dataset.taxonomy import Taxonomy
+from made_dataset.vocabulary import multi_hot
 
 Edges = Sequence[tuple[int, int]]
 

@@ -12,9 +12,9 @@ import msgspec
 
 from made_core.errors import InputError
 from made_core.files import StrPath
-from made_dataset.building.vocabulary import buckets_of
 from made_dataset.readers.authors_layout import LABELS, PATHS, SPLIT_FILES, read_paths, read_rows, read_typed
-from made_dataset.release import Release
+from made_dataset.storage.release import Release
+from made_dataset.vocabulary import buckets_of
 
 from .clusters import Clusters
 from .texts import Texts

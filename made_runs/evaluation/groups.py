@@ -9,8 +9,8 @@ import numpy as np
 
 from made_core.errors import InputError
 from made_dataset.building.settings import quarter_of
-from made_dataset.likeness import NEAR_COPY
-from made_dataset.release import Release
+from made_dataset.storage.release import Release
+from made_dataset.text.likeness import NEAR_COPY
 from made_metric.accuracy import f1_of, f1_terms, report_jaccard
 from made_uq_metric.uncertainty import rejection_scores
 

@@ -15,7 +15,7 @@ from made_core.errors import InputError
 from made_core.files import StrPath
 from made_core.hub import is_on_hub
 from made_core.progress import log
-from made_dataset.release import Release, load
+from made_dataset.storage.release import Release, load
 from made_metric import LabelSets, align, report_jaccard
 from made_uq_metric import LabelValues
 from made_uq_metric.confidence import resolve

@@ -13,8 +13,8 @@ from xxhash import xxh3_128
 from made_core.errors import InputError
 from made_core.files import cache_folder, write_array
 from made_core.stored import read_array
-from made_dataset import likeness
-from made_dataset.release import Release
+from made_dataset.storage.release import Release
+from made_dataset.text import likeness
 
 
 def _cached(subject: str, texts: list[str], compute: Callable[[], np.ndarray]) -> np.ndarray:

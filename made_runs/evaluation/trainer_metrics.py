@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from made_core.errors import InputError
-from made_dataset.release import Release
+from made_dataset.storage.release import Release
 
 from ..model import Outputs
 from ..user_input import checked_scores

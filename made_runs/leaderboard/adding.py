@@ -13,7 +13,7 @@ from made_core.files import StrPath, content_hash, digest_of
 from made_core.hub import HUB_PREFIX
 from made_core.progress import log
 from made_core.stored import MIB
-from made_dataset.release import Release, load, releases
+from made_dataset.storage.release import Release, load, releases
 
 from ..evaluation.gold import Gold
 from ..evaluation.pairing import judged_signal, open_run, pair

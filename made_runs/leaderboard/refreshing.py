@@ -8,7 +8,7 @@ from pathlib import Path
 from made_core.errors import InputError
 from made_core.files import StrPath, as_list
 from made_core.progress import log, progress
-from made_dataset.release import Release
+from made_dataset.storage.release import Release
 
 from ..evaluation.gold import Gold
 from ..model import BatchModel

@@ -9,7 +9,7 @@ import msgspec
 from made_core.errors import InputError
 from made_core.files import StrPath
 from made_core.progress import progress
-from made_dataset.release import Release
+from made_dataset.storage.release import Release
 
 from ..evaluation.gold import Gold
 from .folder import (

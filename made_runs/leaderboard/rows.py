@@ -15,7 +15,7 @@ import numpy as np
 
 from made_core.errors import InputError
 from made_core.stored import MIB, damaged_file
-from made_dataset.readers.lines import numbered_lines
+from made_dataset.parsing.lines import numbered_lines
 from made_metric.inputs import buckets_with_columns
 
 from ..dense import Probability

@@ -6,7 +6,7 @@ from datetime import date
 import numpy as np
 from scipy import sparse
 
-from made_dataset.release import Release
+from made_dataset.storage.release import Release
 from made_metric import align
 from made_metric.accuracy import label_groups, macro_f1_ceilings
 from made_metric.inputs import mean_or_none

@@ -11,7 +11,7 @@ from made_core.errors import InputError
 from made_core.files import StrPath, as_list, sha256
 from made_core.progress import log, progress
 from made_core.stored import require_file
-from made_dataset.release import Release, load, releases
+from made_dataset.storage.release import Release, load, releases
 
 from ..evaluation.gold import Gold
 from . import places

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from made_core.progress import log
-from made_dataset.building.vocabulary import multi_hot
-from made_dataset.release import Release
 from made_dataset.sampling import seeded_sample
+from made_dataset.storage.release import Release
+from made_dataset.vocabulary import multi_hot
 
 from ..evaluation.gold import SCORED_SPLITS, Gold
 from ..evaluation.pairing import short_names

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from made_dataset.release import Release
+from made_dataset.storage.release import Release
 from made_metric.inputs import BUCKETS
 
 from ..evaluation.metrics import METRICS

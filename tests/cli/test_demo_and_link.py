@@ -12,7 +12,7 @@ from typer.main import get_command
 from made_cli.main import app
 from made_core.stored import read_yaml
 from made_dataset import load
-from made_dataset.release import releases
+from made_dataset.storage.release import releases
 from tests.helpers import ROOT, contents, one_of_each_split, python, write_json
 
 THREE_CALLS = """

@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from made_dataset import BuildSettings, InputError, build, load, store
+from made_dataset import BuildSettings, InputError, build, load
 from made_dataset.building import shards
 from made_dataset.building.subset import stratified_subset
-from made_dataset.building.vocabulary import buckets_of
-from made_dataset.layout import SPLITS
+from made_dataset.storage import store
+from made_dataset.storage.layout import SPLITS
+from made_dataset.vocabulary import buckets_of
 from tests.helpers import SLICE, contents, one_of_each_split, record, write_json
 
 

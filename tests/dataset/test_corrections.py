@@ -9,8 +9,8 @@ import openpyxl
 import pytest
 
 from made_dataset import load, verify
-from made_dataset.decision_log import open_log
 from made_dataset.reviews.decision import Decision
+from made_dataset.reviews.log import open_log
 from tests.helpers import DATA, EXPORT_HEADER, as_csv, export_row, record, write_json
 
 SHEETS = DATA / "sheets"

@@ -13,8 +13,8 @@ from tempfile import TemporaryDirectory
 import pytest
 
 from made_dataset import InputError, Report
-from made_dataset.decision_log import open_log, read_decisions
 from made_dataset.reviews.decision import Decision, device_text
+from made_dataset.reviews.log import open_log, read_decisions
 from tests.helpers import DATA, python
 
 STORED = DATA / "stored" / "decisions-v1" / "decisions.csv"
@@ -126,7 +126,7 @@ def test_a_private_log_is_never_copied_and_stays_whole_on_a_full_disk(tmp_path):
     (tmp_path / ".log.csv.123.tmp").write_bytes(before)  # as a killed run of 0.1.0 left it
     script = f"""
 import resource
-from made_dataset.decision_log import open_log
+from made_dataset.reviews.log import open_log
 with open_log("log.csv") as log:
     resource.setrlimit(resource.RLIMIT_FSIZE, ({len(before) + 50}, resource.RLIM_INFINITY))
     log.append(log.decisions)

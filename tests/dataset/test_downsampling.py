@@ -10,10 +10,11 @@ import pytest
 from sklearn.cluster import HDBSCAN
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from made_dataset import BuildSettings, InputError, build, features, load
+from made_dataset import BuildSettings, InputError, build, load
 from made_dataset.building import downsampling, shards
 from made_dataset.building.clustering import crowding
-from made_dataset.embedding import SentenceEmbedder
+from made_dataset.text import features
+from made_dataset.text.embedding import SentenceEmbedder
 from tests.helpers import SLICE, one_of_each_split, record, write_json
 
 pytest.importorskip("hdbscan", reason="it has no wheel here")

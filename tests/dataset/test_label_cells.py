@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from made_dataset import Columns, Report, Taxonomy, read_terminology
-from made_dataset.records import read_records
+from made_dataset.readers.records import read_records
 from made_dataset.taxonomy import Term
 from tests.helpers import as_csv
 

@@ -3,9 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from made_dataset import load, store
+from made_dataset import load
 from made_dataset.building import staging
-from made_dataset.layout import SPLITS
+from made_dataset.storage import store
+from made_dataset.storage.layout import SPLITS
 from tests.helpers import python, record, write_json
 from tests.openfda_stand_in import zipped
 

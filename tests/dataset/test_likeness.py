@@ -3,8 +3,8 @@ import pytest
 from scipy.sparse.csgraph import connected_components
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from made_dataset import likeness
-from made_dataset.likeness import likeness_to_training, near_copy_clusters
+from made_dataset.text import likeness
+from made_dataset.text.likeness import likeness_to_training, near_copy_clusters
 
 
 def edited_texts(count, seed):

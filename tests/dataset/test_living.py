@@ -12,8 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from made_dataset import load, store, verify
-from made_dataset.release import SCHEMA
+from made_dataset import load, verify
+from made_dataset.storage import store
+from made_dataset.storage.release import SCHEMA
 from tests.helpers import DATA, ROOT, SLICE, contents, python, record, write_json
 
 OLD = [record(1, "20230101"), record(2, "20230102", device=["Crack"]), record(3, "20240101"), record(4, "20250630")]

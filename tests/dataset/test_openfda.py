@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from made_dataset import inspect, inspect_rows
-from made_dataset.readers import json_stream, sources
+from made_dataset.parsing import json_stream, sources
 from tests.helpers import record, write_json
 
 RECORDS = [record(key, text=f'É {key} "results": [\\" }},\n    }},{{ \\') for key in range(1, 8)]

@@ -8,7 +8,7 @@ import pytest
 import xlsxwriter
 
 from made_dataset import Columns, inspect, inspect_rows
-from made_dataset.records import read_records
+from made_dataset.readers.records import read_records
 from tests.helpers import record, write_json
 
 OWN = [{"id": "C-1", "text": "The lid split.", "codes": ["Crack", "Pain"]}, {"id": 2, "text": "It snapped \ud83d"}]

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from made_dataset import inspect_rows, load
-from made_dataset.readers import pipe_join
+from made_dataset.readers.fda import pipe_join
 from tests.helpers import EXPORT_HEADER, as_csv, export_row, record, write_json
 
 HEADERS = {

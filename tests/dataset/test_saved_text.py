@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from made_dataset import Columns, InputError, Taxonomy, inspect, load, read_terminology
+from made_dataset.parsing.sources import CHUNK, Source
+from made_dataset.readers.fda.pipe import PipeFile
 from made_dataset.readers.formats import detect
-from made_dataset.readers.pipe import PipeFile
-from made_dataset.readers.sources import CHUNK, Source
+from made_dataset.readers.records import read_records
 from made_dataset.readers.terminology_files import read_edition
-from made_dataset.records import read_records
 from made_dataset.report import clean
 from made_dataset.taxonomy import Term
 from made_training import load_model

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from made_dataset import Columns, InputError, load, verify
-from made_dataset.records import read_records
+from made_dataset.readers.records import read_records
 from made_dataset.sample import write_complaints
 from tests.helpers import EXPORT_HEADER, as_csv, export_row, read_lines
 

@@ -11,8 +11,8 @@ import pytest
 import xlwt
 
 from made_dataset import Columns, InputError, read_terminology
-from made_dataset.readers.xlsx import as_shown
-from made_dataset.records import read_records
+from made_dataset.parsing.xlsx import as_shown
+from made_dataset.readers.records import read_records
 from tests.helpers import DATA, EXPORT_HEADER, export_row, python
 
 SHEETS = DATA / "sheets"
@@ -21,7 +21,7 @@ IDS = ["000101", "000102", "000103"]
 READ_WITHIN_1_GIB = """
 import resource, sys
 from made_dataset import Columns
-from made_dataset.records import read_records
+from made_dataset.readers.records import read_records
 resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
 for path in sys.argv[1:]:
     print([(row.number, list(row.cells.values())) for row in read_records(path, Columns("Description"))])

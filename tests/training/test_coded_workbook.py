@@ -6,8 +6,8 @@ import openpyxl
 import pytest
 
 from made_dataset import Columns
-from made_dataset.decision_log import read_decisions
-from made_dataset.records import read_records
+from made_dataset.readers.records import read_records
+from made_dataset.reviews.log import read_decisions
 from tests.helpers import as_csv
 
 BROKE = "Synthetic report. At home, on day 3, the tip broke off. The patient came to no harm. The device was returned."

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from made_core.files import StrPath, as_list
-from made_dataset.readers.spreadsheet import Columns
+from made_dataset.readers.sheets.spreadsheet import Columns
 from made_runs.coding.audit import AUDIT_SHARE
 from made_runs.coding.event_types import TypeMapping
 from made_runs.coding.pipeline import CodingJob, CodingOptions

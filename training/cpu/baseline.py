@@ -9,10 +9,10 @@ import numpy as np
 from made_core.errors import InputError
 from made_core.files import StrPath, digest_of
 from made_core.progress import log
-from made_dataset.building.vocabulary import multi_hot
-from made_dataset.coding_release import CodingRelease
-from made_dataset.embedding import SentenceEmbedder
-from made_dataset.release import Release
+from made_dataset.building.coding_release import CodingRelease
+from made_dataset.storage.release import Release
+from made_dataset.text.embedding import SentenceEmbedder
+from made_dataset.vocabulary import multi_hot
 from made_runs.run import PREDICTED_SPLITS, WORK, Run
 from made_runs.run_info import asked_rows, describe, reports_asked, require_caps
 from made_runs.task import Task

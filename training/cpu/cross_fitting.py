@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from made_core.progress import progress
-from made_dataset.coding_release import CodingRelease
-from made_dataset.release import Release
+from made_dataset.building.coding_release import CodingRelease
+from made_dataset.storage.release import Release
 from made_runs.predictions import Prediction
 from made_runs.run import Run
 from made_runs.task import Task

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from made_core.errors import InputError
 from made_core.files import copy_file
-from made_dataset.release import Release
+from made_dataset.storage.release import Release
 from made_runs import Gold, score
 from made_runs.evaluation.metrics import METRICS
 from made_runs.evaluation.scoring import flat

@@ -15,7 +15,7 @@ from made_core.files import content_hash, digest_of, one_writer, write_text
 from made_core.hub import is_on_hub
 from made_core.parallel import EXIT_WITH_STDIN
 from made_core.progress import log
-from made_dataset.release import Release, load, releases
+from made_dataset.storage.release import Release, load, releases
 from made_runs.evaluation.intervals import require_resamples
 from made_runs.outputs import PAGE
 from made_runs.reporting.frequent import SUMMARY_SPLIT

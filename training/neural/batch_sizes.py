@@ -10,7 +10,7 @@ from typing import Any
 
 from made_core.errors import InputError
 from made_core.progress import log
-from made_dataset.release import Release
+from made_dataset.storage.release import Release
 from made_runs.run import Run
 from made_runs.run_files import INFO
 from made_runs.task import NAME as TASK

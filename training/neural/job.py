@@ -14,8 +14,8 @@ from trl import ModelConfig
 from made_core.errors import InputError
 from made_core.hub import Destination
 from made_core.progress import log
-from made_dataset.release import Release, load
 from made_dataset.sampling import seeded_sample
+from made_dataset.storage.release import Release, load
 from made_runs.run import Run
 from made_runs.run_files import INFO
 from made_runs.run_info import describe, reports_asked

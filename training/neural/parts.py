@@ -9,7 +9,7 @@ import numpy as np
 
 from made_core.files import write_array
 from made_core.stored import read_array
-from made_dataset.release import Release
+from made_dataset.storage.release import Release
 from made_runs.generations import Generation, read_generation_file, write_generation_file
 from made_runs.run import PREDICTED_SPLITS, Run
 from made_runs.signals import PAPERS

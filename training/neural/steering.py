@@ -12,7 +12,7 @@ from transformers.integrations import TensorBoardCallback, get_reporting_integra
 
 from made_core.errors import InputError
 from made_core.progress import log
-from made_dataset.release import Release
+from made_dataset.storage.release import Release
 
 from .batching import lengths_of
 from .distributed import requested_strategy

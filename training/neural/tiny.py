@@ -9,7 +9,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, PreTrainedTokenizerFast, set_seed
 
 from made_core.files import cache_folder
-from made_dataset.release import Release
+from made_dataset.storage.release import Release
 
 ARCHITECTURES = ("modernbert", "modernbert-decoder", "llama")
 END = "<|end|>"

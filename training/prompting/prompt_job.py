@@ -11,7 +11,7 @@ from typing import Any
 from made_core.errors import InputError
 from made_core.extras import require_extra
 from made_core.files import one_writer
-from made_dataset.release import Release, load
+from made_dataset.storage.release import Release, load
 from made_runs.run import PREDICTED_SPLITS, Run
 from made_runs.run_info import asked_rows, describe, reports_asked
 from made_runs.task import Task

@@ -9,8 +9,8 @@ from pathlib import Path
 from xxhash import xxh3_64_intdigest
 
 from made_core.errors import InputError
-from made_dataset.readers.sources import Source
-from made_dataset.readers.tables import read_text
+from made_dataset.parsing.sources import Source
+from made_dataset.parsing.tables import read_text
 from made_dataset.taxonomy import Taxonomy
 
 Messages = list[dict[str, str]]

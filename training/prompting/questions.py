@@ -8,7 +8,7 @@ from typing import Any
 
 from made_core.errors import InputError
 from made_core.progress import log, progress
-from made_dataset.building.vocabulary import multi_hot
+from made_dataset.vocabulary import multi_hot
 from made_runs.model import text_key
 from made_runs.task import Task
 

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from made_core.progress import progress
-from made_dataset import features
-from made_dataset.embedding import SentenceEmbedder
+from made_dataset.text import features
+from made_dataset.text.embedding import SentenceEmbedder
 
 TFIDF = "tfidf"
 _CELLS = 1 << 24  # similarities in memory at a time

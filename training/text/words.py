@@ -9,7 +9,7 @@ from itertools import repeat
 import numpy as np
 from scipy import sparse
 
-from made_dataset.features import split_words
+from made_dataset.text.features import split_words
 
 from .stop_words import STOP_WORDS
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from made_dataset.building.vocabulary import BUCKETS
+from made_dataset.vocabulary import BUCKETS
 from made_runs.evaluation.metrics import metric_of
 
 ACCURACY = "Accuracy: are the labels right?"

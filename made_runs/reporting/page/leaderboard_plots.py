@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from made_dataset.building.vocabulary import BUCKETS
+from made_dataset.vocabulary import BUCKETS
 
 from .findings import listed
 from .key import Metric

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from made_dataset.release import Release
+from made_dataset.storage.release import Release
 from made_metric import align
 from made_metric.accuracy import macro_f1_ceilings
 from made_runs.evaluation.intervals import ResampledRun, margin_of

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean, median, stdev
 from typing import Any
 
-from made_dataset.release import Release
+from made_dataset.storage.release import Release
 from made_metric.inputs import BUCKETS
 from made_runs.evaluation.groups import NOVELTY
 from made_runs.evaluation.metrics import METRICS

@@ -7,7 +7,7 @@ from pathlib import Path
 from made_core.files import StrPath
 from made_core.inventory import Inventory, Layout
 from made_core.progress import progress
-from made_dataset.release import Release
+from made_dataset.storage.release import Release
 from made_runs.evaluation.csv_files import csv_text
 from made_runs.evaluation.gold import Gold
 from made_runs.evaluation.scoring import flat, score

@@ -9,10 +9,10 @@ import pytest
 
 from made_dataset import Columns, build
 from made_dataset.building.settings import BuildSettings
-from made_dataset.corrections import holding_records
-from made_dataset.decision_log import open_log, read_decisions
-from made_dataset.records import read_records
+from made_dataset.readers.records import read_records
+from made_dataset.reviews.corrections import holding_records
 from made_dataset.reviews.decision import Decision
+from made_dataset.reviews.log import open_log, read_decisions
 from made_dataset.reviews.states import report_states
 from made_runs.coding.review import review
 from tests.coded_sheets import COLUMNS, COMPLAINTS, fill, read_csv, write_coded, write_csv

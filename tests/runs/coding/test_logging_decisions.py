@@ -11,9 +11,9 @@ import openpyxl
 import pytest
 
 from made_dataset import Columns
-from made_dataset.decision_log import read_decisions
-from made_dataset.records import read_records
+from made_dataset.readers.records import read_records
 from made_dataset.reviews.decision import Decision
+from made_dataset.reviews.log import read_decisions
 from made_runs.coding.audit import AuditResult, choose_audit
 from made_runs.coding.review import review
 from tests.coded_sheets import COLUMNS, COMPLAINTS, coded_sheet, fill, read_csv, write_coded, write_csv

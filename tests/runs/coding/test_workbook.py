@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from python_calamine import CalamineWorkbook
 
 from made_dataset import Columns
-from made_dataset.records import read_records
+from made_dataset.readers.records import read_records
 from made_runs.coding.cells import Marked
 from made_runs.coding.filing import Code
 from made_runs.coding.reasons import Reason, Why

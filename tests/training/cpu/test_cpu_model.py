@@ -12,8 +12,8 @@ from sklearn.linear_model import Ridge as PeerRidge
 
 import made_dataset
 from made_dataset import InputError
-from made_dataset.features import keep_largest
 from made_dataset.taxonomy import Taxonomy, Term
+from made_dataset.text.features import keep_largest
 from made_runs import score
 from made_runs.decisions.hierarchy import Hierarchy
 from made_training.cpu import ridge

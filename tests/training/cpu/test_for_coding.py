@@ -11,10 +11,10 @@ import pytest
 import yaml
 
 from made_dataset import Columns, build
-from made_dataset.coding_release import CodingRelease
-from made_dataset.decision_log import open_log, read_decisions
+from made_dataset.building.coding_release import CodingRelease
 from made_dataset.report import Report, own_key
 from made_dataset.reviews.decision import Decision
+from made_dataset.reviews.log import open_log, read_decisions
 from made_dataset.sample import write_complaints, write_sample
 from made_runs import Run
 from made_runs.familiarity import Familiarity

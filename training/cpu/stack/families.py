@@ -9,8 +9,8 @@ import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 
-from made_dataset import features
 from made_dataset.report import description_of, device_of
+from made_dataset.text import features
 
 # Product codes are one family where the mean cosine between them is above this. It joins pacemakers with their leads.
 MIN_SIMILARITY = 0.05

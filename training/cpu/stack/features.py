@@ -10,8 +10,8 @@ from scipy import sparse
 
 from made_core.parallel import in_threads
 from made_core.progress import progress
-from made_dataset import features
 from made_dataset.report import description_of, device_of
+from made_dataset.text import features
 from made_runs.task import Task
 from made_training.text.label_match import LabelWords
 from made_training.text.strict_match import StrictTerms

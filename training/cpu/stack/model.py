@@ -13,7 +13,7 @@ from made_core.files import write_array, write_arrays, write_json
 from made_core.parallel import in_threads
 from made_core.progress import progress
 from made_core.stored import as_typed, damaged_file, naming_damage, read_array, read_arrays, read_versioned
-from made_dataset.embedding import SentenceEmbedder
+from made_dataset.text.embedding import SentenceEmbedder
 from made_runs.model import BatchModel, Outputs
 from made_runs.run import Run
 from made_runs.task import Task

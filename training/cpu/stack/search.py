@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from made_dataset.features import keep_largest
+from made_dataset.text.features import keep_largest
 
 from .features import Reader
 

@@ -6,14 +6,14 @@ from typing import Any
 
 from made_core.errors import InputError
 from made_core.progress import log
+from made_dataset.fda_words import event_type
+from made_dataset.parsing.dates import column_dates, day_comes_first, fda_date
+from made_dataset.parsing.sources import Source, damaged
+from made_dataset.parsing.tables import Table, cell_text, column_name, listed_columns, read_tables, without_hidden
+from made_dataset.report import Record, Report, clean
+from made_dataset.reviews.columns import without_originals
 
-from ..coded_columns import without_originals
-from ..report import Record, Report, clean
-from . import coded_sheets, decisions
-from .dates import column_dates, day_comes_first, fda_date
-from .fda_words import event_type
-from .sources import Source, damaged
-from .tables import Table, cell_text, column_name, listed_columns, read_tables, without_hidden
+from ..sheets import coded_sheets, decisions
 
 REQUIRED = ("Web Address", "Date Received", "Device Problem", "Patient Problem", "Event Text")
 _NAMES = {column_name(name) for name in REQUIRED}

@@ -8,12 +8,12 @@ from itertools import chain, islice
 from operator import itemgetter
 
 from made_core.errors import InputError
+from made_dataset.parsing.json_stream import MAX_RECORD
+from made_dataset.parsing.lines import lines_of
+from made_dataset.parsing.sources import FDA_ENCODING, MIB, Source, damaged
+from made_dataset.parsing.tables import HEADER_WITHIN
 
-from .json_stream import MAX_RECORD
-from .lines import lines_of
 from .openfda import parse_key
-from .sources import FDA_ENCODING, MIB, Source, damaged
-from .tables import HEADER_WITHIN
 
 PREFIX = "pipe-"
 _PIPE = ord("|")

@@ -16,13 +16,13 @@ import msgspec
 
 from made_core.progress import log
 
-from .report import OWN_KEYS, Record, Report
-from .reviews.decision import Decision
-from .reviews.identity import text_digest
-from .reviews.matching import Coding, rows_of_reports
-from .reviews.merging import Effect, merged
-from .reviews.states import ReportState, report_states
-from .taxonomy import Taxonomy
+from ..report import OWN_KEYS, Record, Report
+from ..taxonomy import Taxonomy
+from .decision import Decision
+from .identity import text_digest
+from .matching import Coding, rows_of_reports
+from .merging import Effect, merged
+from .states import ReportState, report_states
 
 # Why a row is left out. A merged decision is a row of the log or of a coded sheet whose report has another row.
 Reason = Literal["corrected", "merged_decision", "excluded", "in_conflict"]

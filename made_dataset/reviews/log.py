@@ -25,11 +25,11 @@ from made_core.errors import InputError
 from made_core.files import StrPath, one_writer
 from made_core.progress import log
 
-from .readers.dates import day_comes_first, table_date
-from .readers.sources import GZIP, Source
-from .readers.tables import SEPARATORS, Table, cell_text, column_name, read_tables
-from .report import clean
-from .reviews.decision import VERDICTS, Decision, Links, Status
+from ..parsing.dates import day_comes_first, table_date
+from ..parsing.sources import GZIP, Source
+from ..parsing.tables import SEPARATORS, Table, cell_text, column_name, read_tables
+from ..report import clean
+from .decision import VERDICTS, Decision, Links, Status
 
 # Version 2 has the same columns, so that its rows can follow those of version 1. Its `source` is JSON, which also holds
 # the decision's `Links`, and its `decided_codes` may be a verdict.

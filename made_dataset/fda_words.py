@@ -3,7 +3,7 @@
 import unicodedata
 from functools import lru_cache
 
-from ..report import clean
+from .report import clean
 
 EVENT_TYPES = {
     "D": "Death",

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from made_core.errors import InputError
 
-from ..taxonomy import Taxonomy
+from .taxonomy import Taxonomy
 
 # A label is in the first bucket where it has one training report in so many.
 BUCKETS = {"head": 100, "medium": 1_000, "tail": 10_000, "extreme_tail": None}

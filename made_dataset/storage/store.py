@@ -12,12 +12,12 @@ from made_core.files import copy_file, digest_of, one_writer, replacing, sha256,
 from made_core.inventory import not_ours, remove_files
 from made_core.progress import log
 
+from ..taxonomy import Taxonomy
 from .card import card_text, is_edited
 from .layout import CARD, DEFINITIONS, DETAILS, FORMAT_VERSION, RELEASE_FILES, SPLITS, Listed, read_card, release_digest
 from .manifest import NAME as MANIFEST
 from .manifest import data_file, with_checksum
 from .release import Release, releases
-from .taxonomy import Taxonomy
 
 # After a failure, less scratch data than this is quicker to make again than to explain.
 _WORTH_KEEPING = 32 << 20

@@ -16,13 +16,13 @@ import msgspec
 from isal import igzip
 
 from made_core.errors import InputError
+from made_dataset.fda_words import OPERATORS, event_type
+from made_dataset.parsing.dates import fda_date
+from made_dataset.parsing.sources import MIB, Source
+from made_dataset.report import Report
 
-from ..report import Report
-from .dates import fda_date
-from .fda_words import OPERATORS, event_type
 from .openfda import parse_key
 from .pipe import FAMILIES, PipeFile
-from .sources import MIB, Source
 
 PACKED_BYTES_A_SHARE = 16 * MIB
 _BATCH_ROWS = 200_000

@@ -15,7 +15,7 @@ from made_core.files import StrPath, digest_of, sha256
 from made_core.hub import is_on_hub, locate
 from made_core.stored import as_typed, damaged_file, naming_damage, read_json, read_versioned, require_file
 
-from . import taxonomy
+from .. import taxonomy
 from .layout import DEFINITIONS, FORMAT_VERSION, SPLITS, Listed, listed_releases
 from .manifest import NAME as MANIFEST
 from .manifest import StoredSplit, checked_manifest

@@ -11,7 +11,7 @@ takes only the coded one (`without_originals`). Decisions may also be typed on t
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from .readers.tables import Table, column_name, distinct_titles
+from ..parsing.tables import Table, column_name, distinct_titles
 
 FINAL_CODES = "final_codes"
 REVIEWER = "reviewer"

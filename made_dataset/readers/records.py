@@ -6,9 +6,9 @@ from tempfile import TemporaryDirectory
 
 from made_core.files import StrPath, as_list
 
-from .readers.formats import ReportFile, Unit, find_inputs
-from .readers.spreadsheet import Columns
-from .report import Record, Report, clean
+from ..report import Record, Report, clean
+from .formats import ReportFile, Unit, find_inputs
+from .sheets.spreadsheet import Columns
 
 
 def _record(report: Report, source: str, number: int) -> Record:

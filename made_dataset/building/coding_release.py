@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from .building.vocabulary import buckets_of, multi_hot
-from .release import Release
-from .report import OWN_KEYS
+from ..report import OWN_KEYS
+from ..storage.release import Release
+from ..vocabulary import buckets_of, multi_hot
 
 FOLDS = 5
 HELD_OUT_SHARE = 0.3  # as a release's validation and test splits have together
@@ -58,7 +58,7 @@ class Resplit(Release):
 
     @cached_property
     def _label_columns(self) -> dict[str, pa.Array]:
-        from .building.shards import label_columns  # with the whole build, which every command would otherwise import
+        from .shards import label_columns  # with the whole build, which every command would otherwise import
 
         return label_columns(multi_hot(self._label_sets, self.labels), self.labels)
 

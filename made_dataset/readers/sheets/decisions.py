@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 
 from made_core.errors import InputError
-
-from .. import decision_log
-from ..report import Record
-from .sources import Source
-from .tables import column_name, read_tables
+from made_dataset.parsing.sources import Source
+from made_dataset.parsing.tables import column_name, read_tables
+from made_dataset.report import Record
+from made_dataset.reviews import log as decision_log
 
 FORMAT = "decisions"
 

@@ -5,19 +5,18 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from made_core.errors import InputError
 from made_core.progress import log
-
-from ..coded_columns import FINAL_CODES, MARKS, QUEUE_MARK, RECORD, SUGGESTED, Header, made_title, own_name
-from ..label_cells import AGREE
-from ..report import Record
-from ..reviews.coded_files import QUEUE_CODES, CodedRow
-from ..reviews.decided import DecidedSheet, find_decisions, split_settle, verdict_in
-from ..reviews.decision import Decision, Links
-from ..reviews.identity import text_digest
-from ..reviews.row_record import joined_text
-from ..reviews.typed_codes import is_blank
-from ..taxonomy import CODE
-from .sources import Source
-from .tables import Table, column_name, read_tables
+from made_dataset.label_cells import AGREE
+from made_dataset.parsing.sources import Source
+from made_dataset.parsing.tables import Table, column_name, read_tables
+from made_dataset.report import Record
+from made_dataset.reviews.coded_files import QUEUE_CODES, CodedRow
+from made_dataset.reviews.columns import FINAL_CODES, MARKS, QUEUE_MARK, RECORD, SUGGESTED, Header, made_title, own_name
+from made_dataset.reviews.decided import DecidedSheet, find_decisions, split_settle, verdict_in
+from made_dataset.reviews.decision import Decision, Links
+from made_dataset.reviews.identity import text_digest
+from made_dataset.reviews.row_record import joined_text
+from made_dataset.reviews.typed_codes import is_blank
+from made_dataset.taxonomy import CODE
 
 FORMAT = "coded-sheet"
 

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow.parquet as pq
 from xxhash import xxh3_64_intdigest
 
-from .release import Release
-from .report import description_of
+from ..report import description_of
+from ..storage.release import Release
 
 KEPT = ("train", "validation")  # by a refresh
 DISJOINT = (*KEPT, "test_full")
@@ -67,7 +67,7 @@ def repeated(release: Release, earlier: Sequence[Release]) -> Iterator[tuple[Rel
 
 def unmarked_near_copies(release: Release, earlier: Sequence[Release]) -> np.ndarray:
     """Returns the keys of the test period's reports that a refresh would mark, and the release does not."""
-    from .building.near_duplicates import find_near_duplicates
+    from .near_duplicates import find_near_duplicates
 
     table = release.table("test_full", ["idx", "near_duplicate"])
     if table["near_duplicate"].null_count:  # it was built without marks

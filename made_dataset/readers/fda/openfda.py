@@ -8,12 +8,11 @@ from typing import TypeVar
 import msgspec
 
 from made_core.errors import InputError
-
-from ..report import Report, own_key
-from .dates import fda_date
-from .fda_words import OPERATORS, event_type
-from .json_stream import RecordStream
-from .sources import Source
+from made_dataset.fda_words import OPERATORS, event_type
+from made_dataset.parsing.dates import fda_date
+from made_dataset.parsing.json_stream import RecordStream
+from made_dataset.parsing.sources import Source
+from made_dataset.report import Report, own_key
 
 # openFDA writes null for a problem number that FDA's dictionary lacks.
 UNNAMED = "(a problem that openFDA does not name)"

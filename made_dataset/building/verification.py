@@ -16,11 +16,11 @@ from made_core.files import StrPath, sha256
 from made_core.hub import locate
 from made_core.progress import progress
 
-from .building.vocabulary import buckets_of
-from .card import card_header
+from ..storage.card import card_header
+from ..storage.layout import CARD, SPLITS, Listed, listed_releases, read_header
+from ..storage.release import SCHEMA, Release, load, require_listed
+from ..vocabulary import buckets_of
 from .freshness import DISJOINT, Identities, repeated, unmarked_near_copies
-from .layout import CARD, SPLITS, Listed, listed_releases, read_header
-from .release import SCHEMA, Release, load, require_listed
 
 _EXAMPLES = 5
 

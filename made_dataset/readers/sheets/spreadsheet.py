@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 
 from made_core.errors import InputError
 from made_core.progress import log
+from made_dataset.fda_words import event_type
+from made_dataset.parsing.dates import column_dates, day_comes_first
+from made_dataset.parsing.sources import Source, damaged
+from made_dataset.parsing.tables import Row, Table, cell_text, column_name, listed_columns, read_tables, without_hidden
+from made_dataset.report import Record, Report, clean, own_key
+from made_dataset.reviews.columns import is_coded, without_originals
+from made_dataset.taxonomy import DEVICE, PATIENT
 
-from ..coded_columns import is_coded, without_originals
-from ..report import Record, Report, clean, own_key
-from ..taxonomy import DEVICE, PATIENT
 from . import coded_sheets
-from .dates import column_dates, day_comes_first
 from .event_type_column import find_event_type_column
-from .fda_words import event_type
-from .sources import Source, damaged
-from .tables import Row, Table, cell_text, column_name, listed_columns, read_tables, without_hidden
 
 FORMAT = "spreadsheet"
 _ANNEX_WORDS = {DEVICE: r"device|product|annex[\W_]*a\b", PATIENT: r"patient|clinical|health|annex[\W_]*e\b"}

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from .tables import Row, cell_text, column_name
+from made_dataset.parsing.tables import Row, cell_text, column_name
 
 # FDA's types as people write them, in lower case. Single letters do not count: M and D could be anything.
 SPELLINGS = re.compile(

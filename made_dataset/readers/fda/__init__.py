@@ -1,0 +1,1 @@
+"""FDA's own formats."""

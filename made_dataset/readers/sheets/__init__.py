@@ -1,0 +1,1 @@
+"""People's own tables: spreadsheets, coded sheets and logs of decisions."""
