@@ -21,10 +21,10 @@ from made_dataset.readers.records import read_records
 from made_dataset.taxonomy import Taxonomy
 from made_dataset.terminology import find_terminology, with_hierarchy
 from made_runs import Run
-from made_runs.coding.reasons import Why
+from made_runs.coding.rules.reasons import Why
 from made_runs.coding.sheet import CodedReport
-from made_runs.familiarity import Familiarity
-from made_runs.harmless import NO_SIGNS, clinical_signs, gives_all_clear, is_accounted_for
+from made_runs.screening.familiarity import Familiarity
+from made_runs.screening.harmless import NO_SIGNS, clinical_signs, gives_all_clear, is_accounted_for
 from made_runs.screening.wording import HarmlessWording
 from made_training.coding import code_reports
 from made_training.cpu.baseline import train_baseline

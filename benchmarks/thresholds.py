@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from made_runs import Run, load_paired
-from made_runs.decisions.thresholds import best_f1, per_label
+from made_runs.thresholds import best_f1, per_label
 from made_runs.writer import gold_matrix
 from made_uq_metric.signals import binary_entropy
 from made_uq_metric.uncertainty import spearman

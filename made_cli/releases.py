@@ -113,11 +113,11 @@ def publish(
     def deliver(preview: Path | None) -> list[str]:
         to = Destination(repo, private=not public, dry_run=preview)
         if metrics:
-            from made_runs.metric_spaces import publish_metrics
+            from made_runs.publishing.metric_spaces import publish_metrics
 
             return publish_metrics(to)
         if run:
-            from made_runs.publishing import publish_run
+            from made_runs.publishing.runs import publish_run
             from made_runs.run import Run
 
             trained = Run(run)

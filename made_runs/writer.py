@@ -14,11 +14,9 @@ from made_dataset.storage.release import Release
 from made_dataset.vocabulary import multi_hot
 
 from .answer_counts import count_answers
-from .decisions.thresholds import RULES, cross_fitted_decisions, fit_thresholds
 from .evaluation.gold import Gold
 from .evaluation.pairing import pair
 from .evaluation.scoring import scores_by_signal
-from .familiarity import Familiarity
 from .generations import Generation, generations_file, write_generation_file
 from .metadata import EXTERNAL
 from .model import Outputs
@@ -26,8 +24,10 @@ from .predictions import write_predictions
 from .run import Run
 from .run_files import VALIDATION_SCORES
 from .run_info import describe, reports_asked
+from .screening.familiarity import Familiarity
 from .signals import NAMES, PAPERS, VERBALIZED, require_classifier_signal, signals_of
 from .task import Task
+from .thresholds import RULES, cross_fitted_decisions, fit_thresholds
 from .user_input import checked_rows, checked_scores, is_rows
 
 MIN_REPORTS_TO_CHOOSE = 50

@@ -7,10 +7,10 @@ import openpyxl
 
 from made_dataset import Columns
 from made_dataset.readers.records import read_records
-from made_runs.coding.filing import Answer, Code
-from made_runs.coding.reasons import Reason, Why
-from made_runs.coding.review_threshold import Threshold
+from made_runs.coding.rules.filing import Answer, Code
+from made_runs.coding.rules.reasons import Reason, Why
 from made_runs.coding.sheet import CodedReport, CodedSheet
+from made_runs.coding.threshold.review_threshold import Threshold
 from made_runs.coding.writing import write_sheet
 from tests.helpers import as_csv, read_lines, write_lines
 

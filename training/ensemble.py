@@ -15,11 +15,9 @@ from made_core.errors import InputError
 from made_core.files import StrPath, as_list, copy_file, digest_of, write_json
 from made_core.progress import log
 from made_core.stored import as_typed, damaged_file, naming_damage, read_versioned
-from made_runs import familiarity
 from made_runs.decisions.fusion import Fusion
 from made_runs.decisions.label_sets import BALANCED, Decision
 from made_runs.decisions.steps import cross_fitted, require_validation, stored_outputs
-from made_runs.decisions.thresholds import FOLDS
 from made_runs.metadata import EXTERNAL
 from made_runs.model import BatchModel, Outputs
 from made_runs.predictions import Prediction, Signal
@@ -27,8 +25,10 @@ from made_runs.run import PREDICTED_SPLITS, Run
 from made_runs.run_files import INFO, member_folder
 from made_runs.run_info import FORMAT_VERSION as RUN_FORMAT_VERSION
 from made_runs.run_info import library_versions
+from made_runs.screening import familiarity
 from made_runs.signals import DISAGREEMENT
 from made_runs.task import Task
+from made_runs.thresholds import FOLDS
 from made_runs.writer import RunOutputs, finish_run, gold_matrix
 
 from .models import LoadOptions, load_with

@@ -7,7 +7,7 @@ from pathlib import Path
 from ..decisions.notes import label_sets_note
 from ..model import BatchModel
 from ..run import Run
-from .fileable import MIN_CONFIDENCE
+from .rules.fileable import MIN_CONFIDENCE
 
 _PROBABILITIES = (
     "A confidence is the chance that a code is right. A report's uncertainty is its expected error, from 0 to 1: one "

@@ -14,7 +14,7 @@ from made_dataset.taxonomy import DEVICE, PATIENT
 
 from ..model import BatchModel, Outputs, text_key
 from ..predictions import Prediction, report_uncertainty
-from .filing import UNLIKELY, Answer
+from .rules.filing import UNLIKELY, Answer
 
 _KEPT_AN_ANNEX = 24  # confidences: enough for the runners-up
 

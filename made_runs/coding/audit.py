@@ -12,8 +12,8 @@ from made_dataset.reviews.decision import Decision
 from made_dataset.reviews.states import ReportState
 from made_dataset.taxonomy import Taxonomy
 
-from .review_threshold import CONFIDENCE, mean_is_above
 from .sheet import CodedReport
+from .threshold.review_threshold import CONFIDENCE, mean_is_above
 
 AUDIT_SHARE = 0.05
 _LOTS = 1 << 32

@@ -12,14 +12,14 @@ from made_dataset.parsing.tables import column_name
 from made_dataset.readers.sheets.event_type_column import is_event_type_heading
 from made_dataset.report import OWN_KEYS, Record
 
-from ..familiarity import Familiarity
+from ..screening.familiarity import Familiarity
 from ..screening.passage import Passage
 from ..task import Task
-from . import fileable, filing
-from .code_words import ReportWords
-from .filing import Answer, Code
-from .reasons import Reason, Why, tells_of_harm
-from .rules import Rules
+from .rules import fileable, filing
+from .rules.code_words import ReportWords
+from .rules.filing import Answer, Code
+from .rules.reasons import Reason, Why, tells_of_harm
+from .rules.row_rules import Rules
 from .sheet import ANNEXES, CodedReport
 
 _HARMFUL_TYPE = re.compile(r"\s*((patient )?death|(serious )?injury)\s*", re.IGNORECASE)

@@ -6,15 +6,15 @@ import numpy as np
 
 from made_uq_metric.signals import binary_entropy
 
-from ..familiarity import Familiarity
 from ..predictions import Prediction, report_uncertainty
-from ..profiles import Profiles
 from ..run import Run
+from ..screening.familiarity import Familiarity
+from ..screening.profiles import Profiles
 from ..signals import report_signal
-from .filing import Answer
-from .review_threshold import HeldOut
-from .rules import Rules
+from .rules.filing import Answer
+from .rules.row_rules import Rules
 from .sheet import CodedReport
+from .threshold.review_threshold import HeldOut
 
 
 def _uncertainties(run: Run, rows: Sequence[Prediction], scores: np.ndarray | None) -> list[float | None]:

@@ -17,25 +17,25 @@ from made_dataset.report import Record
 from made_dataset.reviews.corrections import holding_records
 from made_dataset.storage.release import Release
 
-from .. import familiarity
 from ..decisions.label_sets import BALANCED
-from ..familiarity import Familiarity
 from ..model import BatchModel
 from ..run import Run
+from ..screening import familiarity
+from ..screening.familiarity import Familiarity
 from ..screening.wording import HarmlessWording
-from . import filing
 from .about_sheet import about_entries
 from .answers import answer_all
 from .audit import choose_audit, require_share
 from .coded_rows import coded_reports, queue_blank_types, trained_on_note
-from .event_types import TypeMapping, map_types, type_mapping, unknown_types_note
 from .held_out import users_held_out, validation_held_out
 from .inputs import history_columns, kept_notes, read_rows
-from .promise import Promise
-from .reasons import Reason, Why, by_urgency
-from .review_threshold import Goal, HeldOut
-from .rules import ALWAYS_REVIEW, Rules, event_words
+from .rules import filing
+from .rules.event_types import TypeMapping, map_types, type_mapping, unknown_types_note
+from .rules.reasons import Reason, Why, by_urgency
+from .rules.row_rules import ALWAYS_REVIEW, Rules, event_words
 from .sheet import CodedReport, CodedSheet
+from .threshold.promise import Promise
+from .threshold.review_threshold import Goal, HeldOut
 from .writing import require_writable, write_sheet
 
 _UNSEEN_CODES = (

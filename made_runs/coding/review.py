@@ -22,7 +22,7 @@ from made_dataset.reviews.typed_codes import completion_note
 from made_dataset.taxonomy import DEVICE, PATIENT, Taxonomy
 
 from .audit import AuditResult, audit_result
-from .fileable import EXCLUSIVE
+from .rules.fileable import EXCLUSIVE
 
 _LISTED = 20  # mistakes, changes or conflicts; the others are counted
 _BEGUN = f"have a reviewer, a comment or edited suggestions but no {FINAL_CODES}, and so are not logged"

@@ -25,9 +25,9 @@ from made_dataset.reviews.row_record import FORMAT_VERSION, RowRecord, joined_te
 from made_dataset.taxonomy import DEVICE, NO_INFORMATION, PATIENT, Taxonomy, Term
 
 from . import row_record
-from .filing import UNSEEN, Answer, Code
-from .reasons import Reason, Why
-from .review_threshold import Threshold
+from .rules.filing import UNSEEN, Answer, Code
+from .rules.reasons import Reason, Why
+from .threshold.review_threshold import Threshold
 
 ANNEXES = {DEVICE: "annex_a", PATIENT: "annex_e"}
 TYPED = (FINAL_CODES, REVIEWER, COMMENT)  # the columns that people fill in

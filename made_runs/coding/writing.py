@@ -15,10 +15,10 @@ from made_dataset.reviews.code_list import pack_terms
 from made_dataset.reviews.columns import TERMS
 
 from ..outputs import ABOUT, CODED_SHEET
-from .cells import item_text
-from .own_sheets import comes_from_workbook
 from .sheet import CodedSheet
-from .workbook import HOW_TO_DECIDE, write_workbook
+from .workbook.cells import item_text
+from .workbook.coded_workbook import HOW_TO_DECIDE, write_workbook
+from .workbook.own_sheets import comes_from_workbook
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[-+]?[\d.,]*")

@@ -9,9 +9,9 @@ from made_core.files import StrPath
 from made_core.progress import log
 
 from ..run import Run
+from ..thresholds import FOLDS
 from .label_sets import BALANCED, MACRO_F1, Decision, recall_of, reports_for_recall
 from .steps import require_validation, write_with_step
-from .thresholds import FOLDS
 
 FEW_FOR_A_BATCH = 500
 

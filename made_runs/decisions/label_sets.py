@@ -14,10 +14,10 @@ from ..model import DECIMALS, Outputs
 from ..predictions import Prediction, Signal
 from ..signals import DISAGREEMENT, PLAUSIBLE, report_signal
 from ..task import Task
+from ..thresholds import for_the_tail
 from .calibrator import Logistic, jaccard_errors
 from .fusion import Fusion
 from .hierarchy import Hierarchy
-from .thresholds import for_the_tail
 
 BALANCED = "balanced"
 MACRO_F1 = "macro-f1"

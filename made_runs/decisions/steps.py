@@ -22,8 +22,8 @@ from ..model import BatchModel, Outputs, WrappedModel
 from ..predictions import Prediction
 from ..run import Run
 from ..task import Task
+from ..thresholds import folds
 from ..writer import RunOutputs, finish_run, gold_matrix
-from .thresholds import folds
 
 FORMAT_VERSION = 1
 MIN_REPORTS = 20

@@ -8,7 +8,7 @@ import pytest
 from made_dataset import Columns, InputError
 from made_runs import ScoreModel, score, write_run
 from made_runs.coding.held_out import validation_held_out
-from made_runs.coding.rules import Rules
+from made_runs.coding.rules.row_rules import Rules
 from made_runs.signals import CLASSIFIER_NAMES, classifier_signals
 from made_training import code_reports
 from tests.helpers import read_lines

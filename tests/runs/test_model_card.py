@@ -10,8 +10,8 @@ from huggingface_hub import ModelCard
 
 from made_core.hub import Destination
 from made_runs import Run, score, write_run
-from made_runs.model_card import model_card
-from made_runs.publishing import publish_run
+from made_runs.publishing.model_card import model_card
+from made_runs.publishing.runs import publish_run
 from tests.helpers import DATA
 
 

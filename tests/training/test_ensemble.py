@@ -13,8 +13,8 @@ from made_dataset.sample import write_complaints
 from made_dataset.taxonomy import Taxonomy, Term
 from made_runs import Outputs, Run, score, write_run
 from made_runs.decisions.deciding import decide
-from made_runs.decisions.thresholds import shared
 from made_runs.task import Task
+from made_runs.thresholds import shared
 from made_training import code_reports, few_shot, load_model
 from made_training.cpu.baseline import train_baseline
 from made_training.ensemble import Ensemble, disagreement, write_ensemble

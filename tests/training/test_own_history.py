@@ -10,8 +10,8 @@ import made_dataset
 from made_dataset import Columns
 from made_dataset.building.settings import make_settings
 from made_dataset.sample import write_complaints
-from made_runs.coding.reasons import Why
-from made_runs.familiarity import NAME, Familiarity
+from made_runs.coding.rules.reasons import Why
+from made_runs.screening.familiarity import NAME, Familiarity
 from made_runs.screening.passage import Passage
 from made_runs.screening.wording import HarmlessWording
 from made_training.coding import code_reports

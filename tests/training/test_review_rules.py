@@ -11,7 +11,7 @@ from made_dataset import Columns
 from made_dataset.report import description_of
 from made_dataset.sample import write_complaints
 from made_runs import Prediction
-from made_runs.coding.reasons import Why, alarming_words
+from made_runs.coding.rules.reasons import Why, alarming_words
 from made_training.coding import code_reports
 from tests.helpers import DATA, as_csv, read_lines
 

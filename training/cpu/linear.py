@@ -12,9 +12,9 @@ from sklearn.linear_model import LogisticRegression
 
 from made_core.files import write_arrays
 from made_core.stored import naming_damage, read_arrays
-from made_runs.decisions.thresholds import folds
 from made_runs.model import ScoreModel
 from made_runs.run import Run
+from made_runs.thresholds import folds
 
 from .ridge import fit_ridge
 from .tfidf import Tfidf

@@ -10,7 +10,7 @@ from filelock import FileLock
 
 from made_core.progress import log, progress
 from made_dataset.storage.release import Release
-from made_runs.publishing import publish_run
+from made_runs.publishing.runs import publish_run
 from made_runs.reporting.frequent import run_summary
 from made_runs.run import Run
 from made_runs.task import Task

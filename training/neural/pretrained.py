@@ -24,8 +24,8 @@ from made_core.hub import download_advice, refusal_of
 from made_core.hub_code import allow_kernel, refuse_hub_code
 from made_core.progress import log
 from made_core.stored import read_json
+from made_runs.publishing.transformers_files import ADAPTER_CONFIG, CONFIG, PRETRAINED_LENGTH, config_folder
 from made_runs.task import NAME as TASK
-from made_runs.transformers_files import ADAPTER_CONFIG, CONFIG, PRETRAINED_LENGTH, config_folder
 
 from ..options.ranks import Ranks
 from .distributed import requested_strategy, without_weights

@@ -12,10 +12,10 @@ import torch
 
 from made_core.errors import InputError
 from made_core.progress import log
-from made_runs.familiarity import Familiarity
+from made_runs.publishing.transformers_files import BASE_FOLDER, set_tokenizer_to_run
 from made_runs.run_files import MODEL_CODE
+from made_runs.screening.familiarity import Familiarity
 from made_runs.task import NAME as TASK
-from made_runs.transformers_files import BASE_FOLDER, set_tokenizer_to_run
 
 from .batching import StepSampler, lengths_of
 from .distributed import becomes_visible, waiting_for_writer

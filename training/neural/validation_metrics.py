@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from accelerate.utils import gather_object
 
-from made_runs.decisions.thresholds import cross_fitted_decisions
 from made_runs.evaluation.gold import Gold
 from made_runs.evaluation.pairing import pair
 from made_runs.evaluation.scoring import numbers_of, score_paired
 from made_runs.model import Outputs
+from made_runs.thresholds import cross_fitted_decisions
 from made_runs.writer import gold_matrix, validation_gold
 
 from .job import Job

@@ -4,9 +4,9 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from made_core.errors import InputError
-from made_runs.decisions.thresholds import RULES
 from made_runs.signals import CLASSIFIER_NAMES
 from made_runs.signals import NAMES as SIGNALS
+from made_runs.thresholds import RULES
 
 LOSSES = ("bce", "focal", "asymmetric", "distribution-balanced")
 

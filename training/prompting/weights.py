@@ -8,7 +8,7 @@ from xxhash import xxh3_128
 from made_core.files import digest_of
 from made_core.progress import progress
 from made_core.stored import read_json
-from made_runs.transformers_files import BASE_CONFIG
+from made_runs.publishing.transformers_files import BASE_CONFIG
 
 # The files that decide what a model answers.
 _PATTERNS = ("*.safetensors", "pytorch_model*.bin", "*config.json", BASE_CONFIG, "tokenizer*", "chat_template*")

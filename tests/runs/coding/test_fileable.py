@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from made_dataset.taxonomy import Taxonomy, Term
-from made_runs.coding import fileable
-from made_runs.coding.code_words import CodeWords
-from made_runs.coding.filing import Answer, most_specific
-from made_runs.coding.opposites import are_opposites
-from made_runs.coding.reasons import Reason, Why, urgency
-from made_runs.coding.rules import Rules
+from made_runs.coding.rules import fileable
+from made_runs.coding.rules.code_words import CodeWords
+from made_runs.coding.rules.filing import Answer, most_specific
+from made_runs.coding.rules.opposites import are_opposites
+from made_runs.coding.rules.reasons import Reason, Why, urgency
+from made_runs.coding.rules.row_rules import Rules
 from made_runs.screening.passage import Passage
 from made_runs.screening.wording import HarmlessWording
 

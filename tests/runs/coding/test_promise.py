@@ -10,12 +10,12 @@ from made_core.files import write_arrays
 from made_core.stored import read_arrays
 from made_dataset import InputError, load
 from made_dataset.report import Report, description_of
-from made_runs.coding.promise import Promise
-from made_runs.coding.reasons import Why
-from made_runs.coding.review_threshold import Goal, HeldOut, rows_for_promise, threshold_for_target
-from made_runs.familiarity import NAME, Familiarity
-from made_runs.profiles import Profiles
+from made_runs.coding.rules.reasons import Why
+from made_runs.coding.threshold.promise import Promise
+from made_runs.coding.threshold.review_threshold import Goal, HeldOut, rows_for_promise, threshold_for_target
+from made_runs.screening.familiarity import NAME, Familiarity
 from made_runs.screening.passage import Passage
+from made_runs.screening.profiles import Profiles
 from made_runs.screening.wording import HarmlessWording
 from tests.helpers import DATA
 

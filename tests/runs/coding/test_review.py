@@ -4,9 +4,10 @@ from scipy.stats import binomtest
 
 from made_dataset import InputError
 from made_dataset.taxonomy import Taxonomy, Term
-from made_runs.coding import filing
-from made_runs.coding.filing import Answer
-from made_runs.coding.review_threshold import (
+from made_runs.coding.rules import filing
+from made_runs.coding.rules.filing import Answer
+from made_runs.coding.rules.row_rules import Rules
+from made_runs.coding.threshold.review_threshold import (
     Goal,
     HeldOut,
     Threshold,
@@ -14,7 +15,6 @@ from made_runs.coding.review_threshold import (
     threshold_for_rate,
     threshold_for_target,
 )
-from made_runs.coding.rules import Rules
 
 
 @pytest.mark.parametrize(("top", "slope", "accepts"), [(1, 0.8, 0.25), (0.86, 0.3, 0), (0.799, 0, 0), (0.86, 0, 0.5)])

@@ -17,11 +17,11 @@ from python_calamine import CalamineWorkbook
 
 from made_dataset import Columns
 from made_dataset.readers.records import read_records
-from made_runs.coding.cells import Marked
-from made_runs.coding.filing import Code
-from made_runs.coding.reasons import Reason, Why
 from made_runs.coding.review import review
-from made_runs.coding.worksheets import Book
+from made_runs.coding.rules.filing import Code
+from made_runs.coding.rules.reasons import Reason, Why
+from made_runs.coding.workbook.cells import Marked
+from made_runs.coding.workbook.worksheets import Book
 from made_runs.coding.writing import write_sheet
 from tests.coded_sheets import COMPLAINTS, coded_sheet, fill, write_coded
 from tests.helpers import DATA

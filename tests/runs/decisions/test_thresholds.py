@@ -4,7 +4,7 @@ from scipy import sparse
 from sklearn.linear_model import Ridge
 from sklearn.metrics import f1_score, jaccard_score
 
-from made_runs.decisions.thresholds import best_f1, cross_fitted_decisions, fit_thresholds
+from made_runs.thresholds import best_f1, cross_fitted_decisions, fit_thresholds
 from made_training.cpu.ridge import fit_ridge
 
 

@@ -17,7 +17,7 @@ from made_dataset.reviews.decision import Decision
 from made_dataset.reviews.log import open_log, read_decisions
 from made_dataset.sample import write_complaints, write_sample
 from made_runs import Run
-from made_runs.familiarity import Familiarity
+from made_runs.screening.familiarity import Familiarity
 from made_training import load_model
 from made_training.coding import code_reports
 from made_training.cpu.baseline import train_baseline

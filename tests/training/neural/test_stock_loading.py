@@ -14,7 +14,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSequenceC
 from made_core.hub import Destination
 from made_dataset import InputError
 from made_runs import Run, read_generations
-from made_runs.publishing import publish_run
+from made_runs.publishing.runs import publish_run
 from made_training import load_model
 from made_training.neural.prediction import load_predictor
 from tests.helpers import DATA, ROOT, read_lines

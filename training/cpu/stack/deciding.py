@@ -12,9 +12,9 @@ from scipy.special import logit
 
 from made_runs.decisions.calibrator import Logistic, jaccard_errors
 from made_runs.decisions.hierarchy import Hierarchy
-from made_runs.decisions.thresholds import folds, for_the_tail
 from made_runs.model import Outputs
 from made_runs.task import Task
+from made_runs.thresholds import folds, for_the_tail
 from made_uq_metric.signals import binary_entropy, expected_jaccard
 
 MIN_REPORTS = 50

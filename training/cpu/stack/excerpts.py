@@ -10,7 +10,7 @@ from made_core.files import replacing
 from made_core.stored import damaged_file
 from made_dataset.report import description_of
 from made_dataset.storage.release import Release
-from made_runs.coding.filing import most_specific
+from made_runs.coding.rules.filing import most_specific
 from made_runs.model import Neighbour
 from made_runs.run_files import EXCERPTS
 

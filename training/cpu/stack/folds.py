@@ -15,8 +15,8 @@ from scipy import sparse
 from made_core.parallel import in_threads
 from made_core.progress import progress
 from made_dataset.report import DESCRIPTION_PREFIX, description_of
-from made_runs.decisions.thresholds import folds
 from made_runs.task import Task
+from made_runs.thresholds import folds
 
 from ..ridge import Ridge
 from .deciding import HeldOutFamilies

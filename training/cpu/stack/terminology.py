@@ -8,7 +8,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from made_dataset.vocabulary import multi_hot
-from made_runs.coding.filing import UNLIKELY
+from made_runs.coding.rules.filing import UNLIKELY
 from made_runs.model import UnseenCodes
 from made_runs.task import Task
 

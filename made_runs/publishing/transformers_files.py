@@ -5,7 +5,7 @@ from pathlib import Path
 from made_core.files import write_json
 from made_core.stored import read_json
 
-from .metadata import RunMetadata
+from ..metadata import RunMetadata
 
 CONFIG = "config.json"
 ADAPTER_CONFIG = "adapter_config.json"

@@ -14,11 +14,11 @@ from made_dataset.reviews import code_list
 from made_dataset.reviews.columns import COMMENT, FINAL_CODES, QUEUE_MARK, RECORD, REVIEWER, made_title
 from made_dataset.reviews.decision import device_text
 
+from ..rules.filing import Code
+from ..rules.reasons import alarming_words, urgency
+from ..sheet import ANNEXES, CodedReport, CodedSheet
 from .cells import Link, Marked
-from .filing import Code
 from .own_sheets import workbook_to_keep
-from .reasons import alarming_words, urgency
-from .sheet import ANNEXES, CodedReport, CodedSheet
 from .worksheets import MAX_CELL, Book, is_too_long
 
 MAX_ROWS = 1_048_576  # Excel's limit

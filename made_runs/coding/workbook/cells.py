@@ -13,8 +13,7 @@ from typing import Any
 from made_dataset.parsing.tables import cell_text
 from made_dataset.parsing.xlsx import NumberFormat
 from made_dataset.report import well_formed
-
-from ..model import Neighbour
+from made_runs.model import Neighbour
 
 # Excel writes a character that XML cannot hold as _x0001_, so a text that looks like that must hide its underscore.
 _UNWRITABLE = "\x00-\x08\x0b-\x1f\ufffe\uffff"

@@ -6,8 +6,7 @@ from itertools import filterfalse, islice
 import msgspec
 
 from made_dataset.taxonomy import Taxonomy
-
-from ..model import Neighbour
+from made_runs.model import Neighbour
 
 RUNNERS_UP = 3
 UNSEEN = "unseen in training"

@@ -9,8 +9,7 @@ from scipy import sparse
 from scipy.special import bdtr, bdtrc
 
 from made_dataset.text import features
-
-from ..profiles import Profiles
+from made_runs.screening.profiles import Profiles
 
 PEERS = 3  # held-out reports that stand for a row
 MIN_NAME_COSINE = 0.3

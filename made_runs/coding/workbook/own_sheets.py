@@ -9,8 +9,8 @@ from made_dataset.parsing.sources import EXCEL_97, find_files, is_workbook_zip
 from made_dataset.parsing.workbooks import is_workbook
 from made_dataset.reviews.columns import is_coded
 
+from ..sheet import CodedSheet
 from .packages import Package
-from .sheet import CodedSheet
 
 _VALUES_ONLY = "Only the values of the reports' rows are here, without formulas, colours or other sheets"
 

@@ -8,9 +8,9 @@ from huggingface_hub import EvalResult, ModelCardData
 from made_core.hub import HUB_PREFIX
 from made_core.text_tables import markdown_text
 
+from ..decisions.notes import label_sets_note
+from ..reporting.console import score_table
 from .card_usage import Adapter, is_stock_model, usage
-from .decisions.notes import label_sets_note
-from .reporting.console import score_table
 from .transformers_files import FINE_TUNED_KINDS
 
 CARD = """\

@@ -7,9 +7,9 @@ from functools import cached_property
 from itertools import chain, filterfalse
 
 from made_dataset.taxonomy import NO_INFORMATION, PATIENT, Taxonomy
+from made_runs.screening.harm import denies_harm
+from made_runs.screening.passage import Passage, stem
 
-from ..screening.harm import denies_harm
-from ..screening.passage import Passage, stem
 from .opposites import are_opposites, directions
 
 MAX_PHRASES = 4

@@ -12,9 +12,9 @@ from made_dataset.report import OWN_KEYS, description_of
 from made_dataset.storage.release import Release
 from made_dataset.taxonomy import PATIENT
 
-from .screening.harm import harm_in
-from .screening.passage import Passage
-from .screening.wording import HarmlessWording, keys_of
+from .harm import harm_in
+from .passage import Passage
+from .wording import HarmlessWording, keys_of
 
 MAX_REPORTS = 20_000  # to learn from
 NO_SIGNS = "E2403"

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..profiles import Profiles
+from made_runs.screening.profiles import Profiles
+
+from ..rules.reasons import Why
 from . import scope
-from .reasons import Why
 from .review_threshold import Goal, HeldOut, Target, Threshold, rows_for_promise
 
 _SHORTFALL = 0.05  # of a sheet's peers, below which the sheet loses the promise. Less may be chance.

@@ -8,8 +8,7 @@ import numpy as np
 from scipy.special import bdtrc, betaincinv, logsumexp
 
 from made_core.errors import InputError
-
-from ..profiles import Profiles
+from made_runs.screening.profiles import Profiles
 
 CONFIDENCE = 0.9
 DEFAULT_TARGET = 0.8

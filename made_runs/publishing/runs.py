@@ -13,16 +13,16 @@ from made_core.progress import log
 from made_core.stored import as_typed, read_json, read_versioned
 from made_dataset.storage.release import Release
 
-from . import run_files
+from .. import run_files
+from ..evaluation.gold import Gold
+from ..evaluation.scoring import score
+from ..metadata import RunMetadata
+from ..run import Run
+from ..run_files import CARD, EXCERPTS, INFO, SCORES
+from ..run_info import FORMAT_VERSION
+from ..task import NAME as TASK
 from .card_usage import Adapter
-from .evaluation.gold import Gold
-from .evaluation.scoring import score
-from .metadata import RunMetadata
 from .model_card import model_card
-from .run import Run
-from .run_files import CARD, EXCERPTS, INFO, SCORES
-from .run_info import FORMAT_VERSION
-from .task import NAME as TASK
 from .transformers_files import ADAPTER_CONFIG, BASE_CONFIG, CONFIG, FINE_TUNED_KINDS, set_tokenizer_to_run
 
 # A model's answers can quote the report.

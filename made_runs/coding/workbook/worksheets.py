@@ -21,11 +21,11 @@ from made_dataset.label_cells import AGREE
 from made_dataset.parsing.xlsx import NumberFormat
 from made_dataset.reviews.columns import CUT, FINAL_CODES, RECORD, own_name
 from made_dataset.reviews.decision import DUPLICATE, NOT_A_COMPLAINT
+from made_runs.model import Neighbour
 
-from ..model import Neighbour
+from ..sheet import TYPED
 from .cells import Formatted, Link, Marked, day_number, escaped, marked_string, plain_string, shown_text
 from .packages import Package
-from .sheet import TYPED
 
 MAX_CELL = 32_767  # characters; Excel's limit
 _SURELY_FITS = MAX_CELL // 2

@@ -6,8 +6,8 @@ from typing import Any
 
 from made_dataset.report import as_model_input
 
+from ..writer import EXTERNAL
 from .transformers_files import BASE_FOLDER, FINE_TUNED_KINDS
-from .writer import EXTERNAL
 
 EXAMPLE = "the pump stopped, and the patient felt dizzy"
 

@@ -6,12 +6,12 @@ from functools import cached_property
 
 from made_dataset.fda_words import event_type
 from made_dataset.taxonomy import Taxonomy
+from made_runs.screening.harm import Kind, harm_in
+from made_runs.screening.harmless import clinical_signs, gives_all_clear
+from made_runs.screening.legibility import has_nothing_to_code
+from made_runs.screening.passage import Passage
+from made_runs.screening.wording import HarmlessWording
 
-from ..harmless import clinical_signs, gives_all_clear
-from ..screening.harm import Kind, harm_in
-from ..screening.legibility import has_nothing_to_code
-from ..screening.passage import Passage
-from ..screening.wording import HarmlessWording
 from . import event_types, fileable
 from .code_words import CodeWords
 from .filing import Answer, most_specific

@@ -11,7 +11,7 @@ from xxhash import xxh3_64_intdigest
 from made_dataset.report import description_of, device_of
 from made_dataset.text.features import COLUMNS
 
-from .screening.passage import stem
+from .passage import stem
 
 _WORD = re.compile(r"[^\W\d_]{3,}")
 _CHARACTERS = 3_000  # of a description, whose words are kept

@@ -1,0 +1,1 @@
+"""The uncertainty above which a report needs review, and what that threshold promises."""

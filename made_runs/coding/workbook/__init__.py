@@ -1,0 +1,1 @@
+"""Writes Excel workbooks in which text stays text."""
