@@ -22,10 +22,10 @@ from made_dataset.sampling import seeded_sample
 from made_dataset.vocabulary import multi_hot
 from made_runs import Run
 from made_training import disc_ft, gen_ft
-from made_training.neural.hardware import tune_cpu
-from made_training.neural.label_format import LabelText
-from made_training.neural.prediction import load_predictor
-from made_training.neural.pretrained import load_tokenizer
+from made_training.neural.launch.hardware import tune_cpu
+from made_training.neural.models.label_format import LabelText
+from made_training.neural.models.pretrained import load_tokenizer
+from made_training.neural.predict.prediction import load_predictor
 from made_training.options.startup import as_program
 
 BATCH = 8  # the stock default

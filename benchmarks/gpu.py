@@ -29,9 +29,9 @@ from gpu_workload import CASES, PAD_ID, Case, report_lengths, write_model, write
 
 from made_core.errors import InputError
 from made_core.progress import log
-from made_training.neural.hardware import device_type, has_bf16
-from made_training.neural.job import Job
+from made_training.neural.launch.hardware import device_type, has_bf16
 from made_training.neural.planning.units import readable
+from made_training.neural.train.job import Job
 from made_training.options.startup import as_program
 
 

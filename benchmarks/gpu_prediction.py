@@ -12,11 +12,11 @@ from gpu_workload import Case
 from transformers import Trainer, TrainingArguments
 
 from made_runs.signals import prediction_of
-from made_training.neural.discriminative import Classifier
-from made_training.neural.generative import Generator
-from made_training.neural.job import Job
-from made_training.neural.label_format import LabelText
-from made_training.neural.pretrained import load_tokenizer, load_trained
+from made_training.neural.models.label_format import LabelText
+from made_training.neural.models.pretrained import load_tokenizer, load_trained
+from made_training.neural.train.discriminative import Classifier
+from made_training.neural.train.generative import Generator
+from made_training.neural.train.job import Job
 
 Predict = Callable[[Sequence[str]], object]
 

@@ -10,9 +10,9 @@ from trl import SFTConfig, SFTTrainer, get_peft_config
 
 from made_dataset.vocabulary import multi_hot
 from made_training import disc_ft, gen_ft
-from made_training.neural.job import Job, start_job
-from made_training.neural.label_format import CLOSING, OPENING, SEPARATOR
+from made_training.neural.models.label_format import CLOSING, OPENING, SEPARATOR
 from made_training.neural.planning import Plan, plan_training
+from made_training.neural.train.job import Job, start_job
 from made_training.options.arguments import DiscArguments, GenArguments
 
 STOCK_BATCH_SIZE = 8  # the trainers' default

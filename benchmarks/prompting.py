@@ -14,7 +14,7 @@ import numpy as np
 import made_dataset
 from made_dataset.vocabulary import multi_hot
 from made_runs.task import Task
-from made_training.neural.pretrained import load_tokenizer
+from made_training.neural.models.pretrained import load_tokenizer
 from made_training.prompting.answer_store import AnswerStore
 from made_training.prompting.asking import Request, ask_all
 from made_training.prompting.prompt_job import plan_job

@@ -11,7 +11,7 @@ from typing import Any
 from unittest.mock import patch
 
 from made_training import disc_ft
-from made_training.neural.discriminative import ClassifierTrainer
+from made_training.neural.train.discriminative import ClassifierTrainer
 from made_training.options.startup import as_program
 
 RECIPES = {"pooled": "cpu", "terms": "cpu-terms"}

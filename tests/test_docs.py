@@ -12,7 +12,7 @@ from made_cli.main import app
 from made_core.stored import read_json
 from made_dataset.fetching import client
 from made_dataset.sample import write_complaints
-from made_training.neural import tiny
+from made_training.neural.models import tiny
 from tests.helpers import ROOT
 from tests.manual import MANUAL, PAGES, Example, assert_prints, blocks, commands, examples
 from tests.openfda_stand_in import serve_openfda

@@ -9,7 +9,7 @@ import yaml
 from made_runs import Run, score
 from made_training import disc_ft
 from made_training.grid import running
-from made_training.neural import tiny
+from made_training.neural.models import tiny
 from tests.helpers import ROOT
 from tests.manual import assert_prints, blocks, commands, examples
 

@@ -15,14 +15,14 @@ from transformers import TrainingArguments, set_seed
 from trl import get_peft_config
 
 from made_runs.signals import PAPERS
-from made_training.neural.discriminative import ClassifierTrainer, examples, head_modules, load_classifier
-from made_training.neural.job import Job, start_job
 from made_training.neural.losses import named_loss
-from made_training.neural.model_classes import classifier_class
-from made_training.neural.prediction import finish
-from made_training.neural.pretrained import choose_attention, fit_context, load_config, load_tokenizer
-from made_training.neural.trainer import fit, is_trained
-from made_training.neural.validation_metrics import classifier_metrics
+from made_training.neural.models.classes import classifier_class
+from made_training.neural.models.pretrained import choose_attention, fit_context, load_config, load_tokenizer
+from made_training.neural.predict.prediction import finish
+from made_training.neural.train.discriminative import ClassifierTrainer, examples, head_modules, load_classifier
+from made_training.neural.train.job import Job, start_job
+from made_training.neural.train.trainer import fit, is_trained
+from made_training.neural.train.validation_metrics import classifier_metrics
 from made_training.options.arguments import DiscArguments
 from made_training.options.startup import as_program
 

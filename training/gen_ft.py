@@ -15,11 +15,8 @@ from transformers import AutoModelForCausalLM, set_seed
 from trl import SFTConfig, get_peft_config
 
 from made_training.models import SEED_BY_TEXT
-from made_training.neural.generative import Generator, LabelTrainer
-from made_training.neural.job import Job, start_job
-from made_training.neural.label_format import LabelText, add_label_tokens
-from made_training.neural.prediction import finish
-from made_training.neural.pretrained import (
+from made_training.neural.models.label_format import LabelText, add_label_tokens
+from made_training.neural.models.pretrained import (
     choose_attention,
     context_of,
     fit_context,
@@ -27,9 +24,12 @@ from made_training.neural.pretrained import (
     load_for_training,
     load_tokenizer,
 )
-from made_training.neural.steering import can_decode
-from made_training.neural.trainer import fit, is_trained
-from made_training.neural.validation_metrics import generative_metrics
+from made_training.neural.predict.prediction import finish
+from made_training.neural.train.generative import Generator, LabelTrainer
+from made_training.neural.train.job import Job, start_job
+from made_training.neural.train.steering import can_decode
+from made_training.neural.train.trainer import fit, is_trained
+from made_training.neural.train.validation_metrics import generative_metrics
 from made_training.options.arguments import DecodingArguments, GenArguments
 from made_training.options.startup import as_program
 

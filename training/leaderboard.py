@@ -9,8 +9,8 @@ from made_dataset.storage.release import load
 from made_runs.model import BatchModel
 from made_runs.run import Run
 
-from .coding.privacy import hub_offline
 from .models import LoadOptions, load_with
+from .privacy import hub_offline
 
 if TYPE_CHECKING:
     from made_runs.leaderboard.refreshing import Refreshed

@@ -117,7 +117,7 @@ def test_link_replaces_nothing_of_the_users(made, release, name):
 
 
 def tiny_runs(folder):
-    from made_training.neural import tiny
+    from made_training.neural.models import tiny
 
     model = str(tiny.write_model("llama", ["the tip broke off"], folder))
     short = {"max_train_samples": 8, "num_train_epochs": 1}

@@ -113,7 +113,7 @@ def test_without_hdbscan_the_extra_is_named(built, monkeypatch):
 
 def test_a_sentence_model_clusters_and_its_embeddings_are_cached(built, tmp_path, monkeypatch):
     pytest.importorskip("sentence_transformers")
-    from made_training.neural.tiny import write_model
+    from made_training.neural.models.tiny import write_model
 
     model = str(write_model("modernbert", WORDS, tmp_path / "model"))
     settings = json.loads(Path(model, "tokenizer_config.json").read_text())

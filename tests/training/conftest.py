@@ -12,7 +12,7 @@ from made_runs import Run
 def models(release, tmp_path_factory):
     """A tiny random model of each architecture."""
     pytest.importorskip("torch")
-    from made_training.neural import tiny
+    from made_training.neural.models import tiny
 
     texts = release.table("train")["text"].to_pylist()
     return {name: tiny.write_model(name, texts, tmp_path_factory.mktemp(name)) for name in tiny.ARCHITECTURES}

@@ -13,8 +13,8 @@ from made_runs.decisions.calibrating import calibrate
 from made_training import few_shot, load_model, models
 from made_training.cpu.baseline import train_baseline
 from made_training.ensemble import write_ensemble
-from made_training.neural import tiny
-from made_training.neural.pretrained import load_tokenizer
+from made_training.neural.models import tiny
+from made_training.neural.models.pretrained import load_tokenizer
 from tests.helpers import ROOT, read_lines
 from tests.manual import assert_prints, blocks, commands, examples
 from tests.openai_stand_in import serve_openai

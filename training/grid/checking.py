@@ -34,7 +34,7 @@ def check_script(paradigm: str, argv: Sequence[str]) -> None:
     """Parses a script's flags and recipe as the script will. A machine that lacks its libraries cannot tell."""
     if not all(map(find_spec, ("transformers",) if paradigm == "prompting" else MODULES["train"])):
         return
-    from ..options.checks import check_arguments
+    from .script_arguments import check_arguments
 
     check_arguments(paradigm, argv)
 

@@ -1,4 +1,1 @@
-"""All that needs PyTorch: loading, fine-tuning and decoding."""
-
-# Modules, so that importing the package does not import PyTorch.
-__all__ = ["discriminative", "generative", "planning", "prediction", "pretrained", "tiny"]
+"""All that needs PyTorch: loading, fine-tuning and decoding. Importing this package alone does not import it."""

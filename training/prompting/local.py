@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from transformers import AutoModelForCausalLM
 
-from ..neural.decoding import decode, end_tokens
-from ..neural.hardware import device_type, memory_advice, tune_cpu
-from ..neural.pretrained import load_alone
+from ..neural.decoding.generate import decode, end_tokens
+from ..neural.launch.hardware import device_type, memory_advice, tune_cpu
+from ..neural.models.pretrained import load_alone
 from .answers import Reply, Token
 from .prompts import Prompt
 from .tokens import prompt_ids

@@ -18,9 +18,9 @@ from made_runs.model import BatchModel, Outputs
 from made_runs.run import Run
 from made_runs.task import Task
 
-from ..coding.privacy import server_of
 from ..models import LoadOptions
 from ..options.arguments import PromptArguments
+from ..privacy import server_of
 from .answer_store import ANSWERS, AnswerStore
 from .asking import answer_questions, answer_reader, load_model
 from .prompt_job import PATH_OPTIONS, as_recorded, questions_for, tokenizer_and_context

@@ -103,7 +103,7 @@ def tokenizer_and_context(options: PromptArguments) -> tuple[Any, int | None]:
     if not name:
         return None, options.context_length
     require_extra("train", "A model or tokenizer in this process")
-    from ..neural import pretrained
+    from ..neural.models import pretrained
 
     pretrained.require_model(name)
     tokenizer = pretrained.load_tokenizer(name)

@@ -104,7 +104,7 @@ def few_shot_questions(
 
 def fine_tuned_questions(keys: Sequence[int], texts: Sequence[str], tokenizer: Any, max_length: int) -> Questions:
     """Returns a question for each report, with the prompt of fine-tuning, cut at `max_length` tokens as it was then."""
-    from ..neural.label_format import LabelText
+    from ..neural.models.label_format import LabelText
 
     text = LabelText(tokenizer, ["A01"], max_length)
     questions = []

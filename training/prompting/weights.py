@@ -49,7 +49,7 @@ def fingerprint(model: str, revision: str | None = None) -> str:
         adapter = read_json(folder / "adapter_config.json")
         base = adapter["base_model_name_or_path"]
         if Path(base).resolve() != folder.resolve():
-            from ..neural.pretrained import require_model
+            from ..neural.models.pretrained import require_model
 
             require_model(base, adapter.get("revision"))
             digests["base"] = fingerprint(base, adapter.get("revision"))

@@ -118,8 +118,8 @@ def test_a_large_release_is_trained_another_way_and_goes_on_after_a_kill(release
 
 def test_the_embedder_is_saved_with_the_model(release, tmp_path):
     pytest.importorskip("sentence_transformers")
-    from made_training.neural import tiny
-    from made_training.neural.pretrained import load_tokenizer
+    from made_training.neural.models import tiny
+    from made_training.neural.models.pretrained import load_tokenizer
 
     texts = release.table("test")["text"].to_pylist()
     embedder = tiny.write_model("modernbert", texts, tmp_path / "embedder")

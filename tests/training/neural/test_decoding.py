@@ -6,8 +6,8 @@ from transformers import AutoModelForCausalLM
 
 from made_runs.generations import Generation, split_codes, token_spans
 from made_runs.signals import prediction_of
-from made_training.neural.decoding import CodeGrammar, decode, end_tokens
-from made_training.neural.pretrained import load_tokenizer
+from made_training.neural.decoding.generate import CodeGrammar, decode, end_tokens
+from made_training.neural.models.pretrained import load_tokenizer
 
 PROMPTS = [[5, 6, 7], list(range(20, 190)), [40, 41, 42, 43, 44]]
 

@@ -10,8 +10,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from transformers import AutoConfig, AutoModelForCausalLM, set_seed
 
 from made_core.errors import InputError
-from made_training.neural.decoding import CodeGrammar, decode
-from made_training.neural.decoding_batches import SHARES_PROMPTS
+from made_training.neural.decoding.batches import SHARES_PROMPTS
+from made_training.neural.decoding.generate import CodeGrammar, decode
 
 PROMPTS = [[5, 6, 7], list(range(20, 45)), [40, 41, 42, 43, 44]]
 ENDS = set(range(0, 90, 9))

@@ -11,8 +11,8 @@ from transformers import AutoModelForCausalLM, AutoModelForSequenceClassificatio
 from made_dataset import InputError
 from made_runs import Run
 from made_training import disc_ft, gen_ft
-from made_training.neural import batch_sizes
 from made_training.neural.planning import GIB, Launch, paper_config
+from made_training.neural.train import batch_sizes
 from tests.helpers import DATA, contents
 
 SCRIPTS = {"disc": disc_ft, "gen": gen_ft}

@@ -14,12 +14,12 @@ from made_runs import Gold, Run, read_generations, score, score_predictions
 from made_runs.reporting.frequent import score_frequent_labels
 from made_runs.signals import NAMES
 from made_training import disc_ft, gen_ft, predict
-from made_training.neural import discriminative as classification
-from made_training.neural import prediction as shares
-from made_training.neural import trainer as fitting
 from made_training.neural.batching import padded
-from made_training.neural.label_format import LabelText
-from made_training.neural.pretrained import load_tokenizer
+from made_training.neural.models.label_format import LabelText
+from made_training.neural.models.pretrained import load_tokenizer
+from made_training.neural.predict import prediction as shares
+from made_training.neural.train import discriminative as classification
+from made_training.neural.train import trainer as fitting
 from tests.helpers import read_lines
 
 CASES = [("disc", "modernbert"), ("disc", "llama"), ("gen", "modernbert-decoder"), ("gen", "llama")]

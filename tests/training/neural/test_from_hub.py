@@ -14,7 +14,7 @@ from transformers.integrations import hub_kernels
 from made_dataset import InputError
 from made_runs import Run
 from made_training import load_model, predict
-from made_training.neural.pretrained import load_weights, require_model
+from made_training.neural.models.pretrained import load_weights, require_model
 from tests.helpers import contents, read_lines
 from tests.hub_stand_in import Repo
 

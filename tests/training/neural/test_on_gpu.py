@@ -8,7 +8,7 @@ import pytest
 from made_dataset.sample import write_complaints
 from made_runs import Run, read_generations
 from made_training import few_shot, load_model
-from made_training.neural.prediction import load_predictor
+from made_training.neural.predict.prediction import load_predictor
 from tests.helpers import ROOT, read_lines
 from tests.training.neural.pretend_gpu.attention import FORWARD as FLASH_ATTENTION
 from tests.training.neural.pretend_gpu.client import TURING, obstacle, pretend_gpu, program
@@ -118,8 +118,8 @@ def test_attention_uses_the_kernel_under_autocast_where_its_values_are_float32(g
     code = f"""
 import torch
 from transformers import AutoModelForSequenceClassification
-from made_training.neural.padding_free import remove_padding
-from made_training.neural.pretrained import load_weights
+from made_training.neural.models.padding_free import remove_padding
+from made_training.neural.models.pretrained import load_weights
 model = load_weights(AutoModelForSequenceClassification, {str(models["modernbert"])!r}, device_map="cuda")
 for layer in model.model.layers:
     layer.attn.Wqkv.register_forward_hook(lambda module, inputs, output: output.float())

@@ -8,12 +8,12 @@ from torch.nn.attention.varlen import varlen_attn
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSequenceClassification, BertConfig
 
 from made_dataset import InputError
-from made_training.neural import discriminative as classification
-from made_training.neural import padding_free, pretrained
-from made_training.neural import prediction as shares
 from made_training.neural.batching import padded
-from made_training.neural.distributed import transformer_layers
-from made_training.neural.hardware import device_type, has_bf16
+from made_training.neural.launch.distributed import transformer_layers
+from made_training.neural.launch.hardware import device_type, has_bf16
+from made_training.neural.models import padding_free, pretrained
+from made_training.neural.predict import prediction as shares
+from made_training.neural.train import discriminative as classification
 
 REPORTS = [list(range(5, 25)), [7], list(range(40, 51))]
 # The windows are shorter than the reports, and Llama has fewer heads for keys than for queries.

@@ -12,9 +12,10 @@ from safetensors.torch import load_file
 from transformers import TrainingArguments
 
 from made_dataset import InputError
-from made_training.neural import launch_checks, pretrained
-from made_training.neural import prediction as shares
-from made_training.neural import trainer as fitting
+from made_training.neural.launch import checks as launch_checks
+from made_training.neural.models import pretrained
+from made_training.neural.predict import prediction as shares
+from made_training.neural.train import trainer as fitting
 
 
 def test_a_training_that_diverges_stops_and_keeps_a_finite_checkpoint(train, tmp_path):

@@ -12,7 +12,7 @@ from made_runs import Run
 from made_runs.evaluation.gold import Gold
 from made_runs.evaluation.scoring import numbers_of, score_predictions
 from made_training import disc_ft
-from made_training.neural.steering import steering_settings
+from made_training.neural.train.steering import steering_settings
 
 STEPS = {"max_steps": 8, "eval_steps": 1, "global_batch_size": 4, "max_length": 32}
 # Best at step 2; steps 3 to 5 do not beat it, and step 6 would.

@@ -16,7 +16,7 @@ from made_dataset import InputError
 from made_runs import Run, read_generations
 from made_runs.publishing.runs import publish_run
 from made_training import load_model
-from made_training.neural.prediction import load_predictor
+from made_training.neural.predict.prediction import load_predictor
 from tests.helpers import DATA, ROOT, read_lines
 from tests.manual import blocks
 

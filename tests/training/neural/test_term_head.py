@@ -15,12 +15,12 @@ from made_core.errors import InputError
 from made_runs.task import Task
 from made_training import load_model
 from made_training.neural.batching import padded
-from made_training.neural.discriminative import ClassifierTrainer, load_classifier
-from made_training.neural.launch_checks import check_sharding
-from made_training.neural.padding_free import remove_padding
+from made_training.neural.launch.checks import check_sharding
+from made_training.neural.models.padding_free import remove_padding
+from made_training.neural.models.pretrained import load_config, load_tokenizer
+from made_training.neural.models.term_head import AutoModelWithTermHead, TermHead
 from made_training.neural.planning import Launch, paper_config, plan_training
-from made_training.neural.pretrained import load_config, load_tokenizer
-from made_training.neural.term_head import AutoModelWithTermHead, TermHead
+from made_training.neural.train.discriminative import ClassifierTrainer, load_classifier
 from tests.helpers import DATA
 
 LLAMA = "meta-llama/Llama-3.2-1B"

@@ -16,7 +16,7 @@ from made_core.stored import read_yaml
 from made_runs import Run
 from made_runs.evaluation.gold import Gold
 from made_runs.evaluation.scoring import numbers_of, score_predictions
-from made_training.neural.pretrained import load_tokenizer, read_config
+from made_training.neural.models.pretrained import load_tokenizer, read_config
 from made_training.options.parser import find_recipe
 from tests.helpers import ROOT, read_lines
 from tests.training.neural.ranks.launcher import FAULTY_STEP, launcher

@@ -16,10 +16,10 @@ from trl import ModelConfig, SFTConfig
 from made_core.stored import read_yaml
 from made_dataset import InputError
 from made_training import disc_ft, gen_ft
-from made_training.neural import hardware
 from made_training.neural.batching import StepSampler
-from made_training.neural.hardware import Placement, place
-from made_training.neural.job import batch_plan, read_settings
+from made_training.neural.launch import hardware
+from made_training.neural.launch.hardware import Placement, place
+from made_training.neural.train.job import batch_plan, read_settings
 from made_training.options.arguments import DiscArguments, GenArguments
 from made_training.options.parser import Parser, shipped
 from made_training.options.ranks import Ranks

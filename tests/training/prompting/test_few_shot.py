@@ -16,7 +16,7 @@ from transformers import AutoModelForCausalLM
 from made_dataset import InputError
 from made_runs import read_generations, score
 from made_training import few_shot
-from made_training.neural.pretrained import load_tokenizer
+from made_training.neural.models.pretrained import load_tokenizer
 from made_training.options.parser import shipped
 from made_training.prompting import server as server_module
 from made_training.prompting.answer_store import AnswerStore

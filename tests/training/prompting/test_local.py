@@ -12,8 +12,8 @@ from tokenizers.processors import TemplateProcessing
 from made_runs import Run, read_generations
 from made_runs.task import Task
 from made_training import few_shot
-from made_training.neural.label_format import LabelText
-from made_training.neural.pretrained import load_tokenizer
+from made_training.neural.models.label_format import LabelText
+from made_training.neural.models.pretrained import load_tokenizer
 from made_training.prompting.local import LocalModel
 from made_training.prompting.model import ask_again
 from made_training.prompting.prompt_job import read_options

@@ -12,7 +12,7 @@ from made_dataset import InputError
 from made_runs import Run, read_generations, score
 from made_runs.task import Task
 from made_training import few_shot
-from made_training.neural.pretrained import load_tokenizer
+from made_training.neural.models.pretrained import load_tokenizer
 from made_training.prompting.model import ask_again
 from made_training.prompting.prompt_job import plan_job
 from made_training.prompting.tokens import as_text, prompt_ids

@@ -13,7 +13,7 @@ from made_core.stored import read_yaml
 from made_training.options.ranks import Ranks
 from made_training.options.recipe_files import RECIPES, find_yaml
 
-from ..hardware import device_type
+from ..launch.hardware import device_type
 from .units import GIB
 
 LAUNCH_FILES = RECIPES.with_name("accelerate_configs")

@@ -15,7 +15,7 @@ from trl import get_peft_config
 from made_core.errors import InputError
 from made_training.options.user_code import UserCode
 
-from ..model_classes import classifier_class
+from ..models.classes import classifier_class
 from .settings import Settings
 
 

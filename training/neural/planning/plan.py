@@ -7,7 +7,7 @@ from typing import Any
 
 from made_core.errors import InputError
 
-from ..label_format import MAX_CHARACTERS
+from ..models.label_format import MAX_CHARACTERS
 from .launch import Launch
 from .memory import Footprint, GpuMemory
 from .model_size import measure_model

@@ -11,8 +11,10 @@ from datetime import timedelta
 import torch
 from transformers import Trainer
 
-from made_training.neural import batch_sizes, distributed, prediction
-from made_training.neural.trainer_setup import HardwareSetup
+from made_training.neural.launch import distributed
+from made_training.neural.predict import prediction
+from made_training.neural.train import batch_sizes
+from made_training.neural.train.trainer_setup import HardwareSetup
 from tests.training.neural.ranks.launcher import FAULTY_STEP
 
 

@@ -10,9 +10,8 @@ from made_core.errors import InputError
 from made_runs.run import Run
 from made_runs.run_files import INFO
 from made_runs.signals import PAPERS
-
-from ..options.arguments import LOSSES, DiscArguments
-from ..options.user_code import UserCode, names_code
+from made_training.options.arguments import LOSSES, DiscArguments
+from made_training.options.user_code import UserCode, names_code
 
 # These change how a run is carried out and not what comes of it, so a run resumes under other values.
 _INCIDENTAL = (

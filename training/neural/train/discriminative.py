@@ -13,15 +13,15 @@ from made_core.errors import InputError
 from made_dataset.taxonomy import level
 from made_runs.task import Task
 
-from .batching import IGNORED, Reports, by_length, padded, training_rows
-from .distributed import gathered, without_weights
-from .hardware import require_finite
-from .losses import Loss, binary_cross_entropy
-from .padding_free import is_faster_without_padding, remove_padding
-from .pretrained import load_for_training
-from .term_head import start_from_terms, term_heads
+from ..batching import IGNORED, Reports, by_length, padded, training_rows
+from ..launch.distributed import gathered, without_weights
+from ..launch.hardware import require_finite
+from ..losses import Loss, binary_cross_entropy
+from ..models.padding_free import is_faster_without_padding, remove_padding
+from ..models.pretrained import load_for_training
+from ..models.term_head import start_from_terms, term_heads
+from ..models.warm_start import keep_trained_head
 from .trainer import MadeTrainer
-from .warm_start import keep_trained_head
 
 # The length of a label's weights where they start from its term.
 TERM_SCALE = 1.5

@@ -14,7 +14,7 @@ from made_runs.coding.threshold.review_threshold import Goal
 from made_runs.model import Model
 from made_runs.run import Run
 
-from ..models import LoadOptions, as_model_of, load_with
+from .models import LoadOptions, as_model_of, load_with
 from .privacy import hosts_of, hub_offline
 
 

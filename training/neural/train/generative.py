@@ -12,9 +12,9 @@ from made_runs.generations import Generation, split_codes, token_spans
 from made_runs.model import text_key
 from made_runs.task import Task
 
-from .batching import IGNORED, by_length
-from .decoding import CodeGrammar, Decoded, decode, end_tokens
-from .label_format import LabelText
+from ..batching import IGNORED, by_length
+from ..decoding.generate import CodeGrammar, Decoded, decode, end_tokens
+from ..models.label_format import LabelText
 from .trainer import MadeTrainer
 
 

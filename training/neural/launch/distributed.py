@@ -13,7 +13,7 @@ from transformers.integrations import is_deepspeed_zero3_enabled
 from transformers.modeling_layers import GradientCheckpointingLayer
 from transformers.modeling_utils import set_zero3_state
 
-from ..options.ranks import Ranks
+from made_training.options.ranks import Ranks
 
 # "deepspeed" is any setup of DeepSpeed other than that of zero3.yaml.
 Strategy = Literal["single", "ddp", "fsdp", "zero3", "deepspeed"]

@@ -17,15 +17,15 @@ from made_runs.run_files import MODEL_CODE
 from made_runs.screening.familiarity import Familiarity
 from made_runs.task import NAME as TASK
 
-from .batching import StepSampler, lengths_of
-from .distributed import becomes_visible, waiting_for_writer
+from ..batching import StepSampler, lengths_of
+from ..launch.checks import check_checkpoint
+from ..launch.distributed import becomes_visible, waiting_for_writer
+from ..launch.hardware import memory_advice
+from ..models.warm_start import keep_trained_adapter
 from .divergence import DivergenceCheck, DivergenceError
-from .hardware import memory_advice
 from .job import Job, wait_for_all
-from .launch_checks import check_checkpoint
 from .steering import Validation, add_callbacks, training_record
 from .trainer_setup import HardwareSetup
-from .warm_start import keep_trained_adapter
 
 _ADVICE = (
     "Lower --per_device_train_batch_size (--global_batch_size keeps the step as it is) or --max_length, or add "

@@ -15,15 +15,15 @@ from made_runs.reporting.frequent import run_summary
 from made_runs.run import Run
 from made_runs.task import Task
 from made_runs.writer import finish_run
+from made_training.options.ranks import RANKS_LOCK, Ranks
 
-from ..options.ranks import RANKS_LOCK, Ranks
-from .discriminative import Classifier
-from .generative import Generator
-from .hardware import Placement, device_type, memory_advice, prediction_dtype, tune_cpu
-from .job import Job, wait_for_all
-from .model_classes import classifier_class_of
+from ..launch.hardware import Placement, device_type, memory_advice, prediction_dtype, tune_cpu
+from ..models.classes import classifier_class_of
+from ..models.pretrained import leave_sharded_mode, load_alone, load_tokenizer, load_trained, placement_of
+from ..train.discriminative import Classifier
+from ..train.generative import Generator
+from ..train.job import Job, wait_for_all
 from .parts import PART_FORMATS, Part, join_parts, plan
-from .pretrained import leave_sharded_mode, load_alone, load_tokenizer, load_trained, placement_of
 
 PREDICTORS: dict[str, Any] = {"discriminative": Classifier, "generative": Generator}
 _ADVICE = "The model is saved. Lower --per_device_eval_batch_size."

@@ -20,18 +20,18 @@ from made_runs.run import Run
 from made_runs.run_files import INFO
 from made_runs.run_info import describe, reports_asked
 from made_runs.task import Task
+from made_training.options.parser import RECIPES, Parser, find_recipe
+from made_training.options.ranks import Ranks
 
-from ..options.parser import RECIPES, Parser, find_recipe
-from ..options.ranks import Ranks
-from . import tiny
+from ..launch.checks import check_launch, check_nodes
+from ..launch.distributed import adapt_to_launch, is_distributed
+from ..launch.hardware import suited_dtype, trainer_defaults, tune_cpu
+from ..losses import user_loss
+from ..models import tiny
+from ..models.pretrained import commit_of, is_available
+from ..planning import batch_plan
 from .batch_sizes import batch_settings, planned_settings, print_plan
-from .distributed import adapt_to_launch, is_distributed
-from .hardware import suited_dtype, trainer_defaults, tune_cpu
-from .launch_checks import check_launch, check_nodes
-from .losses import user_loss
 from .method import MethodCode, recorded_settings
-from .planning import batch_plan
-from .pretrained import commit_of, is_available
 from .steering import steering_settings
 
 __all__ = ["Job", "batch_plan", "read_settings", "start_job", "wait_for_all"]

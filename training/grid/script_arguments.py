@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .arguments import DiscArguments, GenArguments, PromptArguments
-from .parser import Parser, find_recipe
+from ..options.arguments import DiscArguments, GenArguments, PromptArguments
+from ..options.parser import Parser, find_recipe
 
 
 def check_arguments(paradigm: str, argv: Sequence[str]) -> None:
@@ -20,7 +20,7 @@ def check_arguments(paradigm: str, argv: Sequence[str]) -> None:
         from transformers import TrainingArguments
         from trl import ModelConfig, SFTConfig
 
-        from ..neural.job import read_settings
+        from ..neural.train.job import read_settings
 
         is_generative = paradigm == "generative"
         options = GenArguments if is_generative else DiscArguments

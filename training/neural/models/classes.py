@@ -9,8 +9,8 @@ from made_core.errors import InputError
 from made_core.stored import damaged_file
 from made_runs.run import Run
 from made_runs.run_files import MODEL_CODE
+from made_training.options.user_code import UserCode, require_trust
 
-from ..options.user_code import UserCode, require_trust
 from .pretrained import read_config
 from .term_head import AutoModelWithTermHead
 

@@ -10,8 +10,8 @@ from accelerate.utils import gather
 
 from made_core.errors import InputError
 from made_runs.run_files import INFO
+from made_training.options.ranks import Ranks
 
-from ..options.ranks import Ranks
 from .distributed import becomes_visible, is_distributed, requested_strategy
 from .hardware import device_type, has_bf16
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from transformers import DynamicCache
 
-from .batching import padded
+from ..batching import padded
 
 # Their tokens meet only in attention, which takes any mask and any positions. Each is tested.
 SHARES_PROMPTS = ("gpt2", "llama", "mistral", "modernbert-decoder", "qwen2", "qwen3")

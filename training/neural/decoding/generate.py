@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from .decoding_batches import AnswerRows, Grouping, PromptRows
-from .hardware import require_finite
+from ..launch.hardware import require_finite
+from .batches import AnswerRows, Grouping, PromptRows
 
 # Tokens between two looks from the host at a GPU. More would compute further past the end of a batch's last answer.
 CHECK_EVERY = 8

@@ -14,8 +14,8 @@ from made_core.errors import InputError
 from made_core.progress import log
 from made_dataset.storage.release import Release
 
-from .batching import lengths_of
-from .distributed import requested_strategy
+from ..batching import lengths_of
+from ..launch.distributed import requested_strategy
 
 DEFAULT_METRIC = "macro_f1"
 LOGS = "logs"  # TensorBoard's folder in a run

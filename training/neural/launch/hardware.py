@@ -12,8 +12,7 @@ import torch
 
 from made_core.errors import InputError
 from made_core.parallel import cores
-
-from ..options.ranks import Ranks
+from made_training.options.ranks import Ranks
 
 # Of a GPU's memory, the share that weights may take; activations and the cache need the rest.
 WEIGHT_SHARE = 0.7

@@ -14,7 +14,7 @@ from made_core.errors import InputError
 from made_core.progress import log
 from made_core.stored import read_json
 
-from .distributed import gathered
+from ..launch.distributed import gathered
 from .pretrained import read_adapter_config, read_config
 
 ADAPTER_WEIGHTS = "adapter_model.safetensors"

@@ -7,7 +7,7 @@ from accelerate.utils import DynamoBackend
 from peft import PeftModel
 from torch.utils._pytree import tree_leaves
 
-from .distributed import shard_by_layer, transformer_layers, waiting_for_writer
+from ..launch.distributed import shard_by_layer, transformer_layers, waiting_for_writer
 
 MAX_GRAPHS = 64
 

@@ -26,10 +26,10 @@ from made_core.progress import log
 from made_core.stored import read_json
 from made_runs.publishing.transformers_files import ADAPTER_CONFIG, CONFIG, PRETRAINED_LENGTH, config_folder
 from made_runs.task import NAME as TASK
+from made_training.options.ranks import Ranks
 
-from ..options.ranks import Ranks
-from .distributed import requested_strategy, without_weights
-from .hardware import SPREAD, Placement, place, prediction_dtype
+from ..launch.distributed import requested_strategy, without_weights
+from ..launch.hardware import SPREAD, Placement, place, prediction_dtype
 from .padding_free import VARLEN, is_faster_without_padding, remove_padding, require_varlen_support
 
 HUB_PATIENCE = 5  # seconds

@@ -14,12 +14,12 @@ from made_dataset.storage.release import Release
 from made_runs.run import Run
 from made_runs.run_files import INFO
 from made_runs.task import NAME as TASK
+from made_training.options.ranks import Ranks
 
-from ..options.ranks import Ranks
-from .hardware import suited_dtype
-from .launch_checks import check_sharding
-from .planning import PAPER_MODELS, Launch, Plan, batch_plan, paper_config, plan_training
-from .pretrained import read_config, require_model
+from ..launch.checks import check_sharding
+from ..launch.hardware import suited_dtype
+from ..models.pretrained import read_config, require_model
+from ..planning import PAPER_MODELS, Launch, Plan, batch_plan, paper_config, plan_training
 
 BATCH_SIZE = "per_device_train_batch_size"
 ACCUMULATION = "gradient_accumulation_steps"

@@ -9,8 +9,8 @@ from datasets import Dataset
 from made_core.errors import InputError
 from made_runs.task import Task
 
-from .batching import IGNORED, Reports, training_rows
-from .distributed import gathered
+from ..batching import IGNORED, Reports, training_rows
+from ..launch.distributed import gathered
 
 OPENING = "INPUT\n"
 CLOSING = "\n\nOUTPUT\n"

@@ -1,0 +1,1 @@
+"""Gets answers and their probabilities from a language model."""

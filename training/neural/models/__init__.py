@@ -1,0 +1,1 @@
+"""Loads models and tokenizers, and gives them heads."""

@@ -1,0 +1,1 @@
+"""Fine-tuning: the job, and the two trainers."""
