@@ -20,7 +20,7 @@ test-quick: .venv/dev-installed
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile -m "not slow and not matrix"
 
 test-launches: .venv/dev-installed
-	$(BIN)/python -m pytest -m slow tests/training/neural/test_two_ranks.py
+	$(BIN)/python -m pytest -m slow tests/training/neural/launch/test_two_ranks.py
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .
