@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 import socket
 import sys
 import tempfile
@@ -31,6 +32,7 @@ from huggingface_hub import constants  # noqa: E402
 from hypothesis import settings  # noqa: E402
 
 import made_dataset  # noqa: E402
+from made_cli.demo import demo  # noqa: E402
 from made_cli.main import main  # noqa: E402
 from made_dataset.sample import write_sample  # noqa: E402
 from made_training.cpu.baseline import train_baseline  # noqa: E402
@@ -135,6 +137,20 @@ def release(sample, tmp_path_factory):
 def cpu_run(release, tmp_path_factory):
     """Shared between tests: do not change it."""
     return train_baseline(release, tmp_path_factory.mktemp("run") / "baseline")
+
+
+@pytest.fixture(scope="session")
+def demo_folder(tmp_path_factory):
+    """What `made demo` writes. Shared between tests: do not change it."""
+    folder = tmp_path_factory.mktemp("demo")
+    demo(folder)
+    return folder
+
+
+@pytest.fixture
+def after_demo(demo_folder, tmp_path):
+    """Puts a copy of what `made demo` writes into `tmp_path`."""
+    shutil.copytree(demo_folder, tmp_path, dirs_exist_ok=True)
 
 
 @pytest.fixture

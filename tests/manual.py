@@ -8,6 +8,8 @@ from tests.helpers import ROOT
 
 MANUAL = sorted(ROOT.glob("docs/*.md"))
 PAGES = [ROOT / "README.md", *MANUAL, *sorted(ROOT.glob("made_*/README.md"))]
+NO_GUIDES = {"api", "commands", "scripts", "formats", "limits", "glossary", "results", "paper", "development"}
+GUIDES = [page for page in MANUAL if page.stem not in NO_GUIDES]
 # These install, or run the tests themselves. The wheel's test does what they do.
 SETTING_UP = ("make ", ".venv/bin/", "source ", "pip ")
 OUTPUT = 'text title="Output"'
@@ -16,7 +18,8 @@ OUTPUT = 'text title="Output"'
 class Example(NamedTuple):
     language: str
     code: str
-    output: str | None
+    output: str | None = None
+    file_name: str | None = None  # of a block that the reader is to save, as its title gives it
 
 
 def examples(page):
@@ -26,7 +29,8 @@ def examples(page):
         if language == OUTPUT:
             found[-1] = found[-1]._replace(output=code)
         else:
-            found.append(Example(language, code, None))
+            title = re.search(r'title="(\S+\.\w+)"', language)
+            found.append(Example(language.partition(" ")[0], code, file_name=title and title[1]))
     return found
 
 
@@ -35,7 +39,7 @@ def blocks(language, pages=PAGES):
 
 
 def commands(block):
-    lines = block.replace("\\\n", " ").splitlines()
+    lines = block.splitlines()
     return [shlex.split(line, comments=True) for line in lines if not line.startswith(SETTING_UP)]
 
 

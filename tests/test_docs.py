@@ -1,4 +1,8 @@
-"""Blocks marked `sh` or `python` are run, on the demo's data. `bash` ones need a GPU, a service or real files."""
+"""Each page's `sh` and `python` blocks are run, in a copy of the demo's folder of its own.
+
+A `bash` block needs a GPU, a service or real files, and is only parsed. The analyst's pages are also run through
+PowerShell, in `test_powershell.py`.
+"""
 
 import re
 from importlib import import_module
@@ -12,22 +16,42 @@ from made_cli.main import app
 from made_core.stored import read_json
 from made_dataset.fetching import client
 from made_dataset.sample import write_complaints
-from made_training.neural.models import tiny
 from tests.helpers import ROOT
-from tests.manual import MANUAL, PAGES, Example, assert_prints, blocks, commands, examples
+from tests.manual import GUIDES, PAGES, Example, assert_prints, blocks, commands, examples
 from tests.openfda_stand_in import serve_openfda
 
-# These have tests of their own.
-RUN_ELSEWHERE = ("research.md", "models.md")
-RUN_HERE = [page for page in PAGES if page.name not in RUN_ELSEWHERE]
+RUN_ELSEWHERE = ("research.md", "models.md", "start_analyst.md")
+RUN_HERE = [
+    page for page in PAGES if page.name not in RUN_ELSEWHERE and blocks("sh", [page]) + blocks("python", [page])
+]
 
 
-def run_script(words, model):
+def page_name(page):
+    return page.relative_to(ROOT).as_posix()
+
+
+@pytest.fixture(scope="module")
+def tiny_model(tmp_path_factory):
+    """Returns a function, so that a page which runs no script imports no PyTorch."""
+    # A run is named after its model, or else after its recipe, which in the docs is `trial`.
+    folder = tmp_path_factory.mktemp("models") / "trial"
+
+    def written():
+        if not folder.exists():
+            import_module("made_training.neural.models.tiny").write_model("llama", ["the tip broke off"], folder)
+        return str(folder)
+
+    return written
+
+
+def run_script(words, tiny_model):
     """In this process. What is trained or asked is a tiny model, on a few reports."""
     start = next(number for number, word in enumerate(words) if re.match(r"training/|made_training\.", word))
     name = re.split(r"[/.]", words[start])[1]
     flags = words[start + 1 :]
-    import_module(f"made_training.{name}").main(flags if "--dry_run" in flags else made_small(name, flags, model))
+    if "--dry_run" not in flags:
+        flags = made_small(name, flags, tiny_model())
+    import_module(f"made_training.{name}").main(flags)
 
 
 def made_small(name, flags, model):
@@ -43,35 +67,39 @@ def made_small(name, flags, model):
 
 
 @pytest.mark.slow
-def test_the_examples_run_and_print_what_the_docs_show(made, tmp_path, capsys):
-    assert made("demo").status == 0
-    assert made("link").status == 0
-    Path("my-grid.yaml").write_text(*blocks("yaml", RUN_HERE))
-    # A run is named after its model, or else after its recipe, which in the docs is `trial`.
-    model = str(tiny.write_model("llama", ["the tip broke off"], tmp_path / "trial"))
-
+@pytest.mark.parametrize("page", RUN_HERE, ids=page_name)
+def test_a_pages_examples_run_and_print_what_it_shows(page, made, after_demo, tiny_model, capsys):
     def run_command(words):
         if words[0] != "made":
-            run_script(words, model)
+            run_script(words, tiny_model)
             return capsys.readouterr().out
         outcome = made(*words[1:], *["--bootstrap", 20] * (words[1] in ("compare", "report", "grid")))
         assert outcome.status == 0, (words, outcome.err)
         return outcome.out
 
-    for example in (example for page in RUN_HERE for example in examples(page)):
+    assert made("link").status == 0
+    for example in examples(page):
         capsys.readouterr()
-        if example.language == "sh":
+        if example.file_name:
+            Path(example.file_name).write_text(example.code, encoding="utf-8")
+        elif example.language == "sh":
             assert_prints(example, "".join(map(run_command, commands(example.code))))
         elif example.language == "python":
             exec(example.code, {})
             assert_prints(example, capsys.readouterr().out)
 
 
-@pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)
-def test_a_page_opens_with_an_example_that_runs_and_its_output(page):
-    first = next(example for example in examples(page) if example.language != "yaml")
-    assert first.language in ("sh", "python") and first.output
-    assert all(example.language in ("sh", "python") for example in examples(page) if example.output)
+@pytest.mark.parametrize("page", GUIDES, ids=page_name)
+def test_a_guide_has_an_example_that_runs_and_its_output(page):
+    shown = [example.language for example in examples(page) if example.output]
+    assert shown
+    assert set(shown) <= {"sh", "python"}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=page_name)
+def test_each_command_is_one_line(page):
+    lines = [line for language in ("sh", "bash") for block in blocks(language, [page]) for line in block.splitlines()]
+    assert [line for line in lines if line.endswith("\\")] == []
 
 
 def test_other_words_than_a_page_shows_are_noticed():
@@ -83,8 +111,8 @@ def test_other_words_than_a_page_shows_are_noticed():
 
 
 def test_the_other_commands_parse():
-    group, shown = typer.main.get_command(app), [words for block in blocks("bash") for words in commands(block)]
-    for words in shown:
+    group = typer.main.get_command(app)
+    for words in (words for block in blocks("bash") for words in commands(block)):
         if words[0] == "made":
             command = group
             while hasattr(command, "commands"):  # `made leaderboard` has commands of its own
@@ -98,18 +126,19 @@ def test_four_commands_lead_from_a_product_code_to_a_workbook(made, sample, monk
     monkeypatch.setattr(client, "INTERVAL", 0)
     write_complaints(Path("complaints.xlsx"), 20)
     monkeypatch.setenv("MADE_CACHE", str(Path("cache").resolve()))
+    block = next(block for block in blocks("bash") if "FRN" in block and "made predict" in block)
     with serve_openfda(sample[1]) as fda, monkeypatch.context() as mirrored:
         mirrored.delenv("MADE_TERMINOLOGY_URL")
         fda.records = read_json(sample[0])["results"]
         for record in fda.records[::2]:
             record["device"][0]["device_report_product_code"] = "FRN"
-        fetch, *others = commands(blocks("bash", [ROOT / "docs" / "coding.md"])[0])
+        fetch, *others = commands(block)
         assert made(*fetch[1:], "--base-url", fda.url).status == 0
     assert [made(*words[1:]).status for words in others] == [0, 0, 0]
     assert openpyxl.load_workbook("coded.xlsx")["Reports"].max_row == 21
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+@pytest.mark.parametrize("page", PAGES, ids=page_name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]+)#?([^)]*)", page.read_text(encoding="utf-8")):
         assert (page.parent / target).exists(), target
