@@ -12,14 +12,11 @@ from datetime import date
 from itertools import groupby
 from typing import Literal
 
-import msgspec
-
 from made_core.progress import log
 
 from ..report import OWN_KEYS, Record, Report
 from ..taxonomy import Taxonomy
 from .decision import Decision
-from .identity import text_digest
 from .matching import Coding, rows_of_reports
 from .merging import Effect, merged
 from .states import ReportState, report_states
@@ -210,46 +207,3 @@ def joined_rows(records: Iterable[Record], taxonomy: Taxonomy) -> Iterator[Recor
     """
     for _, of_table in groupby(records, lambda record: record.source):
         yield from _reports_of_table(list(of_table), taxonomy)
-
-
-def holding_records(records: Iterable[Record], taxonomy: Taxonomy) -> list[Record]:
-    """Returns the rows that have a text and codes, after decisions and corrections. It warns of the conflicts.
-
-    Args:
-        records: As `read_records` gives them.
-        taxonomy: Maps their terms to codes.
-
-    Returns:
-        Those rows, in order. A report with a row for each code has one.
-    """
-    by_coding = {}
-    for record in joined_rows(records, taxonomy):
-        report = record.report
-        if description := report.description():
-            coding = Coding(
-                key=report.key,
-                digest=text_digest(description),
-                text=description,
-                codes=taxonomy.assign(report)[0],
-                received=report.date_received,
-                name=report.name,
-                place=record.origin,
-                decision=record.decision,
-                is_logged=record.is_logged,
-            )
-            by_coding[coding] = record
-    resolution = resolve(list(by_coding))
-    resolution.warn_of_conflicts()
-    if replaced := resolution.replaced:
-        log.warning(f"{len(replaced):,} coded report(s) have codes that were replaced. The first is {replaced[0]}.")
-    holding = []
-    for coding, record in by_coding.items():
-        codes = resolution.decided.get(coding, coding).codes
-        if codes and coding not in resolution.dropped:
-            holding.append(_with_codes(record, codes) if coding in resolution.decided else record)
-    return holding
-
-
-def _with_codes(record: Record, codes: Sequence[str]) -> Record:
-    labels = {"device_problems": (), "patient_problems": (), "problems": [("", "; ".join(codes))], "decision": None}
-    return msgspec.structs.replace(record, report=msgspec.structs.replace(record.report, **labels))

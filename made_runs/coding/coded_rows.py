@@ -9,8 +9,9 @@ import numpy as np
 
 from made_core.progress import progress
 from made_dataset.parsing.tables import column_name
+from made_dataset.readers.record import Record
 from made_dataset.readers.sheets.event_type_column import is_event_type_heading
-from made_dataset.report import OWN_KEYS, Record
+from made_dataset.report import OWN_KEYS
 
 from ..screening.familiarity import Familiarity
 from ..screening.passage import Passage

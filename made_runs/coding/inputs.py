@@ -11,9 +11,9 @@ import msgspec
 from made_core.errors import InputError
 from made_core.files import StrPath
 from made_core.progress import log
+from made_dataset.readers.record import Record
 from made_dataset.readers.records import read_records
 from made_dataset.readers.sheets.spreadsheet import Columns
-from made_dataset.report import Record
 
 from ..run import Run
 

@@ -12,9 +12,9 @@ from made_core.files import StrPath, digest_of, one_writer, require_not_input
 from made_core.progress import log
 from made_dataset.building.coding_release import CodingRelease
 from made_dataset.parsing.sources import find_files
+from made_dataset.readers.record import Record
+from made_dataset.readers.sheets.joining import holding_records
 from made_dataset.readers.sheets.spreadsheet import Columns
-from made_dataset.report import Record
-from made_dataset.reviews.corrections import holding_records
 from made_dataset.storage.release import Release
 
 from ..decisions.label_sets import BALANCED

@@ -6,7 +6,8 @@ from datetime import date
 
 from made_dataset.parsing.dates import day_comes_first, parse_date
 from made_dataset.parsing.tables import cell_text, column_name
-from made_dataset.report import Record, clean
+from made_dataset.readers.record import Record
+from made_dataset.report import clean
 from made_dataset.reviews.identity import text_digest
 from made_dataset.reviews.row_record import joined_text
 

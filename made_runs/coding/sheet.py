@@ -7,8 +7,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from made_dataset.readers.record import Record
 from made_dataset.readers.sheets.spreadsheet import Columns
-from made_dataset.report import Record
 from made_dataset.reviews.code_list import pack_codes
 from made_dataset.reviews.columns import (
     COMMENT,

@@ -8,7 +8,7 @@ from made_core.progress import log
 from made_dataset.label_cells import AGREE
 from made_dataset.parsing.sources import Source
 from made_dataset.parsing.tables import Table, column_name, read_tables
-from made_dataset.report import Record
+from made_dataset.readers.record import Record
 from made_dataset.reviews.coded_files import QUEUE_CODES, CodedRow
 from made_dataset.reviews.columns import FINAL_CODES, MARKS, QUEUE_MARK, RECORD, SUGGESTED, Header, made_title, own_name
 from made_dataset.reviews.decided import DecidedSheet, find_decisions, split_settle, verdict_in

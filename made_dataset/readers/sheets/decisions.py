@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from made_core.errors import InputError
 from made_dataset.parsing.sources import Source
 from made_dataset.parsing.tables import column_name, read_tables
-from made_dataset.report import Record
+from made_dataset.readers.record import Record
 from made_dataset.reviews import log as decision_log
 
 FORMAT = "decisions"

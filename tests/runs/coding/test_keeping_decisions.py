@@ -10,7 +10,7 @@ import pytest
 from made_dataset import Columns, build
 from made_dataset.building.settings import BuildSettings
 from made_dataset.readers.records import read_records
-from made_dataset.reviews.corrections import holding_records
+from made_dataset.readers.sheets.joining import holding_records
 from made_dataset.reviews.decision import Decision
 from made_dataset.reviews.log import open_log, read_decisions
 from made_dataset.reviews.states import report_states
