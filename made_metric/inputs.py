@@ -1,7 +1,7 @@
 """Label sets, given as lists of codes or ids, or as a multi-hot matrix, in the one form that both metrics work on."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -166,12 +166,27 @@ def mean_or_none(values: np.ndarray) -> float | None:
     return float(values.mean()) if len(values) else None
 
 
+def set_jaccard(first: Iterable[str], second: Iterable[str], *, empty: float = 0.0) -> float:
+    """Returns the share of two sets' codes that both have, or `empty` if neither has any."""
+    left = set(first)
+    right = set(second)
+    return len(left & right) / len(left | right) if left or right else empty
+
+
+def row_jaccard(
+    first: np.ndarray | sparse.csr_array, second: np.ndarray | sparse.csr_array, *, empty: float = 0.0
+) -> np.ndarray:
+    """Returns `set_jaccard` for each row of two matrices of reports by labels, which hold 0 and 1."""
+    shared = (first * second).sum(axis=1)
+    union = first.sum(axis=1) + second.sum(axis=1) - shared
+    return np.where(union > 0, shared / np.maximum(union, 1), empty)
+
+
 def report_jaccard(predicted: LabelSets, gold: LabelSets, *, within: bool = False, empty: float = 0.0) -> np.ndarray:
     """Returns each report's Jaccard, or `empty` for an empty union. `within` leaves out codes not in the vocabulary."""
-    left, right = (predicted.within, gold.within) if within else (predicted.matrix, gold.matrix)
-    shared = left.multiply(right).sum(axis=1)
-    union = left.sum(axis=1) + right.sum(axis=1) - shared
-    return np.where(union > 0, shared / np.maximum(union, 1), empty)
+    if within:
+        return row_jaccard(predicted.within, gold.within, empty=empty)
+    return row_jaccard(predicted.matrix, gold.matrix, empty=empty)
 
 
 def buckets_with_columns(buckets: Mapping[str, Sequence[str]] | None, sets: LabelSets) -> dict[str, list[int]]:

@@ -14,6 +14,7 @@ from ..predictions import Predictions
 from .gold import Gold
 from .groups import PERIODS, group_scores, groups_by, groups_by_novelty, groups_by_training, require_grouping
 from .intervals import intervals
+from .metrics import METRICS, Metric
 from .pairing import Paired, load_paired, pair, require_signal, short_names
 from .report_table import require_report_table, write_report_table
 from .signal_table import other_signals
@@ -136,3 +137,20 @@ def score(
     if per_report:
         write_report_table({short_names([str(source)])[0]: paired}, per_report)
     return scores
+
+
+def metric_values(paired: Paired) -> dict[str, float]:
+    """Returns every defined figure by its flat name, such as `macro_f1_tail`."""
+    return numbers_of(metrics_of(paired))
+
+
+def signal_values(paired: Paired, metric: str) -> dict[str, float]:
+    """Returns one metric of each saved signal for which it is defined."""
+    return {name: found[metric] for name, found in scores_by_signal(paired).items() if found[metric] is not None}
+
+
+def card_values(scores: Mapping[str, Any]) -> dict[Metric, float]:
+    """Returns the figures of a result of `score` that a model's card lists."""
+    values = numbers_of(scores)
+    keys = ("macro_f1", "micro_f1", "jaccard", "prr", "prr_stable", "spearman", "ece_plus")
+    return {METRICS[key]: values[key] for key in keys if key in values}

@@ -1,22 +1,8 @@
 """Scores for people: on the console, as the paper's tables, and as pages.
 
-`page.write_report` and `summary.write_summary` are not imported here, since Matplotlib and Jinja are slow to import.
-For that reason `write_leaderboard_page` is imported only when it is asked for.
+The names in `__init__.pyi` are imported on first use, since Matplotlib and Jinja are slow to import.
 """
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from .console import comparison_table, score_table
-
-if TYPE_CHECKING:
-    from .page import write_leaderboard_page
-
-__all__ = ["comparison_table", "score_table", "write_leaderboard_page"]
-
-
-def __getattr__(name: str) -> object:
-    if name != "write_leaderboard_page":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from .page import write_leaderboard_page
-
-    return write_leaderboard_page
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
