@@ -1,4 +1,4 @@
-"""Mistakes that the user can mend, and how programs show them."""
+"""Mistakes that the user can fix, and how programs show them."""
 
 import errno
 import io
@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_WAYS_OUT = {
+_ADVICE = {
     **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), "Free some disk space, then run this again."),
     errno.EFBIG: "Raise the limit on a file's size (ulimit -f), or write to another disk.",
     errno.ELOOP: "It is a link: move it away.",
@@ -20,7 +20,7 @@ _WAYS_OUT = {
 class InputError(ValueError):
     """A mistake in the user's input. The command shows it with exit status 2.
 
-    Its message names the file, the place, the cause and the way out.
+    Its message names the file, the place, the cause and what to do about it.
     """
 
 
@@ -34,7 +34,7 @@ def _errno_of(error: Exception) -> int | None:
 
 @contextmanager
 def reported() -> Iterator[None]:
-    """For programs: what the user can mend ends the program with one message and exit status 2, not a traceback."""
+    """For programs: what the user can fix ends the program with one message and exit status 2, not a traceback."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a cp1252 console cannot show every report's text
@@ -45,10 +45,10 @@ def reported() -> Iterator[None]:
         raise SystemExit(2) from None
     except Exception as error:
         number = _errno_of(error)
-        if number not in _WAYS_OUT:
+        if number not in _ADVICE:
             raise
         # A copy or a move names its source first, and fails at its target.
         filename = getattr(error, "filename2", None) or getattr(error, "filename", None)
         place = f"{filename}: " if filename else ""
-        print(f"Error: {place}{os.strerror(number)}. {_WAYS_OUT[number]}", file=sys.stderr)
+        print(f"Error: {place}{os.strerror(number)}. {_ADVICE[number]}", file=sys.stderr)
         raise SystemExit(2) from None

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import platformdirs
 
@@ -28,7 +28,7 @@ _SHARED = 0o666
 
 
 def as_list(paths: StrPath | Sequence[StrPath]) -> list[StrPath]:
-    return list(paths) if isinstance(paths, list | tuple) else [paths]  # type: ignore[list-item]
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
 
 
 def cache_folder() -> Path:
@@ -48,7 +48,7 @@ def content_hash(path: Path) -> str:
         return hashlib.file_digest(file, xxh3_128).hexdigest()
 
 
-def digest_of(value: Any) -> str:
+def digest_of(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
 
 
@@ -183,11 +183,19 @@ def write_text(path: Path, text: str) -> None:
         temporary.write_text(text, encoding="utf-8", newline="\n")
 
 
-def json_text(value: Any) -> str:
-    return json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False, default=str) + "\n"
+def _plain(value: object) -> object:
+    """Returns a record's fields, and the text of anything else that JSON lacks, such as a path or a date."""
+    import msgspec
+
+    return msgspec.to_builtins(value, enc_hook=str) if isinstance(value, msgspec.Struct) else str(value)
 
 
-def write_json(path: Path, value: Any) -> None:
+def json_text(value: object) -> str:
+    return json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False, default=_plain) + "\n"
+
+
+def write_json(path: Path, value: object) -> None:
+    """Writes plain values and `msgspec` records. `stored.read_record` reads one back."""
     write_text(path, json_text(value))
 
 

@@ -6,11 +6,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING
 
 from .errors import InputError
 from .files import StrPath, cache_folder, one_writer
 from .progress import log
+
+if TYPE_CHECKING:
+    from huggingface_hub import HfApi
 
 HUB_PREFIX = "hf://"
 _CARD = "README.md"  # which the Hub may write itself when a repository is created
@@ -31,9 +34,9 @@ def locate(address: StrPath, repo_type: str) -> Path:
     try:
         return download(str(address), repo_type)
     except InputError as error:
-        raise InputError(
-            f"There is no folder {address}. " * (not str(address).startswith(HUB_PREFIX)) + str(error)
-        ) from None
+        if str(address).startswith(HUB_PREFIX):
+            raise
+        raise InputError(f"There is no folder {address}. {error}") from None
 
 
 def refusal_of(error: BaseException | None) -> str | None:
@@ -133,7 +136,7 @@ class Destination:
             yield self.dry_run
 
     @contextmanager
-    def _api(self) -> Iterator[Any]:
+    def _api(self) -> Iterator["HfApi"]:
         from huggingface_hub import HfApi
 
         try:
@@ -190,23 +193,27 @@ class Destination:
         from huggingface_hub import CommitOperationAdd, CommitOperationDelete
 
         with self._api() as api:
-            sdk = {"space_sdk": "static"} if repo_type == "space" else {}
-            created = api.create_repo(self.repo, repo_type=repo_type, private=self.private, exist_ok=True, **sdk)
-            repo = {"repo_id": created.repo_id, "repo_type": repo_type}
-            is_private = bool(api.repo_info(**repo).private)
+            sdk = "static" if repo_type == "space" else None
+            created = api.create_repo(
+                self.repo, repo_type=repo_type, private=self.private, exist_ok=True, space_sdk=sdk
+            )
+            repo = created.repo_id
+            is_private = bool(api.repo_info(repo, repo_type=repo_type).private)
             if self.private and not is_private:
                 raise InputError(
-                    f"{created.repo_id} exists and is public. "
+                    f"{repo} exists and is public. "
                     f"To publish there, add --public (for a training script, --hub_private_repo false)."
                 )
             if is_private and not self.private:
-                log.warning(f"{created.repo_id} exists, and stays private. Its settings on the Hub can change that.")
+                log.warning(f"{repo} exists, and stays private. Its settings on the Hub can change that.")
             names = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
-            operations: list[Any] = [CommitOperationAdd(name, folder / name) for name in names]
+            stale = []
             if ours:
-                present = api.list_repo_files(**repo)
-                operations += map(CommitOperationDelete, self._stale(present, ours(present), names))
-            commit = api.create_commit(**repo, operations=operations, commit_message=message)
+                present = api.list_repo_files(repo, repo_type=repo_type)
+                stale = self._stale(present, ours(present), names)
+            additions = [CommitOperationAdd(name, folder / name) for name in names]
+            deletions = [CommitOperationDelete(name) for name in stale]
+            commit = api.create_commit(repo, [*additions, *deletions], repo_type=repo_type, commit_message=message)
             if tag:
-                api.create_tag(**repo, tag=tag, revision=commit.oid, exist_ok=True)
+                api.create_tag(repo, repo_type=repo_type, tag=tag, revision=commit.oid, exist_ok=True)
         return str(created)

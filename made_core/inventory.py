@@ -1,44 +1,19 @@
 """The list of files that MADE wrote into a folder. Only those are replaced, deleted, published or trusted."""
 
 import os
-import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import msgspec
 
 from .errors import InputError
-from .files import content_hash, digest_of, temporary_for, write_json
-from .stored import as_typed, damaged_file, read_versioned, require_file
+from .files import content_hash, digest_of, write_json
+from .ownership import Layout, is_behind_link, is_inside, remove_files, require_free, require_plain_folder
+from .ownership import not_ours as not_ours
+from .stored import damaged_file, read_record, require_file
 
 FORMAT_VERSION = 1
 NAME = ".made-files.json"
-
-
-@dataclass(frozen=True)
-class Layout:
-    """The names that a format gives its files, as regular expressions. A first folder's name is written plainly."""
-
-    kind: str
-    patterns: Sequence[str]
-
-    def matches(self, name: str) -> bool:
-        return any(re.fullmatch(pattern, name) for pattern in self.patterns)
-
-    @property
-    def subfolders(self) -> set[str]:
-        return {pattern.partition("/")[0] for pattern in self.patterns if "/" in pattern}
-
-    def entries(self, folder: Path) -> Iterator[str]:
-        """Yields the files and links at the top of `folder` and in the layout's subfolders. No link is followed."""
-        subfolders = self.subfolders
-        for parent, folders, files in os.walk(folder):
-            links = [name for name in folders if Path(parent, name).is_symlink()]
-            yield from (Path(parent, name).relative_to(folder).as_posix() for name in files + links)
-            if Path(parent) == folder:
-                folders[:] = subfolders.intersection(folders)
 
 
 class _Stored(msgspec.Struct):
@@ -50,33 +25,6 @@ class _Stored(msgspec.Struct):
 
     def expected_checksum(self) -> str:
         return digest_of([self.format_version, self.kind, self.is_open, self.files])
-
-
-def is_inside(name: str) -> bool:
-    """Whether a stored path stays within its folder, on any system."""
-    parts = name.split("/")
-    is_anchored = PureWindowsPath(name).anchor or PurePosixPath(name).anchor
-    return not (is_anchored or "\\" in name or "\0" in name or {"", ".", ".."} & set(parts))
-
-
-def is_behind_link(folder: Path, name: str) -> bool:
-    """Whether the file, or a folder on the way to it from `folder`, is a symbolic link."""
-    return any((folder / step).is_symlink() for step in (Path(name), *Path(name).parents[:-1]))
-
-
-def remove_files(folder: Path, names: Iterable[str]) -> None:
-    """Deletes these files, and the subfolders that this leaves empty. Links are left alone."""
-    for name in names:
-        if is_behind_link(folder, name) or (folder / name).is_dir():
-            continue
-        (folder / name).unlink(missing_ok=True)
-        for parent in Path(name).parents[:-1]:
-            with suppress(OSError):
-                (folder / parent).rmdir()
-
-
-def not_ours(path: Path) -> InputError:
-    return InputError(f"{path} is in the way, and MADE did not write it. Move it away, or choose another output.")
 
 
 class Inventory:
@@ -97,7 +45,7 @@ class Inventory:
             self._read(folder / NAME)
 
     def _read(self, path: Path) -> None:
-        stored = as_typed(read_versioned(path, FORMAT_VERSION), _Stored, path)
+        stored = read_record(path, _Stored, FORMAT_VERSION)
         if outside := [name for name in stored.files if not is_inside(name)]:
             raise damaged_file(path, f"it lists {outside[0]!r}, which is outside its folder")
         if stored.checksum != stored.expected_checksum():
@@ -118,7 +66,7 @@ class Inventory:
     def _save(self) -> None:
         stored = _Stored(FORMAT_VERSION, self.layout.kind, self.is_open, dict(sorted(self.files.items())))
         stored.checksum = stored.expected_checksum()
-        write_json(self.folder / NAME, msgspec.to_builtins(stored))
+        write_json(self.folder / NAME, stored)
         self.is_stored = True
         self._checked.clear()
 
@@ -148,24 +96,19 @@ class Inventory:
 
     def require_free(self, names: Iterable[str]) -> None:
         """Refuses where writing one of these files would replace, or write through, something that is not MADE's."""
-        for name in names:
-            for parent in (self.folder / step for step in Path(name).parents[:-1]):
-                if parent.is_symlink() or parent.is_file():
-                    raise not_ours(parent)
-            path = self.folder / name
-            if path.is_symlink() or path.is_dir() or (path.exists() and not self.has(name)):
-                raise not_ours(path)
+        require_free(self.folder, names, self.has)
 
-    def require_writable(self, layout: Layout, *, overwrite: bool = False, way_out: str = "Move it away") -> None:
+    def require_writable(
+        self, layout: Layout, *, overwrite: bool = False, advice: str = "Move it away", way_out: str = ""
+    ) -> None:
         """Refuses where writing `layout` here would cost someone's file or, without `overwrite`, their edits."""
         present = [*layout.entries(self.folder), *(path.name for path in self.folder.glob("*"))]
         self.require_free([*filter(layout.matches, present), *self.files])
-        for subfolder in (self.folder / name for name in layout.subfolders):
-            if subfolder.is_symlink() or subfolder.is_file():
-                raise not_ours(subfolder)
+        for name in layout.subfolders:
+            require_plain_folder(self.folder / name)
         for name in () if overwrite else self.files:
             if (self.folder / name).exists() and self._is_changed(name):
-                raise InputError(f"{self.folder / name} has changed since MADE wrote it. {way_out}.")
+                raise InputError(f"{self.folder / name} has changed since MADE wrote it. {way_out or advice}.")
 
     def open(self, layout: Layout | None = None) -> None:
         """Starts writing, in another layout if one is given. The files that are MADE's stay so."""
@@ -189,10 +132,7 @@ class Inventory:
 
     def remove_leftovers(self) -> None:
         """Deletes the temporary files of a writer that was killed. Only the folder's one writer may call this."""
-        for name in list(self.layout.entries(self.folder)):
-            target = temporary_for(name)
-            if target and (target == NAME or target in self.files or self.layout.matches(target)):
-                remove_files(self.folder, [name])
+        self.layout.remove_leftovers(self.folder, {NAME, *self.files})
 
     def close(self, changed: Iterable[str] | None = None) -> None:
         """Ends writing, and records the hash of each file, or of only those that have `changed`."""

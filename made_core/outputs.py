@@ -13,7 +13,8 @@ import msgspec
 
 from .errors import InputError
 from .files import cache_folder, content_hash, digest_of, one_writer, replacing, write_json
-from .stored import as_typed, read_versioned
+from .ownership import is_plain_file
+from .stored import read_record
 
 FORMAT_VERSION = 1
 
@@ -30,9 +31,8 @@ def _receipt_file(path: Path) -> Path:
 
 def _read_receipt(path: Path) -> _Receipt | None:
     """A receipt that cannot be read, as after a power cut, counts as none: it is only a cache."""
-    receipt_file = _receipt_file(path)
     try:
-        return as_typed(read_versioned(receipt_file, FORMAT_VERSION), _Receipt, receipt_file)
+        return read_record(_receipt_file(path), _Receipt, FORMAT_VERSION)
     except (InputError, OSError):
         return None
 
@@ -50,7 +50,7 @@ class OutputKind:
             raise InputError(f"{path} is a folder. Give the {self.purpose} a file's name.")
         if not os.path.lexists(path):
             return
-        if path.is_symlink() or not path.is_file():
+        if not is_plain_file(path):
             raise self._refusal(path, "is a link or a device")
         receipt = _read_receipt(path)
         if receipt is None:
@@ -75,7 +75,7 @@ class OutputKind:
             self.require_replaceable(path)
             hashes = [content_hash(file) for file in (temporary, path) if file.exists()]
             with suppress(OSError):  # a cache that cannot be written must not cost the output
-                write_json(_receipt_file(path), msgspec.to_builtins(_Receipt(FORMAT_VERSION, self.purpose, hashes)))
+                write_json(_receipt_file(path), _Receipt(FORMAT_VERSION, self.purpose, hashes))
 
     def write_text(self, path: Path, text: str) -> None:
         with self.replacing(path) as temporary:

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
+from typing import TypeVar
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 EXIT_WITH_STDIN = "MADE_EXIT_WITH_STDIN"
 MAX_THREADS = 8  # more would wait for Python's lock, and each takes memory
@@ -44,7 +45,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_threads(function: Callable[[Any], Result], items: Sequence[Any]) -> Iterator[Result]:
+def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """For work that NumPy and SciPy do. BLAS gets one thread in each: its own would fight ours for the cores."""
     from threadpoolctl import threadpool_limits
 
@@ -69,7 +70,7 @@ def _processes(count: int) -> Iterator[Executor]:
         pool.shutdown(kill_workers=True)
 
 
-def run_all(function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]], workers: int) -> Iterator[Result]:
+def run_all(function: Callable[..., Result], tasks: Sequence[tuple[object, ...]], workers: int) -> Iterator[Result]:
     """`function(*task)` for each task, in order."""
     if min(workers, len(tasks)) <= 1:
         yield from (function(*task) for task in tasks)
@@ -80,7 +81,7 @@ def run_all(function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]], w
             yield futures.pop().result()
 
 
-def share_out(function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]], workers: int) -> Iterator[Result]:
+def share_out(function: Callable[..., Result], tasks: Sequence[tuple[object, ...]], workers: int) -> Iterator[Result]:
     """Like `run_all`, but this process is one of the workers. That saves starting one, which counts in short work."""
     helpers = min(workers, len(tasks)) - 1
     if helpers < 1:

@@ -14,6 +14,7 @@ from .errors import InputError
 
 if TYPE_CHECKING:
     import numpy as np
+    import yaml
 
 MIB = 1 << 20
 MAX_JSON = 256 * MIB
@@ -59,13 +60,13 @@ def _too_deep(path: Path) -> InputError:
     )
 
 
-def _is_too_deep(value: Any) -> bool:
+def _is_too_deep(value: object) -> bool:
     level = [value]
     for _ in range(MAX_DEPTH + 1):
-        containers = [item for item in level if type(item) in (dict, list)]
+        containers = [item for item in level if isinstance(item, (dict, list))]
         if not containers:
             return False
-        level = [child for item in containers for child in (item.values() if type(item) is dict else item)]
+        level = [child for item in containers for child in (item.values() if isinstance(item, dict) else item)]
     return True
 
 
@@ -82,7 +83,7 @@ def read_json(path: Path) -> Any:
     return value
 
 
-def require_version(found: Any, supported: int, path: Path) -> None:
+def require_version(found: object, supported: int, path: Path) -> None:
     if not isinstance(found, int):
         raise InputError(f"{path} has no format version, so MADE did not write it. Check the path.")
     if found > supported:
@@ -95,7 +96,7 @@ def read_versioned(path: Path, supported: int) -> dict[str, Any]:
     return content
 
 
-def as_typed(content: Any, form: type[Form], path: Path) -> Form:
+def as_typed(content: object, form: type[Form], path: Path) -> Form:
     """Converts what was read from `path` into `form`, a struct, a dataclass or a container's type."""
     import msgspec
 
@@ -105,7 +106,12 @@ def as_typed(content: Any, form: type[Form], path: Path) -> Form:
         raise damaged_file(path, error) from None
 
 
-def _require_bounded_yaml(text: str | bytes, loader: Any, path: Path) -> None:
+def read_record(path: Path, form: type[Form], supported: int) -> Form:
+    """Reads a JSON file that has a `format_version` of at most `supported` into the record `form`."""
+    return as_typed(read_versioned(path, supported), form, path)
+
+
+def _require_bounded_yaml(text: str | bytes, loader: "type[yaml.SafeLoader]", path: Path) -> None:
     """Counts on the parser's events, since building the values is what would exhaust the stack or the memory."""
     import yaml
 
@@ -142,7 +148,7 @@ def parse_yaml(text: str | bytes, path: Path) -> Any:
     except InputError:
         raise
     except (yaml.YAMLError, ValueError) as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}. Mend it.") from None
+        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}. Fix it.") from None
     if _is_too_deep(value):  # aliases can nest what the text does not
         raise _too_deep(path)
     return value

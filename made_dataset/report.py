@@ -4,14 +4,10 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from datetime import date
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from functools import lru_cache
 
 import msgspec
 from xxhash import xxh3_64_intdigest
-
-if TYPE_CHECKING:
-    from .reviews.decision import Decision
 
 TEMPLATE = (
     "Device Information: {generic_name} ({brand_name}; {manufacturer}) operated by {operator}\n"
@@ -21,6 +17,15 @@ TEMPLATE = (
 DEVICE_PREFIX, DESCRIPTION_PREFIX = "Device Information: ", "Description of Event: "
 # The keys of a user's own reports start here: above any of FDA's, and still exact in a browser's numbers.
 OWN_KEYS = 1 << 52
+EVENT_TYPES = {
+    "D": "Death",
+    "IN": "Injury",
+    "IL": "Injury",
+    "IJ": "Injury",
+    "M": "Malfunction",
+    "O": "Other",
+    "*": "No answer provided",
+}
 
 # Windows-1252 as browsers read it: its five unassigned bytes stay as they are.
 _CP1252 = "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256))
@@ -41,6 +46,13 @@ def clean(text: str) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFC", _CONTROL.sub(lambda found: _CP1252[ord(found[0])], well_formed(text)))
     return " ".join(text.split())
+
+
+@lru_cache(maxsize=1024)
+def event_type(value: str) -> str:
+    """Returns the word for one of FDA's event types, so that every format gives the same text."""
+    word = clean(unicodedata.normalize("NFKC", value)).rstrip(".")
+    return EVENT_TYPES.get(word.upper()) or word.capitalize()
 
 
 class Report(msgspec.Struct, gc=False):
@@ -91,32 +103,6 @@ def own_key(report: Report) -> int:
     """Returns the key of a user's own report. The text is part of it, since two files may both number from 1."""
     identity = f"{report.name.casefold()}\n{report.description()}"
     return OWN_KEYS + xxh3_64_intdigest(identity.encode()) % OWN_KEYS
-
-
-class Record(msgspec.Struct):
-    """A report, with the row that it came from."""
-
-    report: Report
-    source: str
-    number: int
-    cells: dict[str, Any]
-    decision: "Decision | None" = None  # for a row of the log, or of a coded sheet even if nobody has decided it
-    is_logged: bool = False  # it is a row of the log of decisions
-    # In an xlsx file, the formats of its numbers and dates, each after its column's title.
-    formats: Sequence[tuple[str, str | int]] = ()
-
-    @property
-    def place(self) -> str:
-        return f"{self.source}, row {self.number}"
-
-    @property
-    def origin(self) -> str:
-        """Its place without the file's folder, as a coded sheet and the log give it."""
-        return f"{Path(self.source).name}, row {self.number}"
-
-    @property
-    def id(self) -> str:
-        return self.report.name or ("" if self.report.key >= OWN_KEYS else str(self.report.key))
 
 
 def as_model_input(text: str) -> str:

@@ -1,7 +1,6 @@
 """Propagation, and the vocabulary and buckets that follow from the training split alone."""
 
-from collections.abc import Iterable, Sequence
-from itertools import chain
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
@@ -9,18 +8,10 @@ from scipy import sparse
 from made_core.errors import InputError
 
 from .taxonomy import Taxonomy
+from .text.multi_hot import multi_hot
 
 # A label is in the first bucket where it has one training report in so many.
 BUCKETS = {"head": 100, "medium": 1_000, "tail": 10_000, "extreme_tail": None}
-
-
-def multi_hot(label_sets: Iterable[Iterable[str]], labels: Sequence[str]) -> sparse.csr_array:
-    """Sets by labels. Codes that are not among `labels` are left out."""
-    index = {label: column for column, label in enumerate(labels)}
-    columns = [sorted({index[code] for code in codes if code in index}) for codes in label_sets]
-    flat = np.fromiter(chain.from_iterable(columns), dtype=np.int32)
-    starts = np.cumsum([0, *map(len, columns)], dtype=np.int32)
-    return sparse.csr_array((np.ones(len(flat), dtype=np.int32), flat, starts), shape=(len(columns), len(labels)))
 
 
 def propagated(label_sets: Sequence[Sequence[str]], taxonomy: Taxonomy) -> sparse.csr_array:

@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, count, islice
-from typing import Any
 
 from made_core.errors import InputError
 from made_core.progress import log
@@ -24,12 +23,12 @@ HEADER_WITHIN = 50  # rows; titles and notes may stand above the header
 IsHeader = Callable[[set[str]], bool]
 
 
-def column_name(cell: Any) -> str:
+def column_name(cell: object) -> str:
     """Only letters and digits, so that "Web Address", " WEB ADDRESS" and "web_address" are one name."""
     return re.sub(r"[\W_]", "", str(cell)).casefold()
 
 
-def cell_text(cell: Any) -> str:
+def cell_text(cell: object) -> str:
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
     return "" if cell is None else str(cell)
@@ -53,6 +52,7 @@ class Table:
     is_hidden: bool = False
     encoding: str = ""  # that its text was read in; a workbook has none
     formats: Formats = field(default_factory=dict)
+    sheet: str | None = None  # its name, in a workbook
 
     @property
     def columns(self) -> list[str]:
@@ -142,12 +142,13 @@ def _workbook_tables(source: Source, is_header: IsHeader, only: str | None) -> I
     for name in names or [name for name in workbook.sheet_names if column_name(name) == column_name(only)]:
         sheet = workbook.sheet(name)
         if table := _sheet_table(f"{source.name}, sheet {name!r}", sheet, is_header):
+            table.sheet = name
             table.formats = sheet.formats
             table.is_hidden = only is None and name in workbook.hidden
             yield table
 
 
-def _split(lines: Sequence[str], separator: str) -> list[Row]:
+def _split(lines: Sequence[str], separator: str) -> list[list[str]]:
     return list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
 
 
@@ -155,7 +156,7 @@ def _require_one_separator(table: Table, separator: str) -> None:
     """A row that the header's separator does not part would be read as a report without a text."""
     width = len(table.rows[table.header])
     body = list(table.body())
-    misfits = [(number, separator.join(row)) for number, row in body if len(row) != width]
+    misfits = [(number, separator.join(map(cell_text, row))) for number, row in body if len(row) != width]
     for other in SEPARATORS.replace(separator, "") if width > 1 else "":
         fitting = [number for number, line in misfits if len(_split([re.sub(r"[\r\n]", " ", line)], other)[0]) == width]
         # With two columns, a remark that has one comma would fit.
@@ -180,7 +181,7 @@ def _delimited_table(name: str, text: str, is_header: IsHeader) -> Table | None:
     for separator in separators:
         header = len(tops[separator]) - 1
         # The extra line ends up inside a cell if a quote is left open.
-        rows = tops[separator] + _split([*lines[header + 1 :], "\0"], separator)
+        rows: list[Row] = [*tops[separator], *_split([*lines[header + 1 :], "\0"], separator)]
         if rows.pop() != ["\0"]:
             raise damaged(name, f"a quote opened in row {len(rows) + 1} is never closed")
         if len(rows[header]) == 1 and separator != separators[-1] and any(len(row) > 1 for row in rows[header:]):
@@ -211,14 +212,14 @@ def read_tables(source: Source, is_header: IsHeader, sheet: str | None = None) -
     return list(_workbook_tables(source, is_header, sheet) if in_workbook else _text_tables(source, is_header))
 
 
-def without_hidden(tables: Sequence[Table], way_out: str) -> list[Table]:
+def without_hidden(tables: Sequence[Table], advice: str) -> list[Table]:
     """Leaves out hidden sheets with a note, since people hide old versions and drafts."""
     shown = [table for table in tables if not table.is_hidden]
     if not shown:
-        raise InputError(f"{tables[0].name} is hidden, and no other sheet has the columns. {way_out}")
+        raise InputError(f"{tables[0].name} is hidden, and no other sheet has the columns. {advice}")
     for table in tables:
         if table.is_hidden:
-            log.warning(f"{table.name} is hidden, and was left out. {way_out}")
+            log.warning(f"{table.name} is hidden, and was left out. {advice}")
     return shown
 
 
@@ -233,11 +234,11 @@ def listed_columns(source: Source, sheet: str | None = None) -> str:
     if is_workbook(next(source.chunks(), b"")):
         if not (tables := read_tables(source, lambda _: True, sheet)) and sheet:
             return f"It has no filled sheet {sheet!r}. Its sheets are: {', '.join(open_workbook(source).sheet_names)}."
-        by_sheet = {table.name.rpartition(", sheet ")[2]: ", ".join(_likely_header(table.rows)) for table in tables}
-        listed = " ".join(f"The columns of sheet {name} are: {columns}." for name, columns in by_sheet.items())
+        by_sheet = {table.sheet: ", ".join(_likely_header(table.rows)) for table in tables}
+        listed = " ".join(f"The columns of sheet {name!r} are: {columns}." for name, columns in by_sheet.items())
         height = max((len(table.rows) for table in tables), default=0)
     elif is_json(text := source.decoded()[0]):
-        return f"Its columns are: {', '.join(json_rows(text, source.name)[0][:100])}."
+        return f"Its columns are: {', '.join(map(cell_text, json_rows(text, source.name)[0][:100]))}."
     else:
         lines = text.splitlines()
         csv.field_size_limit(MAX_TABLE)

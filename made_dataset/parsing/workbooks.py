@@ -6,7 +6,8 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from datetime import date, time, timedelta
+from typing import NamedTuple
 
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
@@ -16,7 +17,8 @@ from . import xlsx
 from .extents import require_compact
 from .sources import EXCEL_97, MAX_TABLE, ZIP, Source, require_expansion
 
-Row = Sequence[Any]
+Cell = str | int | float | bool | date | time | timedelta | None
+Row = Sequence[Cell]
 Formats = dict[int, dict[int, xlsx.NumberFormat]]  # of numbers and dates, by the indices of their row and cell
 MAX_ROWS = 1 << 20  # Excel's limit
 
@@ -73,8 +75,17 @@ def _covered(positions: Sequence[int], first: int, last: int) -> range:
     return range(bisect_left(positions, first), bisect_right(positions, last))
 
 
+def _padded(value: Cell, number_format: xlsx.NumberFormat) -> str | None:
+    """Returns a whole number with the zeros that its format shows, if that is a format for ids."""
+    if isinstance(number_format, int) or not xlsx.is_padding(padding := number_format.partition(";")[0]):
+        return None
+    if isinstance(value, bool) or not isinstance(value, int | float) or value < 0 or value % 1:
+        return None
+    return xlsx.as_shown(int(value), padding)
+
+
 def _read_sheet(sheet: CalamineSheet, layout: xlsx.Layout) -> Sheet:
-    grid: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+    grid = sheet.to_python(skip_empty_area=False)
     if not grid:
         return Sheet([], [])
     # The true position of each row and column of the grid.
@@ -90,10 +101,8 @@ def _read_sheet(sheet: CalamineSheet, layout: xlsx.Layout) -> Sheet:
         for column, number_format in of_row.items():
             if (i := row_indices.get(row)) is None or (j := column_indices.get(column)) is None:
                 continue
-            value = grid[i][j]
-            padding = number_format.partition(";")[0] if isinstance(number_format, str) else ""
-            if xlsx.is_padding(padding) and type(value) in (int, float) and value >= 0 and value % 1 == 0:
-                grid[i][j] = xlsx.as_shown(int(value), padding)
+            if padded := _padded(grid[i][j], number_format):
+                grid[i][j] = padded
             else:
                 formats.setdefault(row, {})[j] = number_format
 

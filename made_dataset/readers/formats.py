@@ -16,10 +16,11 @@ from ..parsing.json_tables import is_json
 from ..parsing.sources import MIB, Source, find_files, require_encoding, sources_of
 from ..parsing.tables import column_name, read_tables
 from ..parsing.workbooks import is_workbook, open_workbook
-from ..report import Record, Report
+from ..report import Report
 from ..reviews import log as decision_log
 from ..reviews.columns import MARKS
 from ..reviews.corrections import joined_rows
+from .record import Record
 from ..taxonomy import Taxonomy
 from .fda import openfda, pipe, pipe_join, web_export
 from .sheets import coded_sheets, decisions, spreadsheet

@@ -6,14 +6,16 @@ from tempfile import TemporaryDirectory
 
 from made_core.files import StrPath, as_list
 
-from ..report import Record, Report, clean
+from ..parsing.workbooks import Cell
+from ..report import Report, clean
+from .record import Record
 from .formats import ReportFile, Unit, find_inputs
 from .sheets.spreadsheet import Columns
 
 
 def _record(report: Report, source: str, number: int) -> Record:
     """For a format that is no table."""
-    cells = {
+    cells: dict[str, Cell] = {
         "report_key": str(report.key),
         "date_received": report.date_received,
         "event_type": report.event_type,

@@ -8,11 +8,12 @@ from typing import TypeVar
 import msgspec
 
 from made_core.errors import InputError
-from made_dataset.fda_words import OPERATORS, event_type
 from made_dataset.parsing.dates import fda_date
 from made_dataset.parsing.json_stream import RecordStream
 from made_dataset.parsing.sources import Source
-from made_dataset.report import Report, own_key
+from made_dataset.report import Report, event_type, own_key
+
+from .operators import OPERATORS
 
 # openFDA writes null for a problem number that FDA's dictionary lacks.
 UNNAMED = "(a problem that openFDA does not name)"

@@ -16,12 +16,12 @@ import msgspec
 from isal import igzip
 
 from made_core.errors import InputError
-from made_dataset.fda_words import OPERATORS, event_type
 from made_dataset.parsing.dates import fda_date
 from made_dataset.parsing.sources import MIB, Source
-from made_dataset.report import Report
+from made_dataset.report import Report, event_type
 
 from .openfda import parse_key
+from .operators import OPERATORS
 from .pipe import FAMILIES, PipeFile
 
 PACKED_BYTES_A_SHARE = 16 * MIB

@@ -6,12 +6,12 @@ from typing import Any
 
 from made_core.errors import InputError
 from made_core.progress import log
-from made_dataset.fda_words import event_type
 from made_dataset.parsing.dates import column_dates, day_comes_first, fda_date
 from made_dataset.parsing.sources import Source, damaged
 from made_dataset.parsing.tables import Table, cell_text, column_name, listed_columns, read_tables, without_hidden
-from made_dataset.report import Record, Report, clean
+from made_dataset.report import Report, clean, event_type
 from made_dataset.reviews.columns import without_originals
+from made_dataset.readers.record import Record
 
 from ..sheets import coded_sheets, decisions
 
@@ -126,7 +126,7 @@ def _read_table(table: Table) -> Iterator[Record]:
         own = dict(zip(titles, table.rows[number - 1], strict=False)) | {text_title: cells.get("eventtext")}
         own = {title: own.get(title) for title in titles if title in shown}
         formats = tuple(pair for pair in table.formats_in(number, titles) if pair[0] in shown)
-        yield Record(report, table.name, number, own, formats=formats)
+        yield Record(report, table.name, number, own, formats=formats, sheet=table.sheet)
 
 
 def records(source: Source) -> Iterator[Record]:

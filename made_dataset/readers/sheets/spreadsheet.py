@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 from made_core.errors import InputError
 from made_core.progress import log
-from made_dataset.fda_words import event_type
 from made_dataset.parsing.dates import column_dates, day_comes_first
 from made_dataset.parsing.sources import Source, damaged
 from made_dataset.parsing.tables import Row, Table, cell_text, column_name, listed_columns, read_tables, without_hidden
-from made_dataset.report import Record, Report, clean, own_key
+from made_dataset.report import Report, clean, event_type, own_key
 from made_dataset.reviews.columns import is_coded, without_originals
+from made_dataset.readers.record import Record
 from made_dataset.taxonomy import DEVICE, PATIENT
 
 from . import coded_sheets
@@ -206,7 +206,7 @@ def _records(table: Table, columns: Columns) -> Iterator[Record]:
         )
         report.key = own_key(report)
         own_cells = dict(zip(titles, row, strict=True))
-        yield Record(report, table.name, number, own_cells, formats=table.formats_in(number, titles))
+        yield Record(report, table.name, number, own_cells, formats=table.formats_in(number, titles), sheet=table.sheet)
 
 
 def records(source: Source, columns: Columns) -> Iterator[Record]:
