@@ -19,11 +19,11 @@ from ..parsing.workbooks import is_workbook, open_workbook
 from ..report import Report
 from ..reviews import log as decision_log
 from ..reviews.columns import MARKS
-from ..reviews.corrections import joined_rows
-from .record import Record
 from ..taxonomy import Taxonomy
 from .fda import openfda, pipe, pipe_join, web_export
+from .record import Record
 from .sheets import coded_sheets, decisions, spreadsheet
+from .sheets.joining import joined_rows
 from .sheets.spreadsheet import Columns
 from .terminology_files import is_terminology_text
 

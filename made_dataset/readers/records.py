@@ -8,8 +8,8 @@ from made_core.files import StrPath, as_list
 
 from ..parsing.workbooks import Cell
 from ..report import Report, clean
-from .record import Record
 from .formats import ReportFile, Unit, find_inputs
+from .record import Record
 from .sheets.spreadsheet import Columns
 
 

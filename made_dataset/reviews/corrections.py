@@ -6,16 +6,14 @@ lower row.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
-from itertools import groupby
 from typing import Literal
 
 from made_core.progress import log
 
-from ..report import OWN_KEYS, Record, Report
-from ..taxonomy import Taxonomy
+from ..report import OWN_KEYS
 from .decision import Decision
 from .matching import Coding, rows_of_reports
 from .merging import Effect, merged
@@ -146,64 +144,3 @@ def resolve(codings: Sequence[Coding]) -> Resolution:
     rest = (row for row in codings if row not in resolution.dropped and row not in resolution.decided)
     _apply_corrections((row for row in rest if row.codes and row.key >= OWN_KEYS), resolution)
     return resolution
-
-
-def _codes_by_cell(record: Record, taxonomy: Taxonomy) -> list[set[str]]:
-    return [set(taxonomy.assign(Report(0, problems=[cell]))[0]) for cell in record.report.problems]
-
-
-def _differing_cells(earlier: Sequence[set[str]], later: Sequence[set[str]]) -> Iterator[tuple[int, int]]:
-    """Yields the columns in which two rows give one annex different codes, each with the longer cell's length."""
-    for column, (old, new) in enumerate(zip(earlier, later, strict=False)):
-        if old != new and {code[0] for code in old} & {code[0] for code in new}:
-            yield column, max(len(old), len(new))
-
-
-def _reports_of_table(records: Sequence[Record], taxonomy: Taxonomy) -> list[Record]:
-    codes = [_codes_by_cell(record, taxonomy) for record in records]
-    with_lists = {column for cells in codes for column, cell in enumerate(cells) if len(cell) > 1}
-    reports = []
-    last: dict[int, tuple[int, Record]] = {}  # by key: the report's last row, and the record that has its codes
-    unclear = []
-    for index, record in enumerate(records):
-        report = record.report
-        if not report.name or record.is_logged or (record.decision and record.decision.answer):
-            reports.append(record)
-            continue
-        above, first = last.get(report.key, (index, record))
-        is_apart = index - above > 1
-        differing = list(_differing_cells(codes[above], codes[index]))
-        if first is record or any(size > 1 or (is_apart and column in with_lists) for column, size in differing):
-            reports.append(record)
-            first = record
-        else:
-            first.report.problems = [*first.report.problems, *report.problems]
-            if is_apart and differing:
-                unclear.append((first, record))
-        if first is record or any(codes[index]):
-            last[report.key] = index, first
-    if unclear:
-        first, record = unclear[0]
-        log.warning(
-            f"{first.source}: {len(unclear):,} row(s) may be in conflict with an earlier one of the same id and text, "
-            f"such as rows {first.number} and {record.number} ({record.report.name}). The sheet seems to have a row "
-            "for each code, so their codes add up. To replace codes, put the correction in a later file."
-        )
-    return reports
-
-
-def joined_rows(records: Iterable[Record], taxonomy: Taxonomy) -> Iterator[Record]:
-    """Joins the rows that are parts of one report: some sheets have a row for each code.
-
-    A row with the id and text of an earlier one stays apart, as a correction, if it states that row's codes anew. It
-    does where they differ in a cell that lists several codes, or stand apart in a sheet whose cells do.
-
-    Args:
-        records: The rows of some spreadsheets, in order.
-        taxonomy: Tells how many codes a cell has.
-
-    Returns:
-        The records that are left, in order.
-    """
-    for _, of_table in groupby(records, lambda record: record.source):
-        yield from _reports_of_table(list(of_table), taxonomy)

@@ -9,9 +9,9 @@ from made_core.progress import log
 from made_dataset.parsing.dates import column_dates, day_comes_first, fda_date
 from made_dataset.parsing.sources import Source, damaged
 from made_dataset.parsing.tables import Table, cell_text, column_name, listed_columns, read_tables, without_hidden
+from made_dataset.readers.record import Record
 from made_dataset.report import Report, clean, event_type
 from made_dataset.reviews.columns import without_originals
-from made_dataset.readers.record import Record
 
 from ..sheets import coded_sheets, decisions
 

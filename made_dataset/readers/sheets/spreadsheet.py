@@ -9,9 +9,9 @@ from made_core.progress import log
 from made_dataset.parsing.dates import column_dates, day_comes_first
 from made_dataset.parsing.sources import Source, damaged
 from made_dataset.parsing.tables import Row, Table, cell_text, column_name, listed_columns, read_tables, without_hidden
+from made_dataset.readers.record import Record
 from made_dataset.report import Report, clean, event_type, own_key
 from made_dataset.reviews.columns import is_coded, without_originals
-from made_dataset.readers.record import Record
 from made_dataset.taxonomy import DEVICE, PATIENT
 
 from . import coded_sheets
