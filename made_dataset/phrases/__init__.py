@@ -1,0 +1,1 @@
+"""Everyday words for the codes, and the clauses of a report that are matched with them."""
