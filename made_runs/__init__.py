@@ -10,11 +10,11 @@ from .evaluation.pairing import Paired, load_paired
 from .evaluation.report_table import report_rows, write_report_table
 from .evaluation.scoring import score, score_paired, score_predictions
 from .evaluation.trainer_metrics import compute_metrics
-from .generations import Generation, read_generations
+from .generations import Generation
 from .model import BatchModel, Model, Outputs, ScoreModel
 from .predictions import Prediction, Predictions, read_predictions, write_predictions
 from .reporting.console import score_table
-from .run import Run
+from .run import Run, read_generations
 from .writer import write_run
 
 __all__ = [

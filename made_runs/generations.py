@@ -10,7 +10,7 @@ from typing import Literal
 import msgspec
 
 from made_core.errors import InputError
-from made_core.files import StrPath, replacing
+from made_core.files import replacing
 from made_dataset.parsing.lines import numbered_lines
 
 Place = tuple[int, int]
@@ -53,11 +53,6 @@ def token_spans(tokens: Sequence[str], places: dict[str, Place]) -> dict[str, Pl
     return {code: (bisect_right(ends, start), bisect_left(ends, stop) + 1) for code, (start, stop) in places.items()}
 
 
-def generations_file(run: StrPath, split: str) -> Path:
-    """Returns where a run keeps the generations of "test" or "validation"."""
-    return Path(run) / "generations" / f"{split}.jsonl"
-
-
 def read_generation_file(path: Path) -> Iterator[Generation]:
     """Yields the generations of a JSON Lines file."""
     decoder = msgspec.json.Decoder(Generation)
@@ -66,27 +61,6 @@ def read_generation_file(path: Path) -> Iterator[Generation]:
             yield decoder.decode(line)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise InputError(f"{path}, line {number}: it is damaged ({error}). Restore it, or predict again.") from None
-
-
-def read_generations(run: StrPath, split: str = "test") -> Iterator[Generation]:
-    """Reads what a generative or prompted model wrote.
-
-    Args:
-        run: Its run's folder, or its repository on the Hub.
-        split: "test" or "validation".
-
-    Returns:
-        A generation for each report, read as they are asked for.
-
-    Examples:
-        >>> next(read_generations("runs/mine")).tokens
-    """
-    from .run import Run  # which imports this module
-
-    opened = Run(run) if not Path(run).is_file() else None
-    if opened is None or not opened.has_generations(split):
-        raise InputError(f"{run} has no saved generations for {split}. Only a generative model's run has them.")
-    return opened.generations(split)
 
 
 def write_generation_file(path: Path, generations: Iterable[Generation]) -> None:

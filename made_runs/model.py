@@ -102,6 +102,12 @@ class Outputs:
         """From what a model wrote, with `signal` as each row's uncertainty."""
         return cls(labels, [prediction_of(generation, signal) for generation in generations], generations=generations)
 
+    @classmethod
+    def concatenate(cls, parts: Sequence["Outputs"]) -> "Outputs":
+        """Joins the rows and the scores of several batches that score every label."""
+        rows = [row for part in parts for row in part.rows]
+        return cls(parts[0].labels, rows, np.concatenate([part.score_matrix() for part in parts]))
+
     def samples(self) -> list[list[list[str]]]:
         """Returns, for each report, the codes of each sampled answer."""
         if self.generations is None:

@@ -13,24 +13,24 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 
 from made_core.errors import InputError
 from made_core.files import StrPath, copy_file, digest_of, one_writer, write_json
 from made_core.hub import is_on_hub, locate
 from made_core.inventory import Inventory
-from made_core.stored import as_typed, damaged_file, read_array, read_versioned
+from made_core.stored import damaged_file, read_array, read_versioned
 from made_dataset.storage.release import Release, load, releases
 
 from . import run_files
 from .generations import Generation, read_generation_file
-from .metadata import RunMetadata
+from .metadata import FORMAT_VERSION, IDENTITY, RunMetadata
+from .migrations import list_expected_files, upgraded_metadata
 from .predictions import Prediction, Predictions, classifier_prediction, iter_predictions, read_own_rows
-from .run_files import INFO, VALIDATION_SCORES
-from .run_info import FORMAT_VERSION, IDENTITY, asked_rows, first_difference
+from .run_files import INFO, VALIDATION_SCORES, generations_name
 from .task import NAME as TASK
 from .task import Task
 
@@ -47,33 +47,51 @@ def _with_scores(row: Prediction, labels: Sequence[str], scores: np.ndarray) -> 
     return msgspec.structs.replace(row, scores=by_code)
 
 
-class Run:
-    """A run's folder. `info` holds all of `run.json`, and `metadata` the typed part that MADE relies on.
+def _as_metadata(info: RunMetadata | Mapping[str, object], folder: Path) -> RunMetadata:
+    return info if isinstance(info, RunMetadata) else upgraded_metadata(info, folder / INFO)
 
-    Its files are read through its methods, which check each against the hash and the counts that the run recorded.
+
+class Run:
+    """A run's folder. Its methods read its files, and check each against the hash and the counts that it recorded.
+
+    Args:
+        folder: The folder, or a repository on the Hub.
+        holder: For a member of an ensemble, the run whose model holds it. `members` passes this.
+
+    Attributes:
+        folder: Where its files are on this machine.
+        info: The content of `run.json` as it is stored, as a dict. `metadata` has the same, typed and up to date.
     """
 
-    def __init__(self, folder: StrPath) -> None:
-        """`folder` may also be a repository on the Hub."""
+    def __init__(self, folder: StrPath, *, holder: "Run | None" = None) -> None:
         self.folder = locate(folder, "model")
-        self.is_on_hub = is_on_hub(folder)
+        self.is_on_hub: bool = holder.is_on_hub if holder else is_on_hub(folder)
         if not (self.folder / INFO).is_file():
             raise InputError(f"{folder} is not a run: it has no {INFO}. Give the folder that a model wrote.")
         # Read first: a writer closes the inventory only after its last change to run.json.
-        self.inventory = Inventory(self.folder, run_files.PREDICTIONS)
+        self.inventory = holder._inventory_of(self.folder) if holder else Inventory(self.folder, run_files.PREDICTIONS)
         self.info = read_versioned(self.folder / INFO, FORMAT_VERSION)
         self.inventory.checked(INFO)
-        if self.inventory.is_stored:
-            self.is_published = TASK in self.inventory.files
-        else:
-            self.is_published = (self.folder / TASK).exists() and not (self.folder / "model" / TASK).exists()
+        self._metadata = upgraded_metadata(self.info, self.folder / INFO)
+        if not holder:
+            list_expected_files(self.inventory, self._metadata)
+        self.is_published = TASK in self.inventory.files
         layout = run_files.published_layout if self.is_published else run_files.folder_layout
-        self.inventory.layout = layout(self.metadata)
+        self.inventory.layout = layout(self._metadata)
+
+    def _inventory_of(self, member_folder: Path) -> Inventory:
+        """Returns the part of this run's inventory that vouches for a member's files."""
+        prefix = f"{member_folder.relative_to(self.folder).as_posix()}/"
+        inventory = Inventory.empty(member_folder, run_files.PREDICTIONS)
+        for name, recorded in self.inventory.files.items():
+            if name.startswith(prefix):
+                inventory.files[name.removeprefix(prefix)] = recorded
+        return inventory
 
     @property
     def metadata(self) -> RunMetadata:
-        """The typed part of `run.json`."""
-        return as_typed(self.info, RunMetadata, self.folder / INFO)
+        """The record of the run: what was run, on what, and how it went."""
+        return self._metadata
 
     @staticmethod
     def _existing(folder: Path, overwrite: bool) -> tuple["Run | None", Inventory]:
@@ -92,27 +110,28 @@ class Run:
         return run, run.inventory
 
     @staticmethod
-    def is_resumable(folder: StrPath, info: Mapping[str, Any], *, overwrite: bool = False) -> bool:
+    def is_resumable(folder: StrPath, info: RunMetadata | Mapping[str, object], *, overwrite: bool = False) -> bool:
         """Whether `folder` holds this same run. Raises where it holds anything that may not be replaced."""
         folder = Path(folder)
+        new = _as_metadata(info, folder)
         old, inventory = Run._existing(folder, overwrite)
-        difference = old and first_difference(old.info, info)
+        difference = old and old.metadata.difference_from(new)
         if old and difference and not overwrite:
-            replaces_demo = old.metadata.release.synthetic and old.metadata.paradigm == info["paradigm"] == "baseline"
+            replaces_demo = old.metadata.release.synthetic and old.metadata.paradigm == new.paradigm == "baseline"
             if not replaces_demo:
                 raise InputError(
                     f"{folder} holds another run ({difference}). Choose another output folder, or replace it with "
                     "--overwrite."
                 )
-        layout = run_files.folder_layout(as_typed(info, RunMetadata, folder / INFO))
-        inventory.require_writable(
-            layout, overwrite=overwrite, way_out="Restore it, or replace the run with --overwrite"
-        )
+        advice = "Restore it, or replace the run with --overwrite"
+        inventory.require_writable(run_files.folder_layout(new), overwrite=overwrite, way_out=advice)
         return bool(old) and not (difference or overwrite)
 
     @staticmethod
     @contextmanager
-    def reserve(folder: StrPath, info: Mapping[str, Any], *, overwrite: bool = False) -> Iterator[None]:
+    def reserve(
+        folder: StrPath, info: RunMetadata | Mapping[str, object], *, overwrite: bool = False
+    ) -> Iterator[None]:
         """Keeps other writers out of `folder`, after making sure that this run may go there. It changes no run."""
         folder = Path(folder)
         Run.is_resumable(folder, info, overwrite=overwrite)
@@ -127,7 +146,7 @@ class Run:
                     folder.rmdir()  # only if nothing came of the work
 
     @classmethod
-    def start(cls, folder: StrPath, info: Mapping[str, Any], *, overwrite: bool = False) -> "Run":
+    def start(cls, folder: StrPath, info: RunMetadata | Mapping[str, object], *, overwrite: bool = False) -> "Run":
         """Returns the run in `folder`, to go on with, if it is the same; else a new one in place of MADE's files."""
         folder = Path(folder)
         if cls.is_resumable(folder, info, overwrite=overwrite):
@@ -139,15 +158,16 @@ class Run:
             write_json(folder / INFO, old.info | {"finished": False})
         # run.json stays, so that a kill here leaves a folder that is still known to be a run.
         inventory.remove(name for name in inventory.names() if name != INFO)
-        write_json(folder / INFO, info)
+        write_json(folder / INFO, _as_metadata(info, folder).to_dict())
         return cls(folder)
 
-    def update(self, **changes: Any) -> None:
-        """Changes `run.json`. With `finished=True`, it also clears away work in progress and records every file."""
+    def update(self, **changes: object) -> None:
+        """Changes the record. With `finished=True`, it also clears away work in progress and records every file."""
         self.inventory = Inventory(self.folder, self.inventory.layout)  # another rank may have added to it
-        self.info.update(changes)
+        self.info.update(msgspec.to_builtins(changes))
+        self._metadata = upgraded_metadata(self.info, self.folder / INFO)
         was_closed = not self.inventory.is_open
-        if was_closed and self.info["finished"]:
+        if was_closed and self.metadata.finished:
             self.inventory.claim([INFO])
         elif was_closed or not self.inventory.is_stored:
             self.inventory.open()
@@ -156,7 +176,7 @@ class Run:
             self.inventory.remove_leftovers()
             self.remove_work_in_progress()
             self.inventory.close()
-        elif was_closed and self.info["finished"]:
+        elif was_closed and self.metadata.finished:
             self.inventory.close(changed=[INFO])
 
     def remove_work_in_progress(self) -> None:
@@ -167,7 +187,7 @@ class Run:
             (self.folder / "checkpoints").rmdir()
 
     def add_time(self, step: str, seconds: float) -> None:
-        timings = self.info["timings"]
+        timings = self.metadata.timings
         self.update(timings=timings | {f"{step}_seconds": round(timings.get(f"{step}_seconds", 0) + seconds, 2)})
 
     @property
@@ -234,7 +254,8 @@ class Run:
 
     def members(self) -> list["Run"]:
         """Returns the runs whose models this one holds. They can be loaded, and have no predictions."""
-        return [_Member(self, number) for number in range(len(self.metadata.members))]
+        names = map(run_files.member_folder, range(len(self.metadata.members)))
+        return [Run(self.model_folder / name, holder=self) for name in names]
 
     def with_members(self) -> list["Run"]:
         """Returns this run, its members, and theirs."""
@@ -250,7 +271,7 @@ class Run:
             raise InputError(f"{out} holds the run {self.folder} itself. Choose another output folder.")
 
     def require_finished(self) -> None:
-        if not self.info["finished"]:
+        if not self.metadata.finished:
             raise InputError(f"{self.folder} is not finished. Run the command that started it again, to resume it.")
 
     def require_benchmark(self) -> None:
@@ -277,13 +298,13 @@ class Run:
             f"not hold. Name its dataset with --dataset, or ask for another release with --release {found.name}."
         )
 
-    def asked(self, release: Release, split: str, columns: Sequence[str] = ("idx", "text", "labels")) -> Any:
+    def asked(self, release: Release, split: str, columns: Sequence[str] = ("idx", "text", "labels")) -> pa.Table:
         """The reports of `split` that this run predicts, as an Arrow table in the release's order."""
-        return asked_rows(release, split, self.info["reports"], columns)
+        return self.metadata.reports.table(release, split, columns)
 
     def failed(self, split: str) -> set[int]:
         """The reports that a server never answered. They have no row, and are not scored."""
-        return {one["idx"] for one in self.info.get("failed", ()) if one["split"] == split}
+        return {failure.idx for failure in self.metadata.failed if failure.split == split}
 
     def predictions_file(self, split: str) -> Path:
         return self.folder / f"{split}.jsonl"
@@ -301,13 +322,11 @@ class Run:
         return predictions
 
     def has_generations(self, split: str) -> bool:
-        # Without an inventory, the count of answers tells that there were some. Publishing may withhold them.
-        is_expected = not (self.inventory.is_stored or self.is_published) and "answers" in self.info
-        return is_expected or self.inventory.has(f"generations/{split}.jsonl")
+        return self.inventory.has(generations_name(split))
 
     def generations(self, split: str) -> Iterator[Generation]:
         """Reads what a generative model wrote for "test" or "validation"."""
-        path = self.inventory.checked(f"generations/{split}.jsonl")
+        path = self.inventory.checked(generations_name(split))
         count = 0
         for generation in read_generation_file(path):
             count += 1
@@ -325,10 +344,7 @@ class Run:
 
     def validation_scores(self, n_labels: int | None = None) -> np.ndarray | None:
         """Reads the dense validation scores, reports by labels. A model that writes its labels as text has none."""
-        metadata = self.metadata
-        is_dense = metadata.calibrated or metadata.kind in ("linear", "stack", "discriminative")
-        is_expected = is_dense and not self.inventory.is_stored
-        if not (is_expected or self.inventory.has(VALIDATION_SCORES)):
+        if not self.inventory.has(VALIDATION_SCORES):
             return None
         path = self.inventory.checked(VALIDATION_SCORES)
         scores = read_array(path)
@@ -359,17 +375,20 @@ def require_benchmark_file(path: Path) -> None:
         run.require_benchmark()
 
 
-class _Member(Run):
-    """A run within another one's model, whose inventory vouches for its files."""
+def read_generations(run: StrPath, split: str = "test") -> Iterator[Generation]:
+    """Reads what a generative or prompted model wrote.
 
-    def __init__(self, holder: Run, number: int) -> None:
-        within = run_files.member_folder(number)
-        self.info = read_versioned(holder.model_file(f"{within}/{INFO}"), FORMAT_VERSION)
-        self.folder = holder.model_folder / within
-        self.is_on_hub = holder.is_on_hub
-        self.is_published = True  # its model lies at the top
-        prefix = holder._in_model(f"{within}/")
-        self.inventory = Inventory.empty(self.folder, run_files.PREDICTIONS)
-        for name, recorded in holder.inventory.files.items():
-            if name.startswith(prefix):
-                self.inventory.files[name.removeprefix(prefix)] = recorded
+    Args:
+        run: Its run's folder, or its repository on the Hub.
+        split: "test" or "validation".
+
+    Returns:
+        A generation for each report, read as they are asked for.
+
+    Examples:
+        >>> next(read_generations("runs/mine")).tokens
+    """
+    opened = None if Path(run).is_file() else Run(run)
+    if opened is None or not opened.has_generations(split):
+        raise InputError(f"{run} has no saved generations for {split}. Only a generative model's run has them.")
+    return opened.generations(split)

@@ -6,7 +6,7 @@ They tell which files are MADE's in a run that is being written, or that has no 
 
 from made_core.inventory import Layout
 
-from .metadata import RunMetadata
+from .metadata import FINE_TUNED_KINDS, RunMetadata
 
 KIND = "run"
 INFO = "run.json"
@@ -49,6 +49,10 @@ _MODEL_FILES = {
 }
 
 
+def generations_name(split: str) -> str:
+    return f"generations/{split}.jsonl"
+
+
 def member_folder(number: int) -> str:
     """Returns where, within a run's model, one of its members lies. It is laid out as on the Hub."""
     return f"{MEMBERS}/{number}"
@@ -66,7 +70,7 @@ def folder_layout(metadata: RunMetadata) -> Layout:
     if metadata.settings.get("use_peft"):
         model_files.append(r"README\.md")  # PEFT writes one
     patterns = [*PREDICTIONS.patterns, *(f"model/{name}" for name in model_files)]
-    if metadata.kind in ("discriminative", "generative") and not metadata.finished:
+    if metadata.kind in FINE_TUNED_KINDS and not metadata.finished:
         patterns += WORK_IN_PROGRESS.patterns
     return Layout(KIND, patterns)
 

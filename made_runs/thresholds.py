@@ -1,10 +1,12 @@
-"""Turns a classifier's scores into decisions, by a rule fitted on validation."""
+"""Turns a classifier's scores into label sets, by a rule fitted on validation, and cross-fits any such rule."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+
+from made_core.progress import progress
 
 DEFAULT = 0.5
 FOLDS = 5
@@ -13,6 +15,8 @@ MIN_HITS = 3
 MIN_PRECISION = 0.05
 _BASES = np.arange(0.1, 0.75, 0.05)
 _POWERS = (0.0, 0.05, 0.1, 0.15, 0.2, 0.3)
+
+Result = TypeVar("Result")
 
 
 def _candidates(
@@ -126,9 +130,31 @@ def folds(n_reports: int, count: int = FOLDS) -> Iterator[np.ndarray]:
     return (fold == number for number in np.unique(fold))
 
 
-def cross_fitted_decisions(rule: str, scores: np.ndarray, gold: np.ndarray, label_counts: np.ndarray) -> np.ndarray:
-    """Each report's decisions under thresholds fitted without it, so that later steps can use validation honestly."""
-    decisions = np.zeros(scores.shape, dtype=bool)
-    for held in folds(len(scores)):
-        decisions[held] = scores[held] >= fit_thresholds(rule, scores[~held], gold[~held], label_counts)
-    return decisions
+def cross_fitted(
+    predict: Callable[[np.ndarray], Result],
+    join: Callable[[list[Result]], Result],
+    n_reports: int,
+    n_folds: int = FOLDS,
+) -> Result:
+    """Gives each report the result of a fit that left out its fold, so that later steps can use validation honestly.
+
+    Args:
+        predict: Takes a mask of held-out reports, fits on the others, and returns the result for the held-out ones.
+        join: Puts the folds' results end to end, as `np.concatenate` and `Outputs.concatenate` do.
+        n_reports: How many there are in all.
+        n_folds: Each fold is a stretch of the reports.
+    """
+    masks = list(folds(n_reports, n_folds)) or [np.zeros(0, dtype=bool)]
+    return join([predict(held) for held in progress(masks, "Cross-fitting", unit="fold")])
+
+
+def cross_fitted_sets(rule: str, scores: np.ndarray, gold: np.ndarray, label_counts: np.ndarray) -> np.ndarray:
+    """Returns each report's label set, as a mask, under thresholds that were fitted without it."""
+
+    def out_of_fold(held: np.ndarray) -> np.ndarray:
+        return scores[held] >= fit_thresholds(rule, scores[~held], gold[~held], label_counts)
+
+    return cross_fitted(out_of_fold, np.concatenate, len(scores))
+
+
+cross_fitted_decisions = cross_fitted_sets  # TEMPORARY

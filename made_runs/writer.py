@@ -1,33 +1,34 @@
-"""Finishes every run, whatever its model: fits on validation what is left to fit, and writes the predictions."""
+"""Writes every run, whatever its model: fits on validation what is left to fit, and stores the predictions."""
 
+import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import msgspec
 import numpy as np
+from numpy.typing import ArrayLike
 
 from made_core.errors import InputError
 from made_core.files import StrPath, write_array
 from made_dataset.storage.release import Release
 from made_dataset.vocabulary import multi_hot
 
-from .answer_counts import count_answers
 from .evaluation.gold import Gold
 from .evaluation.pairing import pair
 from .evaluation.scoring import scores_by_signal
-from .generations import Generation, generations_file, write_generation_file
-from .metadata import EXTERNAL
+from .generations import Generation, write_generation_file
+from .metadata import EXTERNAL, AskedSplits, RunMetadata
 from .model import Outputs
-from .predictions import write_predictions
+from .predictions import Prediction, write_predictions
 from .run import Run
-from .run_files import VALIDATION_SCORES
-from .run_info import describe, reports_asked
+from .run_files import VALIDATION_SCORES, generations_name
 from .screening.familiarity import Familiarity
 from .signals import NAMES, PAPERS, VERBALIZED, require_classifier_signal, signals_of
 from .task import Task
-from .thresholds import RULES, cross_fitted_decisions, fit_thresholds
+from .thresholds import RULES, cross_fitted_sets, fit_thresholds
 from .user_input import checked_rows, checked_scores, is_rows
 
 MIN_REPORTS_TO_CHOOSE = 50
@@ -39,7 +40,51 @@ class RunOutputs(NamedTuple):
     validation: Outputs
     gold: Mapping[int, list[str]]  # the validation reports' labels, by key
     test: Outputs
-    info: Mapping[str, Any] = {}  # for run.json
+    signal: str | None = None  # the saved signal that is the test rows' uncertainty, if one is
+    signal_is_named: bool = False
+
+
+class RunWriter:
+    """The one writer of a run's folder, as a context manager.
+
+    Entering it refuses a folder that holds anything else, and keeps other writers out. The folder changes only with
+    `write`, `start` or `resume`, so work that is killed before then costs no finished run.
+
+    Examples:
+        >>> with RunWriter("runs/mine", metadata) as writer:
+        ...     run = writer.write(outputs, save_model, timed_as="train")
+    """
+
+    def __init__(self, folder: StrPath, metadata: RunMetadata, *, overwrite: bool = False) -> None:
+        self.folder = Path(folder)
+        self.metadata = metadata
+        self.overwrite = overwrite
+        self._lock = ExitStack()
+        self._created = time.perf_counter()
+
+    def __enter__(self) -> Self:
+        self._lock.enter_context(Run.reserve(self.folder, self.metadata, overwrite=self.overwrite))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._lock.close()
+
+    def resume(self) -> Run:
+        """Returns the run as it stands, if the folder holds this same one. Otherwise it starts the run."""
+        return Run.start(self.folder, self.metadata, overwrite=self.overwrite)
+
+    def start(self) -> Run:
+        """Returns a new, unfinished run in place of any that was there. `finish_run` ends it."""
+        return Run.start(self.folder, self.metadata, overwrite=True)
+
+    def write(self, outputs: RunOutputs, save_model: Callable[[Path], None], *, timed_as: str) -> Run:
+        """Writes the whole run: what `save_model` puts into a folder, the time taken so far, and the predictions."""
+        run = self.start()
+        save_model(run.new_model_draft())
+        run.add_model()
+        run.add_time(timed_as, time.perf_counter() - self._created)
+        finish_run(run, outputs)
+        return run
 
 
 def asked_keys(run: Run, release: Release, split: str) -> list[int]:
@@ -74,15 +119,13 @@ def classifier_outputs(
     if task.thresholds is None:
         task.thresholds = fit_thresholds(rule, scores["validation"], targets, counts).tolist()
     task.save(run.model_folder)
-    chosen = cross_fitted_decisions(rule, scores["validation"], targets, counts)
+    chosen = cross_fitted_sets(rule, scores["validation"], targets, counts)
     validation = Outputs.of_scores(task.labels, list(gold), scores["validation"], chosen).with_classifier_signals(None)
     is_named = signal != "auto"
     if not is_named:
         signal = best_signal(validation, Gold(gold, task.labels, task.buckets), PAPERS)
     test = Outputs.of_classifier(task, asked_keys(run, release, "test"), scores["test"]).with_classifier_signals(signal)
-    return RunOutputs(
-        validation, gold, test, {"signal": signal, "signal_is_named": is_named, "classifier_signals": True}
-    )
+    return RunOutputs(validation, gold, test, signal, is_named)
 
 
 def _default_signal(generations: Sequence[Generation]) -> str:
@@ -116,19 +159,27 @@ def generative_outputs(
     if not is_named:
         signal = best_signal(validation, gold, signal)
     test = Outputs.of_generations(labels, generations["test"], signal)
-    info = {
-        "signal": signal,
-        "signal_is_named": is_named,
-        "answers": run.metadata.answers | count_answers(test),
-        "validation_answers": count_answers(validation),
+    return RunOutputs(validation, gold.references, test, signal, is_named)
+
+
+def _count_answers(outputs: Outputs) -> dict[str, int]:
+    """Counts a generative model's answers of each kind, since scores do not show them. One can be of several."""
+    generations = outputs.generations or ()
+    known = set(outputs.labels)
+    return {
+        "cut_off": sum(generation.finish == "length" for generation in generations),
+        "empty": sum(not generation.predictions for generation in generations),
+        "no_code": sum(known.isdisjoint(generation.predictions) for generation in generations),
+        "outside_vocabulary": sum(not known.issuperset(generation.predictions) for generation in generations),
+        "no_confidence": sum(row.uncertainty is None for row in outputs.rows),
+        "stated_confidence": sum(bool(generation.verbalized) for generation in generations),
     }
-    return RunOutputs(validation, gold.references, test, info)
 
 
-def write_split(run: Run, split: str, outputs: Outputs, gold: Mapping[int, list[str]]) -> None:
+def _write_split(run: Run, split: str, outputs: Outputs, gold: Mapping[int, list[str]]) -> None:
     """Writes one split's files. Validation rows get their `gold` labels."""
     if outputs.generations is not None:
-        write_generation_file(generations_file(run.folder, split), outputs.generations)
+        write_generation_file(run.folder / generations_name(split), outputs.generations)
     if split == "test":
         write_predictions(run.predictions_file(split), outputs.predictions())
         return
@@ -141,9 +192,17 @@ def write_split(run: Run, split: str, outputs: Outputs, gold: Mapping[int, list[
 
 def finish_run(run: Run, outputs: RunOutputs) -> None:
     """Writes the predictions, and records the run as finished if it has any for test, or is to have none."""
-    run.update(finished=False, **outputs.info)
-    write_split(run, "validation", outputs.validation, outputs.gold)
-    write_split(run, "test", outputs.test, {})
+    changes: dict[str, object] = {}
+    if outputs.signal:
+        changes = {"signal": outputs.signal, "signal_is_named": outputs.signal_is_named}
+        if outputs.test.dense is not None:
+            changes["classifier_signals"] = True
+        if outputs.test.generations is not None:
+            changes["answers"] = run.metadata.answers | _count_answers(outputs.test)
+            changes["validation_answers"] = _count_answers(outputs.validation)
+    run.update(finished=False, **changes)
+    _write_split(run, "validation", outputs.validation, outputs.gold)
+    _write_split(run, "test", outputs.test, {})
     run.update(finished=bool(outputs.test.rows) or run.metadata.for_coding)
 
 
@@ -162,11 +221,11 @@ def write_run(
     release: Release,
     *,
     name: str,
-    test: Any,
-    validation: Any = None,
+    test: ArrayLike | Sequence[Prediction | Mapping[str, object] | Sequence[str]],
+    validation: ArrayLike | Sequence[Prediction | Mapping[str, object] | Sequence[str]] | None = None,
     thresholds: str = "shared",
     signal: str = "auto",
-    settings: Mapping[str, Any] | None = None,
+    settings: Mapping[str, object] | None = None,
     seed: int = 0,
     paradigm: str = "custom",
     kind: str = EXTERNAL,
@@ -205,27 +264,29 @@ def write_run(
     has_rows = is_rows(test)
     if validation is not None and is_rows(validation) != has_rows:
         raise InputError("One of `validation` and `test` has scores, and the other rows. Give both in one form.")
-    asked = reports_asked(release, max_validation_samples=0 if validation is None else None)
-    check = checked_rows if has_rows else checked_scores
-    given: dict[str, Any] = {"validation": check([], "", [], release.labels)}
-    for split, predicted in (("validation", validation), ("test", test)):
-        if predicted is not None or split == "test":
-            keys = release.table(split, ["idx"])["idx"].to_pylist()
-            given[split] = check(predicted, f"`{split}`", keys, release.labels)
+    given = {"test": test} if validation is None else {"validation": validation, "test": test}
+    labels = release.labels
+    rows: dict[str, list[Prediction]] = {"validation": []}
+    scores = {"validation": np.empty((0, len(labels)), np.float32)}
+    for split, predicted in given.items():
+        keys = release.table(split, ["idx"])["idx"].to_pylist()
+        if has_rows:
+            rows[split] = checked_rows(predicted, f"`{split}`", keys, labels)
+        else:
+            scores[split] = checked_scores(predicted, f"`{split}`", keys, labels)
 
     recorded = dict(settings or {}) | ({} if has_rows else {"thresholds": thresholds})
-    info = describe(release, paradigm, name, recorded, seed, asked, kind) | {"name": name}
+    reports = AskedSplits.of_release(release, max_validation_samples=0 if validation is None else None)
+    metadata = RunMetadata.new(release, paradigm, name, settings=recorded, seed=seed, reports=reports, kind=kind)
+    metadata.name = name
     task = Task.of_release(release)
-    with Run.reserve(folder, info, overwrite=overwrite):
-        run = Run.start(folder, info, overwrite=True)
+    with RunWriter(folder, metadata, overwrite=overwrite) as writer:
+        run = writer.start()
         store_model(run, release, task, save_model)
         if has_rows:
-            outputs = RunOutputs(
-                Outputs(task.labels, given["validation"]),
-                validation_gold(run, release),
-                Outputs(task.labels, given["test"]),
-            )
+            gold = validation_gold(run, release)
+            outputs = RunOutputs(Outputs(labels, rows["validation"]), gold, Outputs(labels, rows["test"]))
         else:
-            outputs = classifier_outputs(run, release, task, given, thresholds, signal)
+            outputs = classifier_outputs(run, release, task, scores, thresholds, signal)
         finish_run(run, outputs)
     return run

@@ -16,7 +16,7 @@ from made_core.files import StrPath, as_list, copy_file, digest_of, write_json
 from made_core.progress import log
 from made_core.stored import as_typed, damaged_file, naming_damage, read_versioned
 from made_runs.decisions.fusion import Fusion
-from made_runs.decisions.label_sets import BALANCED, Decision
+from made_runs.decisions.label_sets import BALANCED, LabelSetRule
 from made_runs.decisions.steps import cross_fitted, require_validation, stored_outputs
 from made_runs.metadata import EXTERNAL
 from made_runs.model import BatchModel, Outputs
@@ -71,13 +71,13 @@ class Ensemble:
     """What is fitted on validation: the fusion of the members' scores, and the label sets that follow from it."""
 
     fusion: Fusion
-    decision: Decision
+    decision: LabelSetRule
 
     @classmethod
     def fit(cls, members: Sequence[Outputs], gold: np.ndarray, task: Task) -> "Ensemble":
         fusion = Fusion.fit(members, gold, task)
         fused = _undecided(members, fusion(members, task))
-        return cls(fusion, Decision.fit(BALANCED, fused, gold, task, is_calibrated=True))
+        return cls(fusion, LabelSetRule.fit(BALANCED, fused, gold, task, is_calibrated=True))
 
     def __call__(self, members: Sequence[Outputs], task: Task) -> Outputs:
         return self.decision.apply(_undecided(members, self.fusion(members, task)), task)

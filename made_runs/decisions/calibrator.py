@@ -7,17 +7,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import logit
 
 from made_dataset.taxonomy import level
 from made_dataset.vocabulary import multi_hot
-from made_uq_metric.signals import binary_entropy, expected_jaccard
 
 from ..model import Outputs
 from ..predictions import Prediction
 from ..signals import report_signal
 from ..task import Task
 from .hierarchy import Hierarchy
+from .regression import Logistic, error_features, jaccard_errors
 
 MAX_PAIRS = 1_500_000
 _BATCH = 500
@@ -45,60 +45,6 @@ class Evidence:
     def predicted(self, task: Task) -> np.ndarray:
         """Returns reports by labels, 1 where a label is predicted."""
         return multi_hot((row.predictions for row in self.rows), task.labels).toarray().astype(np.float32)
-
-
-@dataclass
-class Logistic:
-    """Logistic regression on standardized inputs. A NaN input counts as its column's mean."""
-
-    mean: list[float]
-    scale: list[float]
-    weights: list[float]
-    bias: float
-
-    @classmethod
-    def fit(
-        cls, inputs: np.ndarray, targets: np.ndarray, strength: float, counts: np.ndarray | None = None
-    ) -> "Logistic":
-        """Fits the model.
-
-        Args:
-            inputs: Examples by features.
-            targets: For each example 0, 1, or a fraction between them.
-            strength: Of the L2 penalty.
-            counts: How many examples each one stands for, if not one.
-        """
-        from sklearn.linear_model import LogisticRegression
-
-        known = np.maximum((~np.isnan(inputs)).sum(axis=0), 1)
-        mean = np.nansum(inputs, axis=0, dtype=float) / known
-        scale = np.maximum(np.sqrt(np.nansum((inputs - mean) ** 2, axis=0) / known), 1e-3)
-        model = cls(mean.tolist(), scale.tolist(), [], 0)
-        # A row counts as a positive and as a negative by its target. One neutral pair keeps both kinds present.
-        standardized = model._standardized(inputs)
-        positives = standardized[targets > 0]
-        negatives = standardized[targets < 1]
-        rows = np.concatenate([positives, negatives, np.zeros((2, inputs.shape[1]))])
-        classes = np.repeat([1, 0, 1, 0], [len(positives), len(negatives), 1, 1])
-        counts = np.ones(len(targets)) if counts is None else counts
-        weights = np.concatenate([targets * counts, (1 - targets) * counts, [0.5, 0.5]])
-        fitted = LogisticRegression(C=1 / strength, solver="newton-cholesky").fit(rows, classes, weights[weights > 0])
-        model.weights = fitted.coef_[0].tolist()
-        model.bias = float(fitted.intercept_[0])
-        return model
-
-    def _standardized(self, inputs: np.ndarray) -> np.ndarray:
-        return np.nan_to_num((inputs - np.array(self.mean)) / np.array(self.scale))
-
-    def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        """Returns a probability for each row of `inputs`."""
-        return expit(self._standardized(inputs) @ np.array(self.weights) + self.bias)
-
-
-def jaccard_errors(predicted: np.ndarray, gold: np.ndarray) -> np.ndarray:
-    """Returns 1 - Jaccard for each row of two boolean matrices, and 0 where both sets are empty."""
-    union = (predicted | gold).sum(axis=1)
-    return np.where(union > 0, 1 - (predicted & gold).sum(axis=1) / np.maximum(union, 1), 0)
 
 
 def _label_signal(evidence: Evidence, name: str, task: Task) -> np.ndarray:
@@ -147,14 +93,8 @@ def pair_inputs(evidence: Evidence, task: Task) -> np.ndarray:
 
 def report_inputs(evidence: Evidence, probabilities: np.ndarray, signals: Sequence[str], task: Task) -> np.ndarray:
     """Returns the features of each report: what `probabilities` say of its set, and the saved `signals`."""
-    predicted = evidence.predicted(task)
-    saved = [[report_signal(row, name) for name in signals] for row in evidence.rows]
-    columns = [
-        logit(np.clip(expected_jaccard(probabilities, predicted), 0.01, 0.99)),
-        np.log1p(predicted.sum(axis=1)),
-        np.log1p(binary_entropy(probabilities).sum(axis=1)),
-    ]
-    return np.column_stack([*columns, np.arcsinh(np.array(saved, dtype=float))])
+    saved = np.array([[report_signal(row, name) for name in signals] for row in evidence.rows], dtype=float)
+    return error_features(probabilities, evidence.predicted(task), np.arcsinh(saved))
 
 
 @dataclass

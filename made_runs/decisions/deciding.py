@@ -10,7 +10,7 @@ from made_core.progress import log
 
 from ..run import Run
 from ..thresholds import FOLDS
-from .label_sets import BALANCED, MACRO_F1, Decision, recall_of, reports_for_recall
+from .label_sets import BALANCED, MACRO_F1, LabelSetRule, recall_of, reports_for_recall
 from .steps import require_validation, write_with_step
 
 FEW_FOR_A_BATCH = 500
@@ -71,9 +71,9 @@ def decide(source: StrPath, out: StrPath, aim: str = BALANCED, *, overwrite: boo
         run,
         out,
         "decision",
-        partial(Decision.fit, aim),
+        partial(LabelSetRule.fit, aim),
         {"decided_for": aim},
         n_folds=FOLDS,
         overwrite=overwrite,
-        for_test=Decision.for_batch,
+        for_test=LabelSetRule.for_batch,
     )

@@ -12,8 +12,9 @@ from scipy.special import logit
 
 from ..model import Outputs
 from ..task import Task
-from .calibrator import Evidence, Logistic, sampled_shares
+from .calibrator import Evidence, sampled_shares
 from .hierarchy import Hierarchy
+from .regression import Logistic
 
 KNOTS = 3
 MAX_REPORTS = 10_000

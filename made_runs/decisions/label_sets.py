@@ -5,19 +5,18 @@ import re
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import logit
 
 from made_core.errors import InputError
-from made_uq_metric.signals import binary_entropy, expected_jaccard
+from made_uq_metric.signals import expected_jaccard
 
 from ..model import DECIMALS, Outputs
 from ..predictions import Prediction, Signal
 from ..signals import DISAGREEMENT, PLAUSIBLE, report_signal
 from ..task import Task
 from ..thresholds import for_the_tail
-from .calibrator import Logistic, jaccard_errors
 from .fusion import Fusion
 from .hierarchy import Hierarchy
+from .regression import Logistic, bounded_logit, error_features, jaccard_errors
 
 BALANCED = "balanced"
 MACRO_F1 = "macro-f1"
@@ -75,10 +74,10 @@ def _path_scores(outputs: Outputs, hierarchy: Hierarchy) -> np.ndarray:
     return np.maximum(scores, hierarchy.of_descendants(scores))
 
 
-def _scaled_by_doubt(probabilities: np.ndarray) -> np.ndarray:
+def scaled_by_doubt(probabilities: np.ndarray) -> np.ndarray:
     """A doubtful label pays sooner where the rest of the set is doubtful too, as there is less Jaccard to lose."""
     expected = expected_jaccard(probabilities, probabilities > 0.3)
-    return probabilities * np.sqrt(0.7 / (expected + 0.1))[:, None]
+    return probabilities * np.sqrt(0.7 / (expected + 0.1))[:, None].astype(np.float32)
 
 
 def _likeliest_of_each_annex(probabilities: np.ndarray, task: Task) -> np.ndarray:
@@ -92,23 +91,25 @@ def _likeliest_of_each_annex(probabilities: np.ndarray, task: Task) -> np.ndarra
     return chosen
 
 
+def balanced_sets(
+    probabilities: np.ndarray, thresholds: np.ndarray | float, task: Task, hierarchy: Hierarchy
+) -> np.ndarray:
+    """Returns the label sets of the aim `balanced`, as a mask. The thresholds are for `scaled_by_doubt`."""
+    chosen = scaled_by_doubt(probabilities) >= thresholds
+    return hierarchy.closed(chosen | _likeliest_of_each_annex(probabilities, task))
+
+
 def _error_inputs(outputs: Outputs, probabilities: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     """A model's own expected error is among them, since it can know more than its scores tell."""
-    earlier_errors = [row.uncertainty if outputs.dense is not None else None for row in outputs.rows]
-    disagreements = [report_signal(row, DISAGREEMENT) for row in outputs.rows]
-    columns = [
-        logit(expected_jaccard(probabilities, chosen).clip(0.01, 0.99)),
-        logit(expected_jaccard(probabilities, chosen, PLAUSIBLE).clip(0.01, 0.99)),
-        np.log1p(chosen.sum(axis=1)),
-        np.log1p(binary_entropy(probabilities).sum(axis=1)),
-        logit(np.array(earlier_errors, dtype=float).clip(0.01, 0.99)),
-        np.array(disagreements, dtype=float),
-    ]
-    return np.column_stack(columns)
+    earlier_errors = np.array([row.uncertainty if outputs.dense is not None else None for row in outputs.rows], float)
+    disagreements = np.array([report_signal(row, DISAGREEMENT) for row in outputs.rows], float)
+    features = error_features(probabilities, chosen, bounded_logit(earlier_errors), disagreements)
+    # In second place, where stored weights have it.
+    return np.insert(features, 1, bounded_logit(expected_jaccard(probabilities, chosen, PLAUSIBLE)), axis=1)
 
 
 @dataclass
-class Decision:
+class LabelSetRule:
     """The step that gives a report other labels, and the expected error of those. The scores stay."""
 
     aim: str
@@ -119,7 +120,7 @@ class Decision:
     @classmethod
     def fit(
         cls, aim: str, outputs: Outputs, gold: np.ndarray, task: Task, *, is_calibrated: bool = False
-    ) -> "Decision":
+    ) -> "LabelSetRule":
         """Fits the thresholds and the expected error.
 
         Args:
@@ -139,12 +140,12 @@ class Decision:
             decision.thresholds = expected_f1_thresholds(probabilities).tolist()
         else:
             counts = np.array(task.label_counts)
-            decision.thresholds = for_the_tail(_scaled_by_doubt(probabilities), gold, counts).tolist()
+            decision.thresholds = for_the_tail(scaled_by_doubt(probabilities), gold, counts).tolist()
         chosen = decision._chosen(outputs, probabilities, task)
         decision.error = Logistic.fit(_error_inputs(outputs, probabilities, chosen), jaccard_errors(chosen, gold), 1)
         return decision
 
-    def for_batch(self, outputs: Outputs, task: Task) -> "Decision":
+    def for_batch(self, outputs: Outputs, task: Task) -> "LabelSetRule":
         """Returns the decision for these reports taken together. Only that for macro-F1 depends on them."""
         if self.aim != MACRO_F1:
             return self
@@ -156,8 +157,7 @@ class Decision:
     def _chosen(self, outputs: Outputs, probabilities: np.ndarray, task: Task) -> np.ndarray:
         hierarchy = Hierarchy(task.labels, task.taxonomy)
         if self.aim == BALANCED:
-            chosen = _scaled_by_doubt(probabilities) >= self.thresholds
-            return hierarchy.closed(chosen | _likeliest_of_each_annex(probabilities, task))
+            return balanced_sets(probabilities, np.array(self.thresholds), task, hierarchy)
         if self.aim == MACRO_F1:
             return hierarchy.closed(probabilities >= self.thresholds)
         return _path_scores(outputs, hierarchy) >= self.thresholds

@@ -30,7 +30,7 @@ MIN_REPORTS = 20
 # Each step's dataclass, by the name that a run lists.
 STEPS = {
     "calibration": "made_runs.decisions.calibrator:Calibrator",
-    "decision": "made_runs.decisions.label_sets:Decision",
+    "decision": "made_runs.decisions.label_sets:LabelSetRule",
 }
 
 

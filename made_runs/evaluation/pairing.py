@@ -21,9 +21,8 @@ from made_uq_metric import LabelValues
 from made_uq_metric.confidence import resolve
 from made_uq_metric.uncertainty import ranking_scores
 
-from ..generations import read_generations
 from ..predictions import Prediction, Predictions, read_predictions
-from ..run import Run, require_benchmark_file
+from ..run import Run, read_generations, require_benchmark_file
 from ..signals import VERBALIZED, best_scores, load_signal, with_signal
 from ..task import NAME as TASK
 from .clusters import Clusters
