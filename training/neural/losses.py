@@ -8,9 +8,8 @@ import torch
 from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 
 from made_core.errors import InputError
+from made_core.user_code import UserCode
 from made_runs.task import Task
-
-from ..options.user_code import UserCode
 
 Loss = Callable[[Any, Any], Any]
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from transformers import PreTrainedModel
 
 from ..launch.hardware import require_finite
 from .batches import AnswerRows, Grouping, PromptRows
@@ -33,6 +34,7 @@ class Decoded:
     logprobs: list[float] = field(default_factory=list)
     alternatives: list[list[tuple[int, float]]] = field(default_factory=list)
     samples: list[list[int]] = field(default_factory=list)
+    sample_logprobs: list[list[float]] = field(default_factory=list)  # of each sample's tokens
 
 
 def end_tokens(model: Any, tokenizer: Any) -> set[int]:
@@ -125,7 +127,7 @@ class _Answers:
         self.steps = 0
 
         self.tokens = torch.zeros(n_prompts * self.per_prompt, max_new_tokens, dtype=torch.long, device=device)
-        self.logprobs = torch.zeros(n_prompts, max_new_tokens, dtype=torch.float32, device=device)
+        self.logprobs = torch.zeros(self.tokens.shape, dtype=torch.float32, device=device)
         self.top_tokens = torch.zeros(n_prompts, max_new_tokens, top_k, dtype=torch.long, device=device)
         self.top_logprobs = torch.zeros(n_prompts, max_new_tokens, top_k, dtype=torch.float32, device=device)
 
@@ -148,6 +150,7 @@ class _Answers:
         self.rows = rows
         self.feeders = self._on_device(feeders)
         self.live_index = self._on_device(self.live)
+        self.live_rows = self._on_device(rows)
         self.greedy = self._on_device(greedy)
         self.greedy_rows = self._on_device(rows[greedy])
         self.greedy_prompts = self._on_device(prompts[greedy])
@@ -180,21 +183,16 @@ class _Answers:
             self.states = self.grammar.follow(self.states, columns)
         self.last_tokens = self.grammar.tokens[columns] if self.grammar else columns
         self.tokens[self.live_index, self.steps] = self.last_tokens
+        self.logprobs[self.live_index, self.steps] = logprobs[self.live_rows, self.last_tokens]
         self.has_ended |= (self.last_tokens[:, None] == self.end_ids).any(1)
         self.steps += 1
 
     def _choose_greedily(self, logprobs: Any, choices: Any) -> Any:
-        """Returns the best column of `choices` for each greedy answer, and records the signals."""
-        logprobs = logprobs[self.greedy_rows]
-        top = logprobs.topk(self.top_tokens.shape[2])
-        columns = tokens = top.indices[:, 0]
-        if self.grammar:
-            columns = choices[self.greedy_rows].argmax(-1)
-            tokens = self.grammar.tokens[columns]
-        self.logprobs[self.greedy_prompts, self.steps] = logprobs.gather(1, tokens[:, None])[:, 0]
+        """Returns the best column of `choices` for each greedy answer, and records the likeliest tokens."""
+        top = logprobs[self.greedy_rows].topk(self.top_tokens.shape[2])
         self.top_tokens[self.greedy_prompts, self.steps] = top.indices
         self.top_logprobs[self.greedy_prompts, self.steps] = top.values
-        return columns
+        return choices[self.greedy_rows].argmax(-1) if self.grammar else top.indices[:, 0]
 
     def _sample(self, choices: Any) -> Any:
         """Returns, for each sampled answer, the column at which its row's cumulative probability passes its draw."""
@@ -210,18 +208,22 @@ class _Answers:
 
     def results(self) -> list[Decoded]:
         answers = [self._until_end(tokens) for tokens in self.tokens[:, : self.steps].tolist()]
-        logprobs = self.logprobs[:, : self.steps].cpu()
+        padded_logprobs = self.logprobs[:, : self.steps].cpu()
+        logprobs = [
+            require_finite(row[: len(answer)]).tolist() for row, answer in zip(padded_logprobs, answers, strict=True)
+        ]
         top_tokens = self.top_tokens[:, : self.steps].tolist()
         top_logprobs = self.top_logprobs[:, : self.steps].tolist()
         results = []
-        for prompt in range(len(logprobs)):
-            greedy, *samples = answers[prompt * self.per_prompt : (prompt + 1) * self.per_prompt]
+        for prompt in range(len(top_tokens)):
+            of_prompt = slice(prompt * self.per_prompt, (prompt + 1) * self.per_prompt)
+            greedy, *samples = answers[of_prompt]
+            greedy_logprobs, *sample_logprobs = logprobs[of_prompt]
             alternatives = [
                 list(zip(top_tokens[prompt][step], top_logprobs[prompt][step], strict=True))
                 for step in range(len(greedy))
             ]
-            chosen = require_finite(logprobs[prompt, : len(greedy)]).tolist()
-            results.append(Decoded(greedy, chosen, alternatives, samples))
+            results.append(Decoded(greedy, greedy_logprobs, alternatives, samples, sample_logprobs))
         return results
 
 
@@ -266,3 +268,10 @@ def decode(
                 answers.regroup(batch.regroup(answers.rows, answers.last_tokens.cpu().numpy(), is_open))
             logits = batch.advance(answers.last_tokens[answers.feeders])
     return answers.results()
+
+
+@torch.inference_mode()
+def next_token_logprobs(model: PreTrainedModel, prompts: Sequence[Sequence[int]], tokens: Sequence[int]) -> np.ndarray:
+    """Returns, as prompts by `tokens`, the log-probability that each of those tokens comes next."""
+    logits = AnswerRows(model, prompts, pad_id=0, merge=True).read_prompts()
+    return require_finite(logits.float().log_softmax(-1)[:, list(tokens)].cpu()).numpy()

@@ -7,9 +7,10 @@ from transformers import AutoModelForSequenceClassification, PreTrainedModel
 
 from made_core.errors import InputError
 from made_core.stored import damaged_file
+from made_core.user_code import UserCode
 from made_runs.run import Run
 from made_runs.run_files import MODEL_CODE
-from made_training.options.user_code import UserCode, require_trust
+from made_training.options.user_code import require_trust
 
 from .pretrained import read_config
 from .term_head import AutoModelWithTermHead

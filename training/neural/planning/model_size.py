@@ -13,7 +13,7 @@ from transformers.pytorch_utils import Conv1D
 from trl import get_peft_config
 
 from made_core.errors import InputError
-from made_training.options.user_code import UserCode
+from made_core.user_code import UserCode
 
 from ..models.classes import classifier_class
 from .settings import Settings

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from made_core.errors import InputError
+from made_core.user_code import UserCode, names_code
 from made_runs.run import Run
 from made_runs.run_files import INFO
 from made_runs.signals import PAPERS
 from made_training.options.arguments import LOSSES, DiscArguments
-from made_training.options.user_code import UserCode, names_code
 
 # These change how a run is carried out and not what comes of it, so a run resumes under other values.
 _INCIDENTAL = (

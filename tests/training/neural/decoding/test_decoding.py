@@ -6,7 +6,7 @@ from transformers import AutoModelForCausalLM
 
 from made_runs.generations import Generation, split_codes, token_spans
 from made_runs.signals import prediction_of
-from made_training.neural.decoding.generate import CodeGrammar, decode, end_tokens
+from made_training.neural.decoding.generate import CodeGrammar, decode, end_tokens, next_token_logprobs
 from made_training.neural.models.pretrained import load_tokenizer
 
 PROMPTS = [[5, 6, 7], list(range(20, 190)), [40, 41, 42, 43, 44]]
@@ -43,12 +43,20 @@ def test_batched_answers_equal_those_of_one_plain_pass_a_token(models, architect
             assert dict(result.alternatives[step]) == pytest.approx(
                 dict(zip(top.indices.tolist(), top.values.tolist(), strict=True)), abs=1e-3
             )
-        for sample, row in zip(result.samples, own_draws, strict=True):
+        for sample, logprobs, row in zip(result.samples, result.sample_logprobs, own_draws, strict=True):
+            assert len(logprobs) == len(sample)
             for step, token in enumerate(sample):
                 probabilities = next_logprobs(model, prompt + sample[:step]).exp()
+                assert logprobs[step] == pytest.approx(probabilities[token].log().item(), abs=1e-3)
                 assert probabilities[:token].sum() - 1e-3 <= row[step] <= probabilities[: token + 1].sum() + 1e-3
         for answer in (result.tokens, *result.samples):
             assert not ends & set(answer[:-1]) and (answer[-1] in ends or len(answer) == 8)
+
+
+def test_chosen_next_tokens_have_the_probabilities_of_a_plain_pass(models):
+    model = sharp_model(models["llama"])
+    expected = np.stack([next_logprobs(model, prompt)[[9, 3]] for prompt in PROMPTS])
+    assert next_token_logprobs(model, PROMPTS, [9, 3]) == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_model_can_have_several_end_tokens(models):
