@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
-SOURCE := made_cli made_core made_dataset made_metric made_runs made_uq_metric training benchmarks
+SOURCE := made_cli made_core made_dataset made_metric made_runs made_uq_metric training benchmarks docs/site
 
 # The tests start many Pythons, and each would compile the project again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -13,7 +13,7 @@ install: .venv/core-installed
 demo: .venv/core-installed
 	@$(BIN)/made demo
 
-test: lint docs
+test: lint
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 test-quick: .venv/dev-installed
@@ -28,7 +28,7 @@ lint: .venv/dev-installed
 	$(BIN)/mypy $(SOURCE)
 
 docs: .venv/dev-installed
-	$(BIN)/mkdocs build
+	$(BIN)/python docs/site/build.py
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv

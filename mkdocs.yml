@@ -1,31 +1,43 @@
 site_name: MADE
 site_description: Code medical-device adverse events, and measure whether a model knows when it is wrong
-strict: true
-use_directory_urls: false  # so that the built site also opens from a folder
-hooks: [docs/site_hooks.py]
-exclude_docs: |
-  *.py
-  __pycache__/
-validation:
-  omitted_files: warn
-  absolute_links: warn
-  unrecognized_links: warn
-  anchors: warn
+docs_dir: build/manual  # docs/site/build.py gathers the pages there
 
 theme:
-  name: readthedocs
-  highlightjs: false  # it would be fetched from another host
-extra_css: [site.css]
+  font: false  # it would be fetched from another host
+  icon:
+    logo: lucide/clipboard-check
+  features:
+    - content.code.copy
+    - navigation.footer
+    - navigation.sections
+    - navigation.top
+    - toc.follow
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+      toggle: {icon: lucide/moon, name: Use dark colours}
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+      toggle: {icon: lucide/sun, name: Use light colours}
+extra_css: [site/site.css]
+extra:
+  generator: false
+  polyfills: [site/iframe-worker.js]
 
 markdown_extensions:
-  - pymdownx.highlight
+  - pymdownx.highlight:
+      pygments_lang_class: true
   - pymdownx.superfences
   - toc:
       permalink: true
+      toc_depth: 3
       slugify: !!python/object/apply:pymdownx.slugs.slugify {kwds: {case: lower}}  # GitHub's anchors
 
 plugins:
-  - search
+  - search:
+      # A plus sign stays in its word, as in ECE+, and so do the hyphens of an option, as in --text-column.
+      separator: '[\s,:;!?=\[\]\(\)\{\}"`/\|]+|\.(?!\d)|(?<=\w)(?<!--[\w\-]*)-'
+  - offline  # so that the built site also works from a folder
   - mkdocstrings:
       handlers:
         python:
@@ -37,14 +49,18 @@ plugins:
             separate_signature: true
             merge_init_into_class: true
             members_order: source
+            docstring_section_style: list
+            line_length: 80
             docstring_options: {warn_missing_types: false, warn_missing_params: false}
 
 nav:
   - Start: index.md
   - Code reports:
+      - start_analyst.md
       - coding.md
       - review_rules.md
   - Research:
+      - start_researcher.md
       - scoring.md
       - models.md
       - research.md
@@ -55,10 +71,14 @@ nav:
       - prompting.md
       - grids.md
   - Maintain the benchmark:
+      - start_maintainer.md
       - building.md
       - maintaining.md
       - leaderboard.md
   - Look up:
+      - commands.md
+      - scripts.md
+      - metrics.md
       - glossary.md
       - results.md
       - paper.md

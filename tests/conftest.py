@@ -36,6 +36,7 @@ from made_cli.demo import demo  # noqa: E402
 from made_cli.main import main  # noqa: E402
 from made_dataset.sample import write_sample  # noqa: E402
 from made_training.cpu.baseline import train_baseline  # noqa: E402
+from tests.helpers import installed_program  # noqa: E402
 from tests.hub_stand_in import serve_hub  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -151,6 +152,17 @@ def demo_folder(tmp_path_factory):
 def after_demo(demo_folder, tmp_path):
     """Puts a copy of what `made demo` writes into `tmp_path`."""
     shutil.copytree(demo_folder, tmp_path, dirs_exist_ok=True)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """One for a module: while Playwright is open, its event loop keeps other tests from starting their own."""
+    sync_playwright = pytest.importorskip("playwright.sync_api").sync_playwright
+    path = installed_program("chromium", "chromium-browser", "google-chrome")
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=path, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
+        yield chromium
+        chromium.close()
 
 
 @pytest.fixture

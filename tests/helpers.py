@@ -2,9 +2,12 @@ import csv
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"
@@ -80,3 +83,11 @@ def python(*arguments, cwd=None, status=0, **environment):
     )
     assert done.returncode == status, done.stdout + done.stderr
     return done
+
+
+def installed_program(*names):
+    """Returns the path of the first of these programs. Without any, the test is skipped or, in CI, fails."""
+    path = next(filter(None, map(shutil.which, names)), None)
+    if not path:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed")
+    return path
