@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from made_runs import Paired, Run, load_paired, score_paired, write_run
-from made_runs.answer_counts import answer_notes
 from made_runs.decisions.calibrating import calibrate
 from made_runs.decisions.deciding import decide
 from made_runs.decisions.steps import MIN_REPORTS
+from made_runs.evaluation.answer_notes import answer_notes
 from made_runs.evaluation.intervals import contrast
 from made_runs.evaluation.scoring import flat
 

@@ -10,6 +10,12 @@ from .options import Overwrite
 if TYPE_CHECKING:
     from made_runs import Run
 
+_AIMS = (
+    "What the label sets are for: balanced; macro-f1; recall=0.9, for that share of a report's labels on average; or "
+    "bucket-recall=0.8, for that share in each frequency bucket."
+)
+_OWN_SIGNAL = "A signal of your own to use beside the saved ones. The new run keeps a copy of its file. Repeatable."
+
 
 def next_command(source: str, made: "Run") -> str:
     """Returns what to do with a run that was derived from `source`. A model for coding has no scores to compare."""
@@ -26,9 +32,26 @@ def _print_validation(sources: list[str], made: "Run") -> None:
     print(f"The run is in {made.folder}. Type next: {next_command(sources[0], made)}")
 
 
+def calibrate(
+    run: Annotated[str, Argument(metavar="RUN", help="A run's folder or Hub repository.")],
+    out: Annotated[Path | None, Option(metavar="DIR", help="The new run. Default: runs/NAME-calibrated.")] = None,
+    signal: Annotated[list[str] | None, Option(metavar="FILE.py:FUNCTION", help=_OWN_SIGNAL)] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a run whose scores are probabilities and whose uncertainty is its expected error. Fitted on validation.
+
+    Example: made calibrate runs/mine --out runs/mine-calibrated
+    """
+    from made_runs.decisions import calibrating
+
+    out = out or Path("runs", f"{Path(run).resolve().name}-calibrated")
+    calibrated = calibrating.calibrate(run, out, signal=signal or (), overwrite=overwrite)
+    print(f"The calibrated run is in {calibrated.folder}. Type next: {next_command(run, calibrated)}")
+
+
 def decide(
     run: Annotated[str, Argument(metavar="RUN", help="A run that scores every label: a folder or Hub repository.")],
-    aim: Annotated[str, Option("--for", metavar="AIM", help="balanced, macro-f1, or a recall such as recall=0.9.")],
+    aim: Annotated[str, Option("--for", metavar="AIM", help=_AIMS)],
     out: Annotated[Path | None, Option(metavar="DIR", help="The new run's folder. Default: runs/NAME-AIM.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -37,11 +60,10 @@ def decide(
     Example: made decide runs/baseline --for recall=0.9 --out runs/wide
     """
     from made_runs.decisions import deciding
-    from made_runs.decisions.notes import label_sets_note
 
     out = out or Path("runs", f"{Path(run).resolve().name}-{aim.replace('=', '-')}")
     decided = deciding.decide(run, out, aim, overwrite=overwrite)
-    print(label_sets_note(aim), end="\n\n")
+    print(deciding.label_sets_note(decided), end="\n\n")
     _print_validation([run], decided)
 
 

@@ -32,7 +32,7 @@ SECTIONS: dict[str, list[Callable[..., None]]] = {
         results.score,
         results.compare,
         results.report,
-        results.calibrate,
+        decisions.calibrate,
         decisions.decide,
         decisions.ensemble,
         grid.grid,

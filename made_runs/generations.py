@@ -11,24 +11,48 @@ import msgspec
 
 from made_core.errors import InputError
 from made_core.files import replacing
+from made_core.stored import require_version
 from made_dataset.parsing.lines import numbered_lines
+
+FORMAT_VERSION = 2
 
 Place = tuple[int, int]
 
 
 class Generation(msgspec.Struct, omit_defaults=True, gc=False):
-    """One answer of a generative model."""
+    """One answer of a generative model. What the model or its server does not give is empty.
+
+    Attributes:
+        idx: The report's key.
+        text: The answer, without any reasoning.
+        predictions: Its distinct codes, in the order written.
+        tokens: The answer's tokens.
+        logprobs: The log-probability of each of them.
+        alternatives: At each token, the likeliest tokens with their log-probabilities. It is usually among them.
+        spans: Each code's tokens, as the start and the stop of a slice of `tokens`.
+        samples: The codes of each sampled answer.
+        verbalized: The confidence that the model stated for each code.
+        finish: `stop`, or `length` for an answer that was cut off.
+        sample_logprobs: For each sampled answer, the log-probability of each token after any reasoning.
+        reasoning: What the model wrote before its answer. It may quote the report.
+        reasoning_tokens: The length of the reasoning, also where a server hides it. None for a model without any.
+        p_true: For each code, the probability that the model answers "True" when it is asked whether the code is right.
+    """
 
     idx: int
     text: str
-    predictions: list[str]  # distinct, in the order written
+    predictions: list[str]
     tokens: list[str] = []
-    logprobs: list[float] = []  # of each chosen token; empty where the model gives none
-    alternatives: list[list[tuple[str, float]]] = []  # each token's likeliest rivals, itself usually among them
-    spans: dict[str, Place] = {}  # a code's tokens, as a slice of `tokens`
-    samples: list[list[str]] = []  # the codes of each sampled answer
-    verbalized: dict[str, float] = {}  # the confidence that the model stated for each code
+    logprobs: list[float] = []
+    alternatives: list[list[tuple[str, float]]] = []
+    spans: dict[str, Place] = {}
+    samples: list[list[str]] = []
+    verbalized: dict[str, float] = {}
     finish: Literal["stop", "length"] = "stop"
+    sample_logprobs: list[list[float]] = []
+    reasoning: str = ""
+    reasoning_tokens: int | None = None
+    p_true: dict[str, float] = {}
 
     def label_logprobs(self, code: str) -> list[float]:
         """Returns the log-probability of each of the code's tokens."""
@@ -37,6 +61,10 @@ class Generation(msgspec.Struct, omit_defaults=True, gc=False):
     def label_alternatives(self, code: str) -> list[list[float]]:
         """Returns, for each of the code's tokens, the log-probabilities of its top alternatives."""
         return [[logprob for _, logprob in token] for token in self.alternatives[slice(*self.spans[code])]]
+
+
+class _Version(msgspec.Struct):
+    format_version: int = 1  # which lines of the first format do not state. Later ones only add fields
 
 
 def split_codes(text: str) -> dict[str, Place]:
@@ -58,6 +86,7 @@ def read_generation_file(path: Path) -> Iterator[Generation]:
     decoder = msgspec.json.Decoder(Generation)
     for number, line in numbered_lines(path):
         try:
+            require_version(msgspec.json.decode(line, type=_Version).format_version, FORMAT_VERSION, path)
             yield decoder.decode(line)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise InputError(f"{path}, line {number}: it is damaged ({error}). Restore it, or predict again.") from None
@@ -66,4 +95,6 @@ def read_generation_file(path: Path) -> Iterator[Generation]:
 def write_generation_file(path: Path, generations: Iterable[Generation]) -> None:
     """Writes generations as JSON Lines, whole or not at all."""
     with replacing(path) as temporary, temporary.open("wb") as file:
-        file.writelines(msgspec.json.encode(generation) + b"\n" for generation in generations)
+        for generation in generations:
+            line = {"format_version": FORMAT_VERSION, **msgspec.to_builtins(generation)}
+            file.write(msgspec.json.encode(line) + b"\n")

@@ -138,6 +138,7 @@ class RunMetadata(msgspec.Struct, omit_defaults=True, kw_only=True):
         classifier_signals: Whether rows have the signals that follow from a score for every label.
         steps: What is applied to the model's outputs, in order: `calibration`, `decision` or both.
         calibrated: Whether `made calibrate` made it.
+        own_signals: Each `file.py:function` that its calibration takes as a signal. `model/` has a copy of the file.
         decided_for: The aim of `made decide`, if that made it.
         members: For an ensemble, the names of the models that it holds.
         chosen_from: The run of a sweep that this one is a copy of.
@@ -178,6 +179,7 @@ class RunMetadata(msgspec.Struct, omit_defaults=True, kw_only=True):
     classifier_signals: bool = False
     steps: list[str] = []
     calibrated: bool = False
+    own_signals: list[str] = []
     decided_for: str | None = None
     members: list[str] = []
     chosen_from: str | None = None

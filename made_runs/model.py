@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import Protocol, TypeVar
 
 import msgspec
 import numpy as np
+from numpy.typing import ArrayLike
 from xxhash import xxh3_64_intdigest
 
 from made_core.errors import InputError
@@ -16,14 +17,15 @@ from made_uq_metric import LabelValues
 from made_uq_metric.signals import binary_entropy
 
 from .generations import Generation
-from .predictions import Prediction, Predictions
-from .signals import best_scores, classifier_signals, prediction_of, with_signal
+from .predictions import Prediction, Predictions, Signal
+from .signals import MUTUAL_INFORMATION, OwnSignal, best_scores, prediction_of, signals_of_scores, with_signal
 from .task import Task
 from .user_input import checked_rows, checked_scores
 
 # Enough for any metric, and half the size of a double's digits.
 DECIMALS = 7
-_SIGNAL_BATCH = 1_000
+
+Item = TypeVar("Item")
 
 
 class Model(Protocol):
@@ -54,6 +56,10 @@ def dense_scores(labels: Sequence[str], scores: np.ndarray) -> dict[str, float]:
     return dict(zip(labels, scores.astype(float).round(DECIMALS).tolist(), strict=True))
 
 
+def _with_signals(row: Prediction, signals: dict[str, Signal]) -> Prediction:
+    return msgspec.structs.replace(row, signals=(row.signals or {}) | signals)
+
+
 @dataclass
 class Outputs:
     """All that a model says about a batch of reports. Runs, coded sheets and `predict` are all made from this.
@@ -61,14 +67,24 @@ class Outputs:
     Where every label has a score, the scores stay a matrix, since dicts of a thousand floats are slow and large. A row
     then has an `uncertainty` only if that is its expected error; without one it gets its saved `signal`, or else the
     paper's entropies.
+
+    Attributes:
+        labels: The release's labels.
+        rows: A `Prediction` for each report.
+        dense: Reports by labels, where every label has a score.
+        generations: What a generative model wrote for each report.
+        nearest: For each report, the training reports that are shown as evidence.
+        failures: Why a report has no answer, by its key.
+        unseen: For each report, what the model says about codes outside its vocabulary.
+        signal: The saved signal that is the uncertainty of rows with dense scores.
     """
 
     labels: Sequence[str]
     rows: Sequence[Prediction]
-    dense: np.ndarray | None = None  # reports by labels
+    dense: np.ndarray | None = None
     generations: Sequence[Generation] | None = None
     nearest: Sequence[list[Neighbour]] | None = None
-    failures: dict[int, str] = field(default_factory=dict)  # why a report has no answer, by its key
+    failures: dict[int, str] = field(default_factory=dict)
     unseen: Sequence[UnseenCodes] | None = None
     signal: str | None = None
 
@@ -118,16 +134,16 @@ class Outputs:
         """Returns the outputs of some reports, given as a mask, as positions or as a slice."""
         positions = np.arange(len(self.rows))[chosen].tolist()
 
-        def taken(values: Sequence[Any] | None) -> Any:
-            return [values[position] for position in positions] if values else values
+        def taken(values: Sequence[Item]) -> list[Item]:
+            return [values[position] for position in positions]
 
         return replace(
             self,
             rows=taken(self.rows),
             dense=None if self.dense is None else self.dense[chosen],
-            generations=taken(self.generations),
-            nearest=taken(self.nearest),
-            unseen=taken(self.unseen),
+            generations=self.generations and taken(self.generations),
+            nearest=self.nearest and taken(self.nearest),
+            unseen=self.unseen and taken(self.unseen),
         )
 
     def score_matrix(self) -> np.ndarray:
@@ -145,16 +161,28 @@ class Outputs:
         """Adds the signals that follow from dense scores to each row, and makes `signal` its uncertainty."""
         if self.dense is None:
             return self
-        chosen = self.chosen()
-        rows = []
-        for start in range(0, len(self.rows), _SIGNAL_BATCH):
-            batch = slice(start, start + _SIGNAL_BATCH)
-            # Row by row in memory, since the last digit of a sum depends on the layout.
-            scores = self.dense[batch].astype(float, order="C").round(DECIMALS)
-            found = classifier_signals(self.labels, scores, chosen[batch])
-            for row, signals in zip(self.rows[batch], found, strict=True):
-                rows.append(msgspec.structs.replace(row, signals=(row.signals or {}) | signals))
+        rows = [
+            _with_signals(row, signals_of_scores(row, self.labels, scores.astype(float).round(DECIMALS)))
+            for row, scores in zip(self.rows, self.dense, strict=True)
+        ]
         return replace(self, rows=rows, signal=signal)
+
+    def with_mutual_information(self, information: np.ndarray) -> "Outputs":
+        """Adds that signal, from its values as reports by labels. A report's value is the sum over all labels."""
+        column_of = {label: column for column, label in enumerate(self.labels)}
+        rows = []
+        for row, values in zip(self.rows, information, strict=True):
+            of_predicted = {code: float(values[column_of[code]]) for code in row.predictions}
+            signal = Signal(float(values.sum(dtype=float)), of_predicted)
+            rows.append(_with_signals(row, {MUTUAL_INFORMATION: signal}))
+        return replace(self, rows=rows)
+
+    def with_own_signals(self, signals: Sequence[OwnSignal]) -> "Outputs":
+        """Adds a researcher's own signals to each row, which runs their code."""
+        rows = self.rows
+        for signal in signals:
+            rows = signal.added_to(rows, self.labels, self.score_matrix(), self.generations or ())
+        return replace(self, rows=rows)
 
     def _with_uncertainties(self, number: int, columns: dict[str, int]) -> Prediction:
         row = self.rows[number]
@@ -247,7 +275,9 @@ class ScoreModel(BatchModel):
         >>> model = ScoreModel(run.task(), pipeline.predict_proba)
     """
 
-    def __init__(self, task: Task, scores: Callable[[Sequence[str]], Any], description: str | None = None) -> None:
+    def __init__(
+        self, task: Task, scores: Callable[[Sequence[str]], ArrayLike], description: str | None = None
+    ) -> None:
         super().__init__(task)
         self.scores = scores
         self.description = description or self.description
@@ -267,21 +297,6 @@ class _RowModel(BatchModel):
     def outputs(self, keys: Sequence[int], texts: Sequence[str]) -> Outputs:
         rows = checked_rows(self.model.predict(list(texts)), "The model's result", keys, self.task.labels, by_key=False)
         return Outputs(self.task.labels, rows)
-
-
-class WrappedModel(BatchModel):
-    """A model whose outputs pass through a function. It keeps the inner model's description and batch size."""
-
-    def __init__(self, model: BatchModel, change: Callable[[Outputs], Outputs]) -> None:
-        super().__init__(model.task)
-        self.model = model
-        self.change = change
-        self.description = model.description
-        self.gives_probabilities = model.gives_probabilities
-        self.batch_size = model.batch_size
-
-    def outputs(self, keys: Sequence[int], texts: Sequence[str]) -> Outputs:
-        return self.change(self.model.outputs(keys, texts))
 
 
 def as_batch_model(model: Model, task: Task) -> BatchModel:

@@ -1,6 +1,7 @@
 """The authors' predictions format: JSON Lines, a row a report. Their two raw forms are read as well."""
 
 import re
+import struct
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,20 +17,35 @@ from made_core.stored import damaged_file
 from made_dataset.parsing.lines import numbered_lines
 from made_uq_metric import LabelValues, signals
 
-from .dense import DenseDecoder, Probability
-
 _BLOCK_ROWS = 1024
+
+Probability = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
 
 class Signal(msgspec.Struct, gc=False):
-    """One measure of uncertainty: about the report, and about each predicted label. Larger means less sure."""
+    """One measure of uncertainty. A larger value means less sure.
+
+    Attributes:
+        report: Its value for the report as a whole.
+        labels: Its value for each predicted label, by code.
+    """
 
     report: float | None = None
     labels: dict[str, float] = {}
 
 
 class Prediction(msgspec.Struct, omit_defaults=True, gc=False):
-    """What a model says about one report: its codes, and any scores and uncertainties, by code."""
+    """What a model says about one report. It is one row of a predictions file.
+
+    Attributes:
+        idx: The report's key.
+        predictions: The predicted codes.
+        scores: A confidence from 0 to 1 for any of the labels, by code.
+        uncertainties: An uncertainty on any scale for the predicted labels, by code.
+        uncertainty: One uncertainty for the whole report.
+        signals: Further measures of uncertainty, by name.
+        labels: The gold labels, in a run's validation file.
+    """
 
     idx: int
     predictions: list[str]
@@ -37,7 +53,7 @@ class Prediction(msgspec.Struct, omit_defaults=True, gc=False):
     uncertainties: dict[str, float] | None = None
     uncertainty: float | None = None
     signals: dict[str, Signal] | None = None
-    labels: list[str] | None = None  # the gold ones, in a run's validation file
+    labels: list[str] | None = None
 
 
 class _Line(msgspec.Struct, gc=False):
@@ -56,7 +72,13 @@ class _Line(msgspec.Struct, gc=False):
 
 @dataclass
 class Predictions:
-    """Rows, with their scores moved into one matrix over `labels`, since dicts of a thousand floats are large."""
+    """Rows, with their scores moved into one matrix, since dicts of a thousand floats are large.
+
+    Attributes:
+        rows: A `Prediction` for each report, without its `scores`.
+        scores: Those, as reports by labels.
+        labels: The codes of the columns.
+    """
 
     rows: list[Prediction]
     scores: LabelValues
@@ -150,6 +172,40 @@ def _is_field_name(code: str) -> bool:
     return code.isprintable() and not set(code) & set('"\\')
 
 
+class _DenseDecoder:
+    """A fast path for rows that score every label in one order: no dict and no key is ever built for them.
+
+    It decodes a `_Line` with a field for each code in place of the dicts. Any other row raises, as bad JSON does.
+    """
+
+    def __init__(self, codes: Sequence[str], labels: Sequence[str], dense_uncertainties: bool) -> None:
+        self.names = {code: f"c{number}" for number, code in enumerate(codes)}
+        rename = {name: code for code, name in self.names.items()}
+
+        def by_code(kind: object) -> object:
+            fields = [(name, kind) for name in self.names.values()]
+            return msgspec.defstruct("ByCode", fields, forbid_unknown_fields=True, rename=rename, gc=False) | None
+
+        fields = [("scores", by_code(Probability), None)]
+        if dense_uncertainties:
+            fields.append(("uncertainties", by_code(float), None))
+        self.decoder = msgspec.json.Decoder(msgspec.defstruct("DenseLine", fields, bases=(_Line,)))
+        position = {code: number for number, code in enumerate(codes)}
+        self.order = np.array([position[label] for label in labels])
+        self.pack = struct.Struct(f"{len(codes)}d").pack
+
+    def decode(self, text: bytes) -> _Line:
+        """Returns the line, with `scores` as an array in the labels' order, and only the `uncertainties` in use."""
+        line: Any = self.decoder.decode(text)  # of a type that is made at run time
+        if line.scores is not None:
+            line.scores = np.frombuffer(self.pack(*msgspec.structs.astuple(line.scores)))[self.order]
+        stated = line.uncertainties
+        if isinstance(stated, msgspec.Struct):
+            wanted = [code for code in line.predictions or () if code in self.names] or list(self.names)[:1]
+            line.uncertainties = {code: getattr(stated, self.names[code]) for code in wanted}
+        return line
+
+
 class _LineDecoder:
     """Changes to the fast path once two rows in a row score all of `labels` in one order."""
 
@@ -157,7 +213,7 @@ class _LineDecoder:
         self.labels = labels
         self.plain = msgspec.json.Decoder(_Line)
         self.previous_codes: list[str] = []
-        self.dense: DenseDecoder | None = None
+        self.dense: _DenseDecoder | None = None
 
     def decode(self, text: bytes) -> _Line:
         if self.dense:
@@ -168,7 +224,7 @@ class _LineDecoder:
         is_dense = codes and codes == self.previous_codes and set(codes) == set(self.labels)
         self.previous_codes = codes
         if is_dense and not self.dense and all(map(_is_field_name, codes)):
-            self.dense = DenseDecoder(_Line, codes, self.labels, list(line.uncertainties or ()) == codes)
+            self.dense = _DenseDecoder(codes, self.labels, list(line.uncertainties or ()) == codes)
         return line
 
 
@@ -216,7 +272,7 @@ def read_predictions(path: StrPath, labels: Sequence[str]) -> Predictions:
     return Predictions.of(iter_predictions(path, labels), labels)
 
 
-def plain_value(value: Any) -> Any:
+def plain_value(value: object) -> object:
     """Models give their numbers as NumPy's or PyTorch's."""
     if not hasattr(value, "tolist"):
         raise InputError(

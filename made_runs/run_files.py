@@ -53,6 +53,11 @@ def generations_name(split: str) -> str:
     return f"generations/{split}.jsonl"
 
 
+def signal_code_name(number: int) -> str:
+    """Returns the name, within a calibrated run's model, of the file of one of its own signals."""
+    return f"signal_{number}.py"
+
+
 def member_folder(number: int) -> str:
     """Returns where, within a run's model, one of its members lies. It is laid out as on the Hub."""
     return f"{MEMBERS}/{number}"

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -19,7 +18,7 @@ NAME = "task.json"
 class _StoredTask(msgspec.Struct):
     labels: list[str]
     buckets: dict[str, list[str]]
-    taxonomy: dict[str, Any]
+    taxonomy: dict[str, object]
     label_counts: list[int]
     n_train: int
     template: str
@@ -28,13 +27,25 @@ class _StoredTask(msgspec.Struct):
 
 @dataclass
 class Task:
+    """What a saved model needs in order to predict without its release. It is a run's `model/task.json`.
+
+    Attributes:
+        labels: The codes that the model knows, in the order of its scores.
+        buckets: The labels of each frequency bucket.
+        taxonomy: Each code's term and its paths.
+        label_counts: How many training reports have each label.
+        n_train: How many training reports there are.
+        template: How a report's fields become the model's text.
+        thresholds: A classifier predicts a label whose score reaches its threshold.
+    """
+
     labels: list[str]
     buckets: dict[str, list[str]]
     taxonomy: Taxonomy
-    label_counts: list[int]  # training reports with each label
+    label_counts: list[int]
     n_train: int
     template: str = TEMPLATE
-    thresholds: list[float] | None = None  # a classifier predicts a label whose score reaches its threshold
+    thresholds: list[float] | None = None
 
     @classmethod
     def of_release(cls, release: Release) -> "Task":

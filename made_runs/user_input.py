@@ -1,8 +1,7 @@
 """Checks the scores and the rows that a user's own model gives, and names what is wrong with them."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 import numpy as np
@@ -13,14 +12,14 @@ from made_metric.inputs import as_rows
 from .predictions import Prediction, plain_value
 
 
-def _entries(given: Any, name: str) -> np.ndarray | list[Any]:
+def _entries(given: object, name: str) -> np.ndarray | list[object]:
     try:
         return as_rows(given, name)
     except ValueError as error:
         raise InputError(str(error)) from None
 
 
-def is_rows(given: Any) -> bool:
+def is_rows(given: object) -> bool:
     """Whether this is a list of predictions or of lists of codes, and not scores."""
     if not isinstance(given, list | tuple):
         return False
@@ -29,17 +28,19 @@ def is_rows(given: Any) -> bool:
     return is_codes or isinstance(first, Prediction | Mapping)
 
 
-def _require_known(codes: Any, labels: set[str], place: str) -> None:
+def _require_known(codes: Iterable[str], labels: set[str], place: str) -> None:
     if unknown := [code for code in codes if code not in labels]:
         raise InputError(f"{place} has the label {unknown[0]!r}, which is not among the release's `labels`.")
 
 
-def checked_scores(given: Any, name: str, keys: Sequence[int], labels: Sequence[str]) -> np.ndarray:
+def checked_scores(given: object, name: str, keys: Sequence[int], labels: Sequence[str]) -> np.ndarray:
     """Returns an array, a tensor, a frame or nested lists as a float32 matrix of the reports by the labels."""
     columns = list(getattr(given, "columns", ()))
-    if columns and all(isinstance(column, str) for column in columns):
+    is_by_code = bool(columns) and all(isinstance(column, str) for column in columns)
+    if is_by_code:
         _require_known(columns, set(labels), name)
-        given = given[list(labels)] if len(columns) == len(labels) else given
+        if len(set(columns)) < len(columns):
+            raise InputError(f"{name} has two columns for one label. Give each label one.")
     try:
         # In one memory order, since sums over a frame's columns would round differently.
         scores = np.ascontiguousarray(_entries(given, name), dtype=np.float32)
@@ -52,6 +53,8 @@ def checked_scores(given: Any, name: str, keys: Sequence[int], labels: Sequence[
             f"{name} has the shape {scores.shape}, and must have ({len(keys)}, {len(labels)}): a row for each report, "
             "and a column for each of the release's `labels`, in their order."
         )
+    if is_by_code:
+        scores = scores.take([columns.index(label) for label in labels], axis=1)
     for row, column in np.argwhere(~((scores >= 0) & (scores <= 1)))[:1]:
         place = f"in row {row} (report {keys[row]}) for {labels[column]}"
         if np.isnan(scores[row, column]):
@@ -60,11 +63,10 @@ def checked_scores(given: Any, name: str, keys: Sequence[int], labels: Sequence[
     return scores
 
 
-def _checked_row(given: Any, place: str, key: int, labels: set[str]) -> Prediction:
-    if not isinstance(given, Prediction | Mapping):
-        given = {"predictions": given}
+def _checked_row(given: object, place: str, key: int, labels: set[str]) -> Prediction:
+    entry = given if isinstance(given, Prediction | Mapping) else {"predictions": given}
     try:
-        fields = msgspec.to_builtins(given if isinstance(given, Prediction) else dict(given), enc_hook=plain_value)
+        fields = msgspec.to_builtins(entry if isinstance(entry, Prediction) else dict(entry), enc_hook=plain_value)
         row = msgspec.convert({"idx": key} | fields | {"labels": None}, Prediction)
     except (msgspec.ValidationError, TypeError) as error:
         raise InputError(
@@ -83,7 +85,7 @@ def _checked_row(given: Any, place: str, key: int, labels: set[str]) -> Predicti
 
 
 def checked_rows(
-    given: Any, name: str, keys: Sequence[int], labels: Sequence[str], *, by_key: bool = True
+    given: object, name: str, keys: Sequence[int], labels: Sequence[str], *, by_key: bool = True
 ) -> list[Prediction]:
     """Returns predictions, dicts like them, or lists of codes as one `Prediction` for each of `keys`, in order.
 

@@ -26,7 +26,15 @@ from .predictions import Prediction, write_predictions
 from .run import Run
 from .run_files import VALIDATION_SCORES, generations_name
 from .screening.familiarity import Familiarity
-from .signals import NAMES, PAPERS, VERBALIZED, require_classifier_signal, signals_of
+from .signals import (
+    CLASSIFIER_NAMES,
+    MUTUAL_INFORMATION,
+    NAMES,
+    PAPERS,
+    VERBALIZED,
+    require_classifier_signal,
+    signals_of,
+)
 from .task import Task
 from .thresholds import RULES, cross_fitted_sets, fit_thresholds
 from .user_input import checked_rows, checked_scores, is_rows
@@ -102,7 +110,13 @@ def gold_matrix(gold: Mapping[int, list[str]], labels: Sequence[str]) -> np.ndar
 
 
 def classifier_outputs(
-    run: Run, release: Release, task: Task, scores: Mapping[str, np.ndarray], rule: str, signal: str = "auto"
+    run: Run,
+    release: Release,
+    task: Task,
+    scores: Mapping[str, np.ndarray],
+    rule: str,
+    signal: str = "auto",
+    information: Mapping[str, np.ndarray] | None = None,
 ) -> RunOutputs:
     """Decides from a score for every label. A task without thresholds gets them from validation, and is saved.
 
@@ -111,8 +125,9 @@ def classifier_outputs(
         rule: One of `thresholds.RULES`.
         signal: The test rows' uncertainty: one of `signals.CLASSIFIER_NAMES`, or "auto" for the best on validation.
             Every row saves them all. Validation rows keep the paper's, so that they hold nothing fitted on them.
+        information: Like `scores`, each label's mutual information. It is then one more signal.
     """
-    require_classifier_signal(signal)
+    require_classifier_signal(signal, (*CLASSIFIER_NAMES, MUTUAL_INFORMATION) if information else CLASSIFIER_NAMES)
     gold = validation_gold(run, release)
     targets = gold_matrix(gold, task.labels)
     counts = np.array(task.label_counts)
@@ -121,10 +136,14 @@ def classifier_outputs(
     task.save(run.model_folder)
     chosen = cross_fitted_sets(rule, scores["validation"], targets, counts)
     validation = Outputs.of_scores(task.labels, list(gold), scores["validation"], chosen).with_classifier_signals(None)
+    test = Outputs.of_classifier(task, asked_keys(run, release, "test"), scores["test"]).with_classifier_signals(None)
+    if information:
+        validation = validation.with_mutual_information(information["validation"])
+        test = test.with_mutual_information(information["test"])
     is_named = signal != "auto"
     if not is_named:
         signal = best_signal(validation, Gold(gold, task.labels, task.buckets), PAPERS)
-    test = Outputs.of_classifier(task, asked_keys(run, release, "test"), scores["test"]).with_classifier_signals(signal)
+    test.signal = signal
     return RunOutputs(validation, gold, test, signal, is_named)
 
 

@@ -4,9 +4,11 @@ The exceptions are `expected_jaccard`, `margin` and `label_score`, which are con
 """
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 
 import numpy as np
+from scipy.special import entr, softmax
 
 Logprobs = Sequence[float]
 
@@ -16,6 +18,15 @@ def binary_entropy(scores: np.ndarray) -> np.ndarray:
     scores = np.asarray(scores, dtype=float)
     both = np.stack([scores, 1 - scores])
     return np.abs((both * np.log(np.maximum(both, np.finfo(float).tiny))).sum(axis=0))
+
+
+def mutual_information(samples: np.ndarray) -> np.ndarray:
+    """For each label, the entropy of its mean score minus the mean of its entropies: how far the samples disagree.
+
+    The first axis of `samples` runs over passes with dropout, or over an ensemble's members. The result lacks it.
+    """
+    information = binary_entropy(np.mean(samples, axis=0, dtype=float)) - binary_entropy(samples).mean(axis=0)
+    return np.maximum(information, 0)  # which it is, but for rounding
 
 
 def mean_doubt(scores: np.ndarray, predicted: np.ndarray) -> np.ndarray:
@@ -87,10 +98,25 @@ def consistency(samples: Sequence[Collection[str]]) -> float:
     return round(float(np.maximum(0, 1 - np.linalg.eigvalsh(laplacian)).sum()), 12)
 
 
-# The signals that need only the log-probabilities of the chosen tokens.
-FROM_LOGPROBS: dict[str, Callable[[Logprobs], float]] = {
-    "mean_logprob": mean_logprob,
-    "max_logprob": max_logprob,
-    "perplexity": perplexity,
-    "improbability": improbability,
-}
+def sequence_entropy(sample_logprobs: Sequence[Logprobs]) -> float:
+    """The Monte Carlo estimate of an answer's entropy: minus the mean log-probability of whole sampled answers."""
+    return -float(np.mean([sum(logprobs) for logprobs in sample_logprobs]))
+
+
+def normalized_sequence_entropy(sample_logprobs: Sequence[Logprobs]) -> float:
+    """`sequence_entropy` with each answer's log-probability divided by its number of tokens."""
+    return float(np.mean([mean_logprob(logprobs) for logprobs in sample_logprobs]))
+
+
+def sample_weights(sample_logprobs: Sequence[Logprobs]) -> list[float]:
+    """Each sampled answer's share of their total likelihood, which is the geometric mean over an answer's tokens."""
+    return softmax([-mean_logprob(logprobs) for logprobs in sample_logprobs]).tolist()
+
+
+def semantic_entropy(samples: Sequence[Collection[str]], weights: Sequence[float]) -> float:
+    """The entropy over the distinct label sets, each with the weights of the samples that gave it in any order."""
+    by_set: defaultdict[frozenset[str], float] = defaultdict(float)
+    for sample, weight in zip(samples, weights, strict=True):
+        by_set[frozenset(sample)] += weight
+    # Rounded, so that all reports whose samples agree tie at 0.
+    return abs(round(float(entr(list(by_set.values())).sum()), 12))

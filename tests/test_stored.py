@@ -8,9 +8,7 @@ import datasets
 import pytest
 
 from made_dataset import Columns, InputError, load, verify
-from made_runs import Run, read_generations, read_predictions, score
-from made_runs.decisions.calibrating import load_calibrator
-from made_runs.decisions.calibrator import Evidence
+from made_runs import Run, read_generations, score
 from made_runs.task import Task
 from made_training import few_shot, load_model
 from made_training.coding import code_reports
@@ -92,15 +90,16 @@ def test_a_grid_is_finished_and_gives_the_figures_that_it_gave(made, stored):
 
 
 def test_a_calibrator_gives_what_it_gave(stored):
-    task, raw = Task.load(stored / "calibrated" / "model"), read_predictions("prompted/test.jsonl", load().labels)
-    evidence = Evidence(raw.rows, raw.scores.matrix, [own.samples for own in read_generations("prompted")])
-    _, errors = load_calibrator(Run("calibrated"))(evidence, task)
-    assert errors.tolist() == pytest.approx([row["uncertainty"] for row in read_lines("calibrated/test.jsonl")])
+    shutil.copy("prompted/.answers.sqlite", "calibrated")
+    rows = load_model("calibrated").predict(load().table("test")["text"].to_pylist())
+    expected = [row["uncertainty"] for row in read_lines("calibrated/test.jsonl")]
+    assert [row.uncertainty for row in rows] == pytest.approx(expected)
 
 
 def test_paid_answers_are_not_asked_for_again(stored):
     before = list(read_generations("prompted"))
-    assert before[0].logprobs and len(before[0].samples) == 2
+    assert before[0].logprobs
+    assert len(before[0].samples) == 2
     # Nothing listens there.
     flags = ["--model=m", "--base_url=http://127.0.0.1:9/v1", "--max_retries=0", "--shots=1", "--num_samples=2"]
     few_shot.main([*flags, "--output_dir=prompted", "--overwrite"])
@@ -114,7 +113,8 @@ def test_stored_refusals_and_fingerprints_keep_models_from_being_asked_again(sto
     with pytest.raises(SystemExit, match="1 were refused"):
         few_shot.main([*served, *shared, "--output_dir=served"])
     [failure] = Run("served").metadata.failed
-    assert failure.idx == 52 and "content_filter" in failure.cause
+    assert failure.idx == 52
+    assert "content_filter" in failure.cause
     assert score("served")["n_evaluated"] == 3
 
     pytest.importorskip("torch")

@@ -85,7 +85,7 @@ def code_reports(
     with job.workspace() as work, hub_offline(model is None and not allow_remote):
         if model is not None:
             # Its answers are not kept, since nothing tells whether it is the same model the next time.
-            return job.code(as_model_of(run, model), None, "Your own model was given the text.")
+            return job.code(as_model_of(run, model, trust_code), None, "Your own model was given the text.")
         loaded = load_with(run, LoadOptions(dataset, base_url, allow_remote, work / "answers", trust_code))
         privacy = f"The text was sent to {' and '.join(hosts)}." if hosts else "The text did not leave the computer."
         return job.code(loaded, work, privacy)

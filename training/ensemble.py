@@ -1,12 +1,11 @@
 """An ensemble: a run that fuses runs of any kind, and holds a copy of each one's model."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -17,19 +16,18 @@ from made_core.progress import log
 from made_core.stored import as_typed, damaged_file, naming_damage, read_versioned
 from made_runs.decisions.fusion import Fusion
 from made_runs.decisions.label_sets import BALANCED, LabelSetRule
-from made_runs.decisions.steps import cross_fitted, require_validation, stored_outputs
-from made_runs.metadata import EXTERNAL
+from made_runs.decisions.steps import require_validation, stored_outputs
+from made_runs.metadata import EXTERNAL, AskedReports, AskedSplits, RunMetadata, library_versions
 from made_runs.model import BatchModel, Outputs
 from made_runs.predictions import Prediction, Signal
-from made_runs.run import PREDICTED_SPLITS, Run
+from made_runs.run import Run
 from made_runs.run_files import INFO, member_folder
-from made_runs.run_info import FORMAT_VERSION as RUN_FORMAT_VERSION
-from made_runs.run_info import library_versions
 from made_runs.screening import familiarity
 from made_runs.signals import DISAGREEMENT
 from made_runs.task import Task
-from made_runs.thresholds import FOLDS
-from made_runs.writer import RunOutputs, finish_run, gold_matrix
+from made_runs.thresholds import cross_fitted
+from made_runs.writer import RunOutputs, RunWriter, gold_matrix
+from made_uq_metric.signals import mutual_information
 
 from .models import LoadOptions, load_with
 
@@ -71,7 +69,7 @@ class Ensemble:
     """What is fitted on validation: the fusion of the members' scores, and the label sets that follow from it."""
 
     fusion: Fusion
-    decision: LabelSetRule
+    decision: LabelSetRule  # under the name that `ensemble.json` has
 
     @classmethod
     def fit(cls, members: Sequence[Outputs], gold: np.ndarray, task: Task) -> "Ensemble":
@@ -80,7 +78,20 @@ class Ensemble:
         return cls(fusion, LabelSetRule.fit(BALANCED, fused, gold, task, is_calibrated=True))
 
     def __call__(self, members: Sequence[Outputs], task: Task) -> Outputs:
-        return self.decision.apply(_undecided(members, self.fusion(members, task)), task)
+        outputs = self.decision.apply(_undecided(members, self.fusion(members, task)), task)
+        scores = [member.dense for member in members if member.dense is not None]
+        if len(scores) < 2:
+            return outputs
+        information = np.empty(scores[0].shape, np.float32)
+        for number, of_report in enumerate(zip(*scores, strict=True)):
+            information[number] = mutual_information(np.array(of_report))
+        return outputs.with_mutual_information(information)
+
+
+def load_ensemble(run: Run) -> Ensemble:
+    """Reads what an ensemble's run fitted, without loading its members."""
+    path = run.model_file(NAME)
+    return as_typed(read_versioned(path, FORMAT_VERSION), Ensemble, path)
 
 
 class EnsembleModel(BatchModel):
@@ -91,7 +102,7 @@ class EnsembleModel(BatchModel):
     def __init__(self, run: Run, options: LoadOptions) -> None:
         super().__init__(run.task())
         self.path = run.model_file(NAME)
-        self.ensemble = as_typed(read_versioned(self.path, FORMAT_VERSION), Ensemble, self.path)
+        self.ensemble = load_ensemble(run)
         members = run.members()
         if len(members) != len(self.ensemble.fusion.scores_all):
             raise damaged_file(self.path, f"it is not for the {len(members)} members that {INFO} lists")
@@ -140,46 +151,44 @@ def _require_compatible(runs: Sequence[Run]) -> None:
             log.warning(f"{run.folder} holds no model, so the ensemble can be scored but cannot code new reports.")
 
 
-def _common_reports(runs: Sequence[Run], split: str) -> dict[str, Any]:
-    """Returns, as `run.json` records them, the reports that every run asked for."""
-    asked = [run.info["reports"][split] for run in runs]
-    samples = [reports["idx"] for reports in asked if reports["idx"] is not None]
+def _common_reports(runs: Sequence[Run], split: str) -> AskedReports:
+    """Returns the reports that every run asked for."""
+    asked = [run.metadata.reports[split] for run in runs]
+    samples = [reports.idx for reports in asked if reports.idx is not None]
     if not samples:
         return asked[0]
     common = set.intersection(*map(set, samples))
-    most = max(reports["asked"] for reports in asked)
+    most = max(reports.asked for reports in asked)
     if len(common) < most:
         log.warning(f"The ensemble has the {len(common):,} {split} reports that all runs predict, of up to {most:,}.")
-    return {"asked": len(common), "of": asked[0]["of"], "idx": [key for key in samples[0] if key in common]}
+    return AskedReports(len(common), asked[0].of, [key for key in samples[0] if key in common])
 
 
-def _describe(runs: Sequence[Run]) -> dict[str, Any]:
-    """Returns the ensemble's `run.json`."""
-    reports = {split: _common_reports(runs, split) for split in PREDICTED_SPLITS}
+def _metadata(runs: Sequence[Run]) -> RunMetadata:
+    reports = AskedSplits(_common_reports(runs, "validation"), _common_reports(runs, "test"))
     failed = {}
     for failure in (failure for run in runs for failure in run.metadata.failed):
-        asked = reports[failure.split]["idx"]
+        asked = reports[failure.split].idx
         if asked is None or failure.idx in asked:
-            failed[failure.split, failure.idx] = msgspec.to_builtins(failure)
+            failed[failure.split, failure.idx] = failure
     names = [Path(run.metadata.model).name for run in runs]
     cutoffs = [run.metadata.training_cutoff for run in runs]
-    return {
-        "format_version": RUN_FORMAT_VERSION,
-        "finished": False,
-        "kind": KIND,
-        "paradigm": KIND,
-        "model": " + ".join(names),
-        "seed": 0,
-        "settings": {"members": digest_of([run.identity for run in runs])},
-        "release": runs[0].info["release"],
-        "training_cutoff": max(filter(None, cutoffs), default=None),
-        "versions": library_versions(),
-        "timings": {},
-        "reports": reports,
-        "failed": list(failed.values()),
-        "members": names,
-        "columns": runs[0].info.get("columns"),
-    }
+    return RunMetadata(
+        finished=False,
+        kind=KIND,
+        paradigm=KIND,
+        model=" + ".join(names),
+        seed=0,
+        settings={"members": digest_of([run.identity for run in runs])},
+        release=runs[0].metadata.release,
+        training_cutoff=max(filter(None, cutoffs), default=None),
+        reports=reports,
+        versions=library_versions(),
+        timings={},
+        columns=runs[0].metadata.columns,
+        members=names,
+        failed=list(failed.values()),
+    )
 
 
 def _answered(runs: Sequence[Run], task: Task, split: str) -> tuple[list[Outputs], dict[int, list[str]]]:
@@ -195,19 +204,17 @@ def _answered(runs: Sequence[Run], task: Task, split: str) -> tuple[list[Outputs
     return members, {key: gold[key] for key in keys if key in gold}
 
 
-def _store_model(run: Run, members: Sequence[Run], task: Task, ensemble: Ensemble) -> None:
-    draft = run.new_model_draft()
+def _save_model(members: Sequence[Run], task: Task, ensemble: Ensemble, draft: Path) -> None:
     for number, member in enumerate(members):
         folder = draft / member_folder(number)
         for name, path in member.model_files().items():
             copy_file(path, folder / name)
-        write_json(folder / INFO, member.info)
+        write_json(folder / INFO, member.metadata.to_dict())
     summaries = [member.model_file(familiarity.NAME) for member in members if member.has_model_file(familiarity.NAME)]
     if summaries:
         copy_file(summaries[0], draft / familiarity.NAME)
     write_json(draft / NAME, {"format_version": FORMAT_VERSION, **msgspec.to_builtins(ensemble)})
     task.save(draft)
-    run.add_model()
 
 
 def write_ensemble(sources: Sequence[StrPath], out: StrPath, *, overwrite: bool = False) -> Run:
@@ -224,16 +231,14 @@ def write_ensemble(sources: Sequence[StrPath], out: StrPath, *, overwrite: bool 
     Examples:
         >>> write_ensemble(["runs/baseline", "runs/mine"], "runs/ensemble")
     """
-    started = time.perf_counter()
     runs = [Run(source) for source in as_list(sources)]
     _require_compatible(runs)
     for member in runs:
         member.require_outside(Path(out))
         member.model_files()  # so that damage is found before the output is touched
     task = replace(runs[0].task(), thresholds=None)
-    info = _describe(runs)
 
-    with Run.reserve(out, info, overwrite=overwrite):
+    with RunWriter(out, _metadata(runs), overwrite=overwrite) as writer:
         validation, references = _answered(runs, task, "validation")
         require_validation("What the runs have in common", len(references), "an ensemble")
         test, _ = _answered(runs, task, "test")
@@ -246,9 +251,6 @@ def write_ensemble(sources: Sequence[StrPath], out: StrPath, *, overwrite: bool 
             fitted = Ensemble.fit([outputs.take(~held) for outputs in validation], gold[~held], task)
             return fitted([outputs.take(held) for outputs in validation], task)
 
-        outputs = RunOutputs(cross_fitted(out_of_fold, len(gold), FOLDS), references, ensemble(test, task))
-        run = Run.start(out, info, overwrite=True)
-        _store_model(run, runs, task, ensemble)
-        run.add_time(KIND, time.perf_counter() - started)
-        finish_run(run, outputs)
-    return run
+        held_out = cross_fitted(out_of_fold, Outputs.concatenate, len(gold))
+        outputs = RunOutputs(held_out, references, ensemble(test, task))
+        return writer.write(outputs, partial(_save_model, runs, task, ensemble), timed_as=KIND)

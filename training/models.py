@@ -1,18 +1,17 @@
 """The kinds of model, a row each, and `load_model`. What needs PyTorch is imported only when such a run is loaded."""
 
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from made_core.errors import InputError
 from made_core.extras import require_extra
 from made_core.files import StrPath
-from made_runs.decisions.steps import with_steps
+from made_runs.decisions.steps import require_trusted_signals, with_steps
+from made_runs.metadata import EXTERNAL
 from made_runs.model import BatchModel, Model, as_batch_model
 from made_runs.run import Run
-from made_runs.writer import EXTERNAL
 
 from .options.user_code import require_trust
 
@@ -25,7 +24,8 @@ class LoadOptions:
     base_url: str | None = None
     allow_remote: bool = False
     answers: Path | None = None  # where a prompted model's replies are stored
-    trust_code: bool = False  # a run of the user's own model class holds that class's file
+    trust_code: bool = False  # a run with the user's own model class or signal holds its file
+    held_out: Collection[int] = ()  # the keys of training reports that a prompted model may not learn from
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Kind:
     # The last to end gets True.
     is_distributed: bool = False
     rerun: str = "Make a new run with the code that made this one."  # what to do where there is no `finish`
-    new_run_settings: Mapping[str, Any] = field(default_factory=dict)  # for `prediction` in a new run's run.json
+    new_run_settings: Mapping[str, object] = field(default_factory=dict)  # for `prediction` in a new run's run.json
 
 
 # Samples then depend on a report's text and not on its key, so `predict(texts)` gives what the run stored.
@@ -85,19 +85,20 @@ def kind_of(run: Run) -> Kind:
     return KINDS[name]
 
 
-def as_model_of(run: Run, model: Model) -> BatchModel:
+def as_model_of(run: Run, model: Model, trust_code: bool = False) -> BatchModel:
     """Returns `model` with the run's signal and steps, such as its calibration, unless it has them already."""
-    return with_steps(model if isinstance(model, BatchModel) else as_batch_model(model, run.task()), run)
+    return with_steps(model if isinstance(model, BatchModel) else as_batch_model(model, run.task()), run, trust_code)
 
 
 def load_with(run: Run, options: LoadOptions) -> BatchModel:
     run.require_finished()
     kind = kind_of(run)
     require_trust(run, options.trust_code)
+    require_trusted_signals(run, options.trust_code)
     if kind.extra:
         require_extra(kind.extra, f"The model of {run.folder}")
     run.model_files()  # checks them
-    return as_model_of(run, pkgutil.resolve_name(kind.load)(run, options))
+    return as_model_of(run, pkgutil.resolve_name(kind.load)(run, options), options.trust_code)
 
 
 def load_model(
@@ -115,7 +116,7 @@ def load_model(
         dataset: Where a prompted run's examples are, if they moved.
         base_url: A served run's server, if it moved.
         allow_remote: Allow sending texts to that server. Without it, only stored answers are given.
-        trust_code: Allow running the Python file that a run of `--model_class` holds.
+        trust_code: Run the code that a run of `--model_class`, or of `made calibrate --signal`, holds.
 
     Returns:
         A model whose `predict(texts)` gives rows as the run wrote them.

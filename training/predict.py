@@ -17,10 +17,11 @@ from made_core.errors import InputError
 from made_core.extras import require_extra
 from made_core.files import one_writer
 from made_dataset.storage.release import Release, load
+from made_runs.metadata import AskedSplits, RunMetadata
 from made_runs.reporting.frequent import run_summary
 from made_runs.run import LOCK, Run
-from made_runs.run_info import describe, reports_asked
 from made_runs.task import NAME as TASK
+from made_runs.writer import RunWriter
 from made_training.models import Kind, kind_of
 from made_training.options.arguments import DecodingArguments, RunArguments, option
 from made_training.options.plain_parser import PlainParser
@@ -60,8 +61,7 @@ def _kind_to_predict_with(run: Run) -> Kind:
     return kind
 
 
-def _new_info(trained: Run, kind: Kind, release: Release, flags: dict[str, Any]) -> dict[str, Any]:
-    """Returns the new run's `run.json`."""
+def _new_metadata(trained: Run, kind: Kind, release: Release, flags: dict[str, Any]) -> RunMetadata:
     old = trained.metadata
     changes = {key: value for key, value in flags.items() if key in DECODING}
     if unknown := set(changes) - set(old.prediction):
@@ -73,17 +73,21 @@ def _new_info(trained: Run, kind: Kind, release: Release, flags: dict[str, Any])
         )
     caps = {key: flags.get(key, old.settings.get(key)) for key in CAPS}
     settings = old.settings | changes | caps | {"trained_run": str(trained.folder.resolve())}
-    info = describe(release, old.paradigm, old.model, settings, old.seed, reports_asked(release, **caps), old.kind)
-    info["training_cutoff"] = old.training_cutoff
-    info["model_commit"] = old.model_commit
-    info["prediction"] = old.prediction | dict(kind.new_run_settings) | changes
-    return info
+    reports = AskedSplits.of_release(release, **caps)
+    new = RunMetadata.new(
+        release, old.paradigm, old.model, settings=settings, seed=old.seed, reports=reports, kind=old.kind
+    )
+    new.training_cutoff = old.training_cutoff
+    new.model_commit = old.model_commit
+    new.prediction = old.prediction | dict(kind.new_run_settings) | changes
+    return new
 
 
-def _new_run(trained: Run, folder: Path, info: dict[str, Any], overwrite: bool) -> Run:
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / RANKS_LOCK):
-        run = Run.start(folder, info, overwrite=overwrite)
+def _new_run(trained: Run, writer: RunWriter) -> Run:
+    """Whichever rank comes first starts the run, and gives it the model."""
+    writer.folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(writer.folder / RANKS_LOCK):
+        run = writer.resume()
         if not (run.model_folder / TASK).exists():
             run.take_model(trained)
     return run
@@ -117,13 +121,12 @@ def _predict(options: PredictArguments, flags: dict[str, Any], reservation: Exit
             release = load(options.dataset)
         else:
             release = run.release(flags.get("dataset"), options.release)
-        folder = Path(options.output_dir)
-        info = _new_info(run, kind, release, flags)
-        run.require_outside(folder)
+        writer = RunWriter(options.output_dir, _new_metadata(run, kind, release, flags), overwrite=options.overwrite)
+        run.require_outside(writer.folder)
         run.model_files()  # so that damage is found before the output is touched
         if ranks.rank == 0:
-            reservation.enter_context(Run.reserve(folder, info, overwrite=options.overwrite))
-        run = _new_run(run, folder, info, options.overwrite)
+            reservation.enter_context(writer)
+        run = _new_run(run, writer)
     elif changed := set(flags) & {"release", "overwrite", *CAPS, *DECODING}:
         raise InputError(f"--{min(changed)} makes a new run. Name its folder with --output_dir.")
     else:

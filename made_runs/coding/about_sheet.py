@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
 
-from ..decisions.notes import label_sets_note
+from ..decisions.deciding import label_sets_note
 from ..model import BatchModel
 from ..run import Run
 from .rules.fileable import MIN_CONFIDENCE
@@ -46,7 +46,7 @@ def about_entries(run: Run, model: BatchModel, always_review: Sequence[str], pri
     name = Path(metadata.model).name if Path(metadata.model).is_absolute() else metadata.model
     until = f", with reports received until {metadata.training_cutoff}" if metadata.training_cutoff else ""
     edition = model.task.taxonomy.release or "not stated in its file"
-    note = label_sets_note(metadata.decided_for)
+    note = label_sets_note(run)
     return {
         "Purpose": "The codes are suggestions. The model assists a person's coding and does not replace it.",
         "Model": f"{name}, a {model.description} that knows {len(model.task.labels):,} codes. Its run "

@@ -12,7 +12,7 @@ from scipy.special import logit
 
 from ..model import Outputs
 from ..task import Task
-from .calibrator import Evidence, sampled_shares
+from .calibrator import sampled_shares
 from .hierarchy import Hierarchy
 from .regression import Logistic
 
@@ -23,15 +23,14 @@ _PLAUSIBLE = 0.01
 _BATCH = 500
 
 
-def _inputs(outputs: Outputs, task: Task, scores_all: bool) -> list[np.ndarray]:
+def _inputs(outputs: Outputs, scores_all: bool) -> list[np.ndarray]:
     """Returns one model's inputs, each as reports by labels."""
     scores = outputs.score_matrix()
     has_score = ~np.isnan(scores)
     score_logit = logit(np.clip(np.nan_to_num(scores), 1e-5, 1 - 1e-5)) * has_score
     if scores_all:
         return [score_logit]
-    sampled = sampled_shares(Evidence(outputs.rows, scores, outputs.samples()), task)
-    return [score_logit, has_score, outputs.chosen(), np.sqrt(sampled)]
+    return [score_logit, has_score, outputs.chosen(), np.sqrt(sampled_shares(outputs))]
 
 
 def _interpolation(task: Task, n_knots: int) -> np.ndarray:
@@ -47,9 +46,9 @@ def _features(inputs: np.ndarray, interpolation: np.ndarray) -> np.ndarray:
     return np.column_stack([interpolation, products.reshape(len(inputs), -1)])
 
 
-def _pair_inputs(members: Sequence[Outputs], task: Task, scores_all: Sequence[bool]) -> np.ndarray:
+def _pair_inputs(members: Sequence[Outputs], scores_all: Sequence[bool]) -> np.ndarray:
     """Returns reports by labels by inputs."""
-    by_member = [_inputs(outputs, task, is_dense) for outputs, is_dense in zip(members, scores_all, strict=True)]
+    by_member = [_inputs(outputs, is_dense) for outputs, is_dense in zip(members, scores_all, strict=True)]
     return np.stack([column for columns in by_member for column in columns], axis=-1, dtype=np.float32)
 
 
@@ -75,21 +74,14 @@ class Fusion:
 
     @classmethod
     def fit(cls, members: Sequence[Outputs], gold: np.ndarray, task: Task, n_knots: int = KNOTS) -> "Fusion":
-        """Fits the weights.
-
-        Args:
-            members: Each model's outputs for the same held-out reports.
-            gold: Reports by labels, true for their real labels.
-            task: The labels and their training counts.
-            n_knots: At how many frequencies each input has a weight.
-        """
+        """Fits the weights on each model's outputs for the same held-out reports, at `n_knots` frequencies."""
         sample = slice(None, None, len(gold) // MAX_REPORTS + 1)
         members = [outputs.take(sample) for outputs in members]
         gold = gold[sample]
         scores_all = [not np.isnan(outputs.score_matrix()).any() for outputs in members]
         weights = _pair_weights(members, gold)
         rows, columns = np.nonzero(weights)
-        inputs = _pair_inputs(members, task, scores_all)[rows, columns]
+        inputs = _pair_inputs(members, scores_all)[rows, columns]
         features = _features(inputs, _interpolation(task, n_knots)[columns])
         model = Logistic.fit(features, gold[rows, columns].astype(float), 1, weights[rows, columns])
         return cls(model, n_knots, scores_all)
@@ -100,7 +92,7 @@ class Fusion:
         interpolation = _interpolation(task, self.n_knots)
         for start in range(0, len(probabilities), _BATCH):
             batch = slice(start, start + _BATCH)
-            inputs = _pair_inputs([outputs.take(batch) for outputs in members], task, self.scores_all)
+            inputs = _pair_inputs([outputs.take(batch) for outputs in members], self.scores_all)
             features = _features(inputs.reshape(-1, inputs.shape[2]), np.tile(interpolation, (len(inputs), 1)))
             probabilities[batch] = self.model(features).reshape(inputs.shape[:2])
         return Hierarchy(task.labels, task.taxonomy).coherent(probabilities)

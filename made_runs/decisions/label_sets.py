@@ -1,10 +1,12 @@
-"""Label sets for an aim, from a score for every label: balanced, for macro-F1, or with a promised recall."""
+"""Label sets for an aim, from a score for every label: balanced, for macro-F1, or with a guaranteed recall."""
 
 import math
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import betainc
 
 from made_core.errors import InputError
 from made_uq_metric.signals import expected_jaccard
@@ -20,21 +22,31 @@ from .regression import Logistic, bounded_logit, error_features, jaccard_errors
 
 BALANCED = "balanced"
 MACRO_F1 = "macro-f1"
+RECALL = "recall"
+BUCKET_RECALL = "bucket-recall"
 MIN_PROBABILITY = 0.01  # for macro-F1. Less likely labels cost Jaccard, and gained nothing on validation
+CONFIDENCE = 0.9  # with which a bucket's recall is guaranteed
 _LIKELIEST_OF_ANNEX = 0.15
 
 
-def recall_of(aim: str) -> float | None:
-    """Returns the recall that an aim such as `recall=0.9` asks for, or None for another aim. Refuses what is none."""
-    if aim in (BALANCED, MACRO_F1):
-        return None
-    found = re.fullmatch(r"recall=(0?\.\d+)", aim)
-    if not found or not 0 < float(found[1]) < 1:
-        raise InputError(
-            f"Label sets cannot be decided for {aim!r}. Give {BALANCED}, {MACRO_F1}, or a recall between 0 and 1, as "
-            "in recall=0.9."
-        )
-    return float(found[1])
+class Aim(NamedTuple):
+    """What label sets are chosen for."""
+
+    name: str
+    recall: float = 0  # for the two aims that name one
+
+    @classmethod
+    def of(cls, text: str) -> "Aim":
+        """Reads what follows `--for`."""
+        if text in (BALANCED, MACRO_F1):
+            return cls(text)
+        found = re.fullmatch(rf"({RECALL}|{BUCKET_RECALL})=(0?\.\d+)", text)
+        if not found or not 0 < float(found[2]) < 1:
+            raise InputError(
+                f"Label sets cannot be decided for {text!r}. Give {BALANCED}, {MACRO_F1}, or a recall between 0 and 1, "
+                f"as in {RECALL}=0.9 or {BUCKET_RECALL}=0.8."
+            )
+        return cls(found[1], float(found[2]))
 
 
 def expected_f1_thresholds(probabilities: np.ndarray) -> np.ndarray:
@@ -64,8 +76,46 @@ def recall_threshold(scores: np.ndarray, gold: np.ndarray, recall: float) -> flo
 
 
 def reports_for_recall(recall: float) -> int:
-    """Returns the fewest held-out reports that can support a promise of this recall."""
+    """Returns the fewest held-out reports that can support a guarantee of this recall."""
     return math.ceil(recall / (1 - recall) - 1e-9)
+
+
+def bucket_threshold(scores: np.ndarray, gold: np.ndarray, recall: float) -> float | None:
+    """Returns the highest threshold at which the recall, pooled over these labels, is `recall` with `CONFIDENCE`.
+
+    The bound is Clopper and Pearson's. A report's labels tend to be found or missed together, so they do not count
+    as trials of their own: the number of trials is Kish's effective number of reports. None means too few of those.
+    """
+    sizes = gold.sum(axis=1)
+    if not sizes.any():
+        return None
+    trials = sizes.sum() ** 2 / (sizes**2).sum()
+    positives = np.sort(scores[gold])[::-1]
+    hits = trials * np.arange(1, len(positives) + 1) / len(positives)
+    # The chance of so many hits or more, if the true recall were no higher than the one asked for.
+    enough = np.flatnonzero(betainc(hits, trials - hits + 1, recall) <= 1 - CONFIDENCE)
+    return float(positives[enough[0]]) if len(enough) else None
+
+
+def _bucket_thresholds(
+    scores: np.ndarray, gold: np.ndarray, recall: float, task: Task
+) -> tuple[list[float], dict[str, str]]:
+    """Returns each label's threshold, and why a bucket is refused. That one gets the threshold of the aim `recall`."""
+    thresholds = np.full(len(task.labels), recall_threshold(scores, gold, recall))
+    refused = {}
+    for bucket, codes in task.buckets.items():
+        if not codes:
+            continue
+        columns = np.isin(task.labels, codes)
+        threshold = bucket_threshold(scores[:, columns], gold[:, columns], recall)
+        if threshold is None:
+            count = gold[:, columns].any(axis=1).sum()
+            refused[bucket] = f"only {count:,} validation report(s) have one of its labels, which is too few"
+        elif (scores[:, columns] >= threshold).mean() > 0.5:
+            refused[bucket] = "the model finds so many of its labels only if reports get over half of them"
+        else:
+            thresholds[columns] = threshold
+    return thresholds.tolist(), refused
 
 
 def _path_scores(outputs: Outputs, hierarchy: Hierarchy) -> np.ndarray:
@@ -116,37 +166,36 @@ class LabelSetRule:
     thresholds: list[float]
     curve: Fusion | None  # makes probabilities of the scores, unless they are that already
     error: Logistic | None = None
+    refused_buckets: dict[str, str] = field(default_factory=dict)  # why `bucket-recall` does not hold in each
 
     @classmethod
     def fit(
         cls, aim: str, outputs: Outputs, gold: np.ndarray, task: Task, *, is_calibrated: bool = False
     ) -> "LabelSetRule":
-        """Fits the thresholds and the expected error.
+        """Fits the thresholds and the expected error, on held-out reports with a score for every label.
 
-        Args:
-            aim: `balanced`, `macro-f1`, or a recall such as `recall=0.9`.
-            outputs: For held-out reports, with a score for every label.
-            gold: Reports by labels, true for their real labels.
-            task: The labels, their training counts and the taxonomy.
-            is_calibrated: The scores are probabilities that were fitted on these reports.
+        With `is_calibrated`, the scores are probabilities that were fitted on these reports.
         """
-        decision = cls(aim, [], None if is_calibrated else Fusion.fit([outputs], gold, task, n_knots=2))
-        probabilities = decision._probabilities(outputs, task)
-        if recall := recall_of(aim):
-            # On the scores, since the promise needs an order that was not fitted on these reports.
-            scores = _path_scores(outputs, Hierarchy(task.labels, task.taxonomy))
-            decision.thresholds = [recall_threshold(scores, gold, recall)] * len(task.labels)
-        elif aim == MACRO_F1:
-            decision.thresholds = expected_f1_thresholds(probabilities).tolist()
+        rule = cls(aim, [], None if is_calibrated else Fusion.fit([outputs], gold, task, n_knots=2))
+        probabilities = rule._probabilities(outputs, task)
+        name, recall = Aim.of(aim)
+        if name == BALANCED:
+            rule.thresholds = for_the_tail(scaled_by_doubt(probabilities), gold, np.array(task.label_counts)).tolist()
+        elif name == MACRO_F1:
+            rule.thresholds = expected_f1_thresholds(probabilities).tolist()
         else:
-            counts = np.array(task.label_counts)
-            decision.thresholds = for_the_tail(scaled_by_doubt(probabilities), gold, counts).tolist()
-        chosen = decision._chosen(outputs, probabilities, task)
-        decision.error = Logistic.fit(_error_inputs(outputs, probabilities, chosen), jaccard_errors(chosen, gold), 1)
-        return decision
+            # On the scores, since a guarantee needs an order that was not fitted on these reports.
+            scores = _path_scores(outputs, Hierarchy(task.labels, task.taxonomy))
+            if name == RECALL:
+                rule.thresholds = [recall_threshold(scores, gold, recall)] * len(task.labels)
+            else:
+                rule.thresholds, rule.refused_buckets = _bucket_thresholds(scores, gold, recall, task)
+        chosen = rule._chosen(outputs, probabilities, task)
+        rule.error = Logistic.fit(_error_inputs(outputs, probabilities, chosen), jaccard_errors(chosen, gold), 1)
+        return rule
 
     def for_batch(self, outputs: Outputs, task: Task) -> "LabelSetRule":
-        """Returns the decision for these reports taken together. Only that for macro-F1 depends on them."""
+        """Returns the rule for these reports taken together. Only that for macro-F1 depends on them."""
         if self.aim != MACRO_F1:
             return self
         return replace(self, thresholds=expected_f1_thresholds(self._probabilities(outputs, task)).tolist())
@@ -160,7 +209,9 @@ class LabelSetRule:
             return balanced_sets(probabilities, np.array(self.thresholds), task, hierarchy)
         if self.aim == MACRO_F1:
             return hierarchy.closed(probabilities >= self.thresholds)
-        return _path_scores(outputs, hierarchy) >= self.thresholds
+        chosen = _path_scores(outputs, hierarchy) >= self.thresholds
+        # With a threshold for each bucket, a rare label can pass where its ancestors do not.
+        return hierarchy.closed(chosen) if Aim.of(self.aim).name == BUCKET_RECALL else chosen
 
     def apply(self, outputs: Outputs, task: Task) -> Outputs:
         """Returns the outputs with the new sets, their expected errors, and a classifier's signals for them."""

@@ -8,7 +8,7 @@ from made_core.errors import InputError
 from made_core.files import StrPath
 from made_core.progress import log
 
-from ..answer_counts import answer_notes
+from .answer_notes import answer_notes
 from .groups import group_differences, groups_by, require_grouping
 from .intervals import contrast
 from .label_table import label_rows

@@ -23,7 +23,7 @@ from made_uq_metric.uncertainty import ranking_scores
 
 from ..predictions import Prediction, Predictions, read_predictions
 from ..run import Run, read_generations, require_benchmark_file
-from ..signals import VERBALIZED, best_scores, load_signal, with_signal
+from ..signals import VERBALIZED, add_own_signal, best_scores, with_signal
 from ..task import NAME as TASK
 from .clusters import Clusters
 from .gold import Gold, require_scored_split
@@ -169,12 +169,7 @@ def pair(predictions: Predictions, gold: Gold, skip_missing: bool = False, signa
 
 
 def _add_signal(predictions: Predictions, address: str, run: Path, split: str) -> None:
-    generations = read_generations(run, split)
-    function = load_signal(address)
-    values = {generation.idx: function(generation) for generation in generations}
-    for row in predictions.rows:
-        if row.idx in values:
-            row.signals = (row.signals or {}) | {address: values[row.idx]}
+    add_own_signal(predictions, address, read_generations(run, split))
 
 
 def _stored_predictions(run: Run, gold: Gold) -> Predictions:

@@ -9,8 +9,8 @@ from made_metric.accuracy import macro_f1_ceilings
 from made_metric.inputs import BUCKETS
 from made_uq_metric.uncertainty import calibration_scores, flattery, precision_scores, ranking_scores
 
-from ..answer_counts import answer_notes
 from ..predictions import Predictions
+from .answer_notes import answer_notes
 from .gold import Gold
 from .groups import PERIODS, group_scores, groups_by, groups_by_novelty, groups_by_training, require_grouping
 from .intervals import intervals

@@ -18,9 +18,9 @@ from made_core.stored import MIB, damaged_file
 from made_dataset.parsing.lines import numbered_lines
 from made_metric.inputs import buckets_with_columns
 
-from ..dense import Probability
 from ..evaluation.gold import Gold
 from ..evaluation.pairing import Paired
+from ..predictions import Probability
 
 MAX_UNPACKED = 256 * MIB
 _BATCH = 1024

@@ -1,13 +1,12 @@
 """The part of a model's card that shows how to use it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from made_dataset.report import as_model_input
 
-from ..writer import EXTERNAL
-from .transformers_files import BASE_FOLDER, FINE_TUNED_KINDS
+from ..metadata import EXTERNAL, FINE_TUNED_KINDS, RunMetadata
+from .transformers_files import BASE_FOLDER
 
 EXAMPLE = "the pump stopped, and the patient felt dizzy"
 
@@ -50,7 +49,7 @@ for module in model.modules():  # on some CPUs bitsandbytes repacks 4-bit weight
 
 _CLASSIFY = """\
 classify = pipeline("text-classification", model=model, tokenizer=tokenizer, top_k=None, truncation=True)
-scores = {{one["label"]: one["score"] for one in classify([text])[0]}}
+scores = {{one.label: one.score for one in classify([text])[0]}}
 """
 
 _DECIDE = """\
@@ -85,36 +84,36 @@ class Adapter:
     is_quantized: bool
 
 
-def is_stock_model(info: Mapping[str, Any]) -> bool:
+def is_stock_model(metadata: RunMetadata) -> bool:
     """Whether the run's model is of a class that Transformers has."""
-    settings = info["settings"]
+    settings = metadata.settings
     has_stock_head = settings.get("head", "pooled") == "pooled" and not settings.get("model_class")
-    return info["kind"] in FINE_TUNED_KINDS and has_stock_head
+    return metadata.kind in FINE_TUNED_KINDS and has_stock_head
 
 
-def _with_made(infos: Sequence[Mapping[str, Any]], repo: str) -> str:
-    """`infos` are the run's and its members'. Loading needs what any of them needs."""
-    prompted = [info["settings"] for info in infos if info["kind"] == "prompted"]
-    has_own_class = any(info["settings"].get("model_class") for info in infos)
+def _with_made(records: Sequence[RunMetadata], repo: str) -> str:
+    """`records` are the run's and its members'. Loading needs what any of them needs."""
+    prompted = [metadata.settings for metadata in records if metadata.kind == "prompted"]
+    has_own_code = any(metadata.settings.get("model_class") or metadata.own_signals for metadata in records)
     arguments = [repr(repo)]
     needs_dataset = any(settings.get("shots") or settings.get("shortlist") for settings in prompted)
-    if needs_dataset and not infos[0]["release"]["dataset"]:
+    if needs_dataset and not records[0].release.dataset:
         arguments.append("dataset='made'")
     if any(settings.get("served") for settings in prompted):
         arguments += ["base_url='http://localhost:8000/v1'", "allow_remote=True"]
-    if has_own_class:
+    if has_own_code:
         arguments.append("trust_code=True")
     usage = _WITH_MADE.format(arguments=", ".join(arguments), example=EXAMPLE)
-    if has_own_class:
-        usage += "\n\nThat runs the Python file in this repository, which defines the model's class. Read it first."
+    if has_own_code:
+        usage += "\n\nThat runs the Python code in this repository, which the run's author wrote. Read it first."
     return usage
 
 
-def _loading(info: Mapping[str, Any], repo: str, auto_class: str, adapter: Adapter | None) -> str:
-    dtype = "bfloat16" if info["settings"].get("bf16") else "float32"
+def _loading(metadata: RunMetadata, repo: str, auto_class: str, adapter: Adapter | None) -> str:
+    dtype = "bfloat16" if metadata.settings.get("bf16") else "float32"
     if adapter is None:
         return _WHOLE_MODEL.format(auto_class=auto_class, repo=repo, dtype=dtype)
-    options: dict[str, Any] = {"dtype": dtype, "ignore_mismatched_sizes": True}
+    options = {"dtype": dtype, "ignore_mismatched_sizes": True}
     if adapter.revision:
         options["revision"] = adapter.revision
     return _ADAPTER.format(
@@ -130,19 +129,19 @@ def _loading(info: Mapping[str, Any], repo: str, auto_class: str, adapter: Adapt
     )
 
 
-def _with_transformers(info: Mapping[str, Any], repo: str, adapter: Adapter | None) -> str:
+def _with_transformers(metadata: RunMetadata, repo: str, adapter: Adapter | None) -> str:
     notes = ["A report goes in the `template` of `task.json`."]
-    if info["kind"] == "generative":
+    if metadata.kind == "generative":
         imports = "import torch\n"
         auto_class = "AutoModelForCausalLM"
-        predicting = _GENERATE.format(max_new_tokens=info["prediction"]["max_new_tokens"])
-        if info["prediction"].get("constrained"):
+        predicting = _GENERATE.format(max_new_tokens=metadata.prediction["max_new_tokens"])
+        if metadata.prediction.get("constrained"):
             notes.append("The run allowed only known codes while decoding. This does not, so its answer can differ.")
     else:
         imports = "from transformers import pipeline\n"
         auto_class = "AutoModelForSequenceClassification"
         predicting = _CLASSIFY.format()
-        if not (info.get("calibrated") or info.get("decided_for")):
+        if not (metadata.calibrated or metadata.decided_for):
             imports = f"import json\n\nfrom transformers.utils import cached_file\n{imports}"
             predicting += _DECIDE
         if adapter:
@@ -154,27 +153,25 @@ def _with_transformers(info: Mapping[str, Any], repo: str, adapter: Adapter | No
                 "`problem_type` and `pad_token_id` of that `config`. Also give `pipeline` this repository as its "
                 "`tokenizer`, or it takes the base model's, which cuts a long report elsewhere."
             )
-    if info.get("calibrated"):
+    if metadata.calibrated:
         notes.append("This gives the model's output before calibration, which only the toolkit applies.")
-    if info.get("decided_for"):
-        notes.append("The run's label sets come from a decision that only the toolkit applies.")
-    loading = _loading(info, repo, auto_class, adapter)
+    if metadata.decided_for:
+        notes.append("The run's label sets come from a rule that only the toolkit applies.")
+    loading = _loading(metadata, repo, auto_class, adapter)
     code = f"{imports}{loading}\ntext = {as_model_input(EXAMPLE)!r}\n{predicting}"
     return f"With Transformers{' and PEFT' if adapter else ''} alone:\n\n```python\n{code}```\n\n{' '.join(notes)}"
 
 
-def usage(
-    info: Mapping[str, Any], repo: str, adapter: Adapter | None = None, members: Sequence[Mapping[str, Any]] = ()
-) -> str:
-    """Returns Markdown with code that predicts with the run in `repo`, whose `run.json` is `info`."""
-    infos = [info, *members]
-    is_elsewhere = any(one["kind"] == "prompted" and one["settings"].get("trained_run") for one in infos)
-    if is_elsewhere or any(one["kind"] == EXTERNAL for one in infos):
+def usage(metadata: RunMetadata, repo: str, adapter: Adapter | None = None, members: Sequence[RunMetadata] = ()) -> str:
+    """Returns Markdown with code that predicts with the run in `repo`."""
+    records = [metadata, *members]
+    is_elsewhere = any(one.kind == "prompted" and one.settings.get("trained_run") for one in records)
+    if is_elsewhere or any(one.kind == EXTERNAL for one in records):
         return (
             "This repository holds the model's predictions, and not the model. With the MADE toolkit, "
             f"`made score {repo}` scores them, and `made compare` and `made report` set them beside another run's."
         )
-    ways = [_with_made(infos, repo)]
-    if is_stock_model(info):
-        ways.append(_with_transformers(info, repo, adapter))
+    ways = [_with_made(records, repo)]
+    if is_stock_model(metadata):
+        ways.append(_with_transformers(metadata, repo, adapter))
     return "\n\n".join(ways)

@@ -42,7 +42,8 @@ def write_space(name: str, repo: str, out: Path) -> None:
 
 def publish_metrics(to: Destination) -> list[str]:
     """To OWNER/made_metric and OWNER/made_uq, where `to.repo` starts with OWNER. Returns where they went."""
-    owner, places = to.repo.partition("/")[0], []
+    owner = to.repo.partition("/")[0]
+    places = []
     for name in SPACES:
         own = replace(to, repo=f"{owner}/{name}", dry_run=to.dry_run and to.dry_run / name)
         own.require_ready()

@@ -1,6 +1,7 @@
 """The card of a published run."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from huggingface_hub import EvalResult, ModelCardData
@@ -8,10 +9,9 @@ from huggingface_hub import EvalResult, ModelCardData
 from made_core.hub import HUB_PREFIX
 from made_core.text_tables import markdown_text
 
-from ..decisions.notes import label_sets_note
+from ..metadata import FINE_TUNED_KINDS, RunMetadata
 from ..reporting.console import score_table
 from .card_usage import Adapter, is_stock_model, usage
-from .transformers_files import FINE_TUNED_KINDS
 
 CARD = """\
 ---
@@ -57,19 +57,19 @@ METRICS = {
 }
 
 
-def _origin(info: Mapping[str, Any]) -> str:
+def _origin(metadata: RunMetadata) -> str:
     """Says what the model learned from, as far as the run shows it."""
-    release = f"release `{info['release']['name']}` of the {BENCHMARK}"
-    settings = info["settings"]
-    reports = f"reports received until {info['training_cutoff']}" if info["training_cutoff"] else "its training split"
-    if info["kind"] not in DESCRIPTIONS:
+    release = f"release `{metadata.release.name}` of the {BENCHMARK}"
+    settings = metadata.settings
+    reports = f"reports received until {metadata.training_cutoff}" if metadata.training_cutoff else "its training split"
+    if metadata.kind not in DESCRIPTIONS:
         return f"It was evaluated on {release}. `run.json` has what its author recorded about how it was made."
-    if info.get("members"):
-        names = ", ".join(map(markdown_text, info["members"]))
+    if metadata.members:
+        names = ", ".join(map(markdown_text, metadata.members))
         return (
             f"It fuses {names}, with weights from the validation split of {release}. `members/` has each one's files."
         )
-    if info["kind"] != "prompted":
+    if metadata.kind != "prompted":
         return f"It was trained on {release}, on {reports}."
     if settings.get("trained_run"):
         return f"It was fine-tuned in another run, and was asked with the prompt of that training about {release}."
@@ -79,30 +79,30 @@ def _origin(info: Mapping[str, Any]) -> str:
     return origin
 
 
-def _limits(info: Mapping[str, Any], n_train: int | None) -> list[str]:
+def _limits(metadata: RunMetadata, n_train: int) -> list[str]:
     """Returns a sentence for each way in which training or evaluation was cut short."""
-    settings = info["settings"]
+    settings = metadata.settings
     limits = []
-    if info["kind"] in FINE_TUNED_KINDS:
+    if metadata.kind in FINE_TUNED_KINDS:
         cap = settings.get("max_train_samples")
-        if cap and (n_train is None or cap < n_train):
-            limits.append(f"Training was capped at {cap:,}{f' of {n_train:,}' if n_train else ''} reports.")
+        if cap and cap < n_train:
+            limits.append(f"Training was capped at {cap:,} of {n_train:,} reports.")
         if (settings.get("max_steps") or 0) > 0:
             limits.append(f"Training was capped at {settings['max_steps']:,} step(s).")
     for split, name in (("validation", "Validation"), ("test", "Evaluation")):
-        reports = info["reports"][split]
-        if reports["asked"] < reports["of"]:
-            limits.append(f"{name} was capped at {reports['asked']:,} of {reports['of']:,} {split} reports.")
-    if unanswered := sum(failure["split"] == "test" for failure in info.get("failed", ())):
+        reports = metadata.reports[split]
+        if reports.asked < reports.of:
+            limits.append(f"{name} was capped at {reports.asked:,} of {reports.of:,} {split} reports.")
+    if unanswered := sum(failure.split == "test" for failure in metadata.failed):
         limits.append(f"{unanswered:,} test report(s) got no answer, and are not scored.")
     return limits
 
 
-def _results(info: Mapping[str, Any], scores: Mapping[str, Any], task: str, dataset: str | None) -> list[EvalResult]:
+def _results(metadata: RunMetadata, scores: Mapping[str, Any], task: str, dataset: str | None) -> list[EvalResult]:
     """The Hub shows these without the card's text, so the data set's name says what they were measured on."""
-    release = info["release"]
-    name = f"MADE {release['name']}"
-    if release["synthetic"]:
+    release = metadata.release
+    name = f"MADE {release.name}"
+    if release.synthetic:
         name += ", synthetic"
     if scores["n_evaluated"] < scores["n_test"]:
         name += f", {scores['n_evaluated']:,} of {scores['n_test']:,} test reports"
@@ -113,7 +113,7 @@ def _results(info: Mapping[str, Any], scores: Mapping[str, Any], task: str, data
             task_type=task,
             dataset_type=dataset or "made",
             dataset_name=name,
-            dataset_config=release["name"],
+            dataset_config=release.name,
             dataset_split="test",
             metric_type=key,
             metric_name=title,
@@ -124,52 +124,47 @@ def _results(info: Mapping[str, Any], scores: Mapping[str, Any], task: str, data
     ]
 
 
-def _header(info: Mapping[str, Any], scores: Mapping[str, Any], base_model: str | None, is_adapter: bool) -> str:
-    address = info["release"]["dataset"]
+def _header(metadata: RunMetadata, scores: Mapping[str, Any], base_model: str | None, is_adapter: bool) -> str:
+    address = metadata.release.dataset
     dataset = address.removeprefix(HUB_PREFIX).removeprefix("datasets/").partition("@")[0] if address else None
     library = None
-    if is_stock_model(info):
+    if is_stock_model(metadata):
         library = "peft" if is_adapter else "transformers"
     return ModelCardData(
         language=["en"],
         tags=["made", "multi-label-classification"],
         library_name=library,
-        pipeline_tag="text-generation" if info["kind"] == "generative" else "text-classification",
+        pipeline_tag="text-generation" if metadata.kind == "generative" else "text-classification",
         base_model=base_model,
         datasets=[dataset] if dataset else None,
-        model_name=info["model"],
-        eval_results=_results(info, scores, "text-classification", dataset) or None,
+        model_name=metadata.model,
+        eval_results=_results(metadata, scores, "text-classification", dataset) or None,
     ).to_yaml()
 
 
-def model_card(
-    info: Mapping[str, Any],
-    scores: Mapping[str, Any],
-    base_model: str | None,
-    *,
-    repo: str = ".",
-    n_train: int | None = None,
-    adapter: Adapter | None = None,
-    members: Sequence[Mapping[str, Any]] = (),
-) -> str:
-    """Returns the text of a run's README.md.
+@dataclass
+class PublishedRun:
+    """What a card is written from. The records are the published ones, which name no local folder."""
 
-    Args:
-        info: The published `run.json`, with its `kind`.
-        scores: What `score` gives for the run.
-        base_model: The Hub repository that training started from.
-        repo: Where the card's examples load the run from.
-        n_train: The size of the release's training split.
-        adapter: For a LoRA run, its base model.
-        members: For an ensemble, the published `run.json` of each run within it.
-    """
-    limits = " ".join(filter(None, [label_sets_note(info.get("decided_for")), *_limits(info, n_train)]))
+    repo: str  # where the card's examples load the run from
+    metadata: RunMetadata
+    members: Sequence[RunMetadata]
+    n_train: int
+    base_model: str | None  # the Hub repository that training started from
+    adapter: Adapter | None
+    label_sets_note: str | None
+
+
+def model_card(run: PublishedRun, scores: Mapping[str, Any]) -> str:
+    """Returns the text of a run's README.md."""
+    metadata = run.metadata
+    limits = " ".join(filter(None, [run.label_sets_note, *_limits(metadata, run.n_train)]))
     return CARD.format(
-        header=_header(info, scores, base_model, adapter is not None),
-        model=markdown_text(info["model"]),
-        description=DESCRIPTIONS.get(info["kind"], "A model"),
-        origin=_origin(info),
-        usage=usage(info, repo, adapter, members),
+        header=_header(metadata, scores, run.base_model, run.adapter is not None),
+        model=markdown_text(metadata.model),
+        description=DESCRIPTIONS.get(metadata.kind, "A model"),
+        origin=_origin(metadata),
+        usage=usage(metadata, run.repo, run.adapter, run.members),
         limits=f"{limits}\n\n" if limits else "",
         table=score_table({"score": scores}),
     )

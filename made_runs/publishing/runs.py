@@ -2,7 +2,6 @@
 
 import re
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import Any
 
 from made_core import inventory
 from made_core.errors import InputError
@@ -14,20 +13,21 @@ from made_core.stored import as_typed, read_json, read_versioned
 from made_dataset.storage.release import Release
 
 from .. import run_files
+from ..decisions.deciding import label_sets_note
 from ..evaluation.gold import Gold
 from ..evaluation.scoring import score
-from ..metadata import RunMetadata
+from ..metadata import FINE_TUNED_KINDS, FORMAT_VERSION, RunMetadata
+from ..migrations import upgraded_metadata
 from ..run import Run
 from ..run_files import CARD, EXCERPTS, INFO, SCORES
-from ..run_info import FORMAT_VERSION
 from ..task import NAME as TASK
 from .card_usage import Adapter
-from .model_card import model_card
-from .transformers_files import ADAPTER_CONFIG, BASE_CONFIG, CONFIG, FINE_TUNED_KINDS, set_tokenizer_to_run
+from .model_card import PublishedRun, model_card
+from .transformers_files import ADAPTER_CONFIG, BASE_CONFIG, CONFIG, set_tokenizer_to_run
 
-# A model's answers can quote the report.
+# A model's answers and its reasoning can quote the report.
 MAY_HOLD_TEXT = ("generations", EXCERPTS)
-PROMPT_SETTINGS = ("system_prompt", "user_template")
+PROMPT_SETTINGS = ("system_prompt", "user_template", "example_template")
 
 
 def _is_local_path(text: str) -> bool:
@@ -35,26 +35,35 @@ def _is_local_path(text: str) -> bool:
     return "\n" not in text and (is_absolute or bool(re.match(r"(\.\.?|~)[/\\]", text)))
 
 
-def _without_local_paths(value: Any) -> Any:
+def _without_folder(text: str) -> str:
+    return PureWindowsPath(text).name if _is_local_path(text) else text
+
+
+def _without_local_paths(value: object) -> object:
     if isinstance(value, dict):
         return {key: _without_local_paths(inner) for key, inner in value.items()}
     if isinstance(value, list):
         return list(map(_without_local_paths, value))
-    return PureWindowsPath(value).name if isinstance(value, str) and _is_local_path(value) else value
+    return _without_folder(value) if isinstance(value, str) else value
 
 
-def _published_info(run: Run, with_text: bool) -> dict[str, Any]:
-    info = _without_local_paths(run.info)
+def prompt_digest(system: str | None, user: str | None, example: str | None = None) -> str:
+    """Returns what a run that is published without its prompt keeps of it."""
+    return digest_of([system, user, example] if example else [system, user])
+
+
+def _published_metadata(run: Run, with_text: bool) -> RunMetadata:
+    metadata = as_typed(_without_local_paths(run.metadata.to_dict()), RunMetadata, run.folder / INFO)
     dataset = run.metadata.release.dataset
-    info["release"]["dataset"] = dataset if dataset and is_on_hub(dataset) else None
-    info["kind"] = run.metadata.kind
-    info.pop("server", None)
+    metadata.release.dataset = dataset if dataset and is_on_hub(dataset) else None
+    metadata.server = None
     if not with_text:  # a user's own prompt may quote reports, and a server's error the prompt
-        prompts = [info["settings"].pop(key, None) for key in PROMPT_SETTINGS]
+        prompts = [metadata.settings.pop(key, None) for key in PROMPT_SETTINGS]
         if any(prompts):
-            info["withheld_prompt"] = digest_of(prompts)
-        info["failed"] = [failure | {"cause": ""} for failure in info.get("failed", ())]
-    return info
+            metadata.withheld_prompt = prompt_digest(*prompts)
+        for failure in metadata.failed:
+            failure.cause = ""
+    return metadata
 
 
 def _files_to_copy(run: Run, with_text: bool) -> dict[str, Path]:
@@ -70,7 +79,7 @@ def _files_to_copy(run: Run, with_text: bool) -> dict[str, Path]:
         # The Hub's cache is made of links. Elsewhere only a hash can show that one leads to the run's own file.
         if is_behind_link(run.folder, name) and not (run.is_on_hub or run.inventory.files.get(name)):
             raise InputError(f"{path} is a link, and is not published. Put the file itself in its place.")
-    if ADAPTER_CONFIG in files and CONFIG in files:  # as version 0.1.0 saved it
+    if ADAPTER_CONFIG in files and CONFIG in files:  # where Transformers would take it for a whole model
         files[BASE_CONFIG] = files.pop(CONFIG)
     return files
 
@@ -82,7 +91,7 @@ def _adapter(files: dict[str, Path]) -> Adapter | None:
     config = read_json(files[ADAPTER_CONFIG])
     base = config["base_model_name_or_path"]
     return Adapter(
-        base=_without_local_paths(base),
+        base=_without_folder(base),
         revision=config.get("revision"),
         is_local=_is_local_path(base) or Path(base).exists(),
         is_quantized="quantization_config" in read_json(files[BASE_CONFIG]),
@@ -98,9 +107,14 @@ def _base_on_hub(metadata: RunMetadata, adapter: Adapter | None) -> str | None:
 def _copy(source: Path, target: Path) -> None:
     """Libraries write the folder that a model was loaded from into its configuration files."""
     config = read_json(source) if source.name.endswith("config.json") else None
-    origins = {key: config[key] for key in config if key.endswith("name_or_path")} if isinstance(config, dict) else {}
-    if config and _without_local_paths(origins) != origins:
-        write_json(target, config | _without_local_paths(origins))
+    settings = config if isinstance(config, dict) else {}
+    origins = {
+        key: _without_folder(value)
+        for key, value in settings.items()
+        if key.endswith("name_or_path") and isinstance(value, str) and _is_local_path(value)
+    }
+    if origins:
+        write_json(target, settings | origins)
     else:
         copy_file(source, target)
 
@@ -115,7 +129,7 @@ def _export_files(run: Run, files: dict[str, Path], out: Path, with_definitions:
     if not with_definitions:
         task.taxonomy = task.taxonomy.without_definitions()
     task.save(out)
-    write_json(out / INFO, _published_info(run, with_text))
+    write_json(out / INFO, _published_metadata(run, with_text).to_dict())
 
 
 def export_run(
@@ -136,7 +150,7 @@ def export_run(
     task = run.task()
     run.validation(task.labels)  # checks the counts
     scores = score(run.folder, gold=Gold.of_release(release))
-    info, *members = (_published_info(held, with_text) for held in files)
+    metadata, *members = (_published_metadata(held, with_text) for held in files)
     for adapter in map(_adapter, files.values()):
         if adapter and adapter.is_local:
             log.warning(
@@ -152,10 +166,8 @@ def export_run(
     write_json(out / SCORES, scores)
     adapter = _adapter(files[run])
     base_model = _base_on_hub(run.metadata, adapter)
-    card = model_card(
-        info, scores, base_model, repo=repo or ".", n_train=task.n_train, adapter=adapter, members=members
-    )
-    write_text(out / CARD, card)
+    described = PublishedRun(repo or ".", metadata, members, task.n_train, base_model, adapter, label_sets_note(run))
+    write_text(out / CARD, model_card(described, scores))
     published.close()
 
 
@@ -164,7 +176,7 @@ def _published_before(to: Destination, names: list[str]) -> list[str]:
     if inventory.NAME in names and (path := to.current_file("model", inventory.NAME)):
         return [inventory.NAME, *Inventory(path.parent, run_files.PREDICTIONS).files]
     if INFO in names and (path := to.current_file("model", INFO)):
-        metadata = as_typed(read_versioned(path, FORMAT_VERSION), RunMetadata, path)
+        metadata = upgraded_metadata(read_versioned(path, FORMAT_VERSION), path)
         return list(filter(run_files.published_layout(metadata, any_model=True).matches, names))
     return []
 
@@ -179,7 +191,7 @@ def publish_run(
         release: The release that it was made on, for its scores.
         to: The repository, or for a dry run a folder.
         with_definitions: Include IMDRF's definitions.
-        with_text: Include what may quote reports: generations, prompts and excerpts.
+        with_text: Include what may quote reports: generations with their reasoning, prompts and excerpts.
 
     Returns:
         Where it went.

@@ -5,7 +5,7 @@ from pathlib import Path
 from made_core.files import write_json
 from made_core.stored import read_json
 
-from ..metadata import RunMetadata
+from ..metadata import FINE_TUNED_KINDS, RunMetadata
 
 CONFIG = "config.json"
 ADAPTER_CONFIG = "adapter_config.json"
@@ -16,11 +16,10 @@ BASE_FOLDER = "base_model"
 BASE_CONFIG = f"{BASE_FOLDER}/{CONFIG}"
 # In the tokenizer's config: what `model_max_length` was before the run's length took its place.
 PRETRAINED_LENGTH = "pretrained_max_length"
-FINE_TUNED_KINDS = ("discriminative", "generative")
 
 
 def config_folder(model: str | Path) -> str | Path:
-    """Returns where a model's config.json is. Version 0.1.0 saved it at the top for an adapter too."""
+    """Returns where a model's config.json is. An adapter has it at its top or in `BASE_FOLDER`."""
     return Path(model, BASE_FOLDER) if Path(model, BASE_CONFIG).is_file() else model
 
 

@@ -27,32 +27,31 @@ def noisy(release):
 
 
 def test_rows_to_train_on(release):
-    pytest.importorskip("torch")
-    rows = release.for_training("validation").with_format("torch")
-    assert rows.column_names == ["text", "labels"] and str(rows[0]["labels"].dtype) == "torch.float32"
-    assert (rows[:]["labels"].numpy() == targets(release, "validation")).all()
+    rows = release.for_training("validation")
+    assert rows.column_names == ["text", "labels"]
+    assert rows.features["labels"].feature.dtype == "float32"
+    assert (np.array(rows[:]["labels"]) == targets(release, "validation")).all()
 
 
 def test_thresholds_are_fitted_on_validation_alone(release, noisy, tmp_path):
     run = write_run(tmp_path / "a", release, name="noisy", **noisy)
     chosen = noisy["test"] >= run.task().thresholds
     expected = jaccard_score(targets(release, "test"), chosen, average="samples")
-    assert score(run.folder)["jaccard"] == pytest.approx(expected) and expected > 0.9
+    assert score(run.folder)["jaccard"] == pytest.approx(expected)
+    assert expected > 0.9
     other = write_run(tmp_path / "b", release, name="noisy", validation=noisy["validation"], test=1 - noisy["test"])
     assert other.task().thresholds == run.task().thresholds
     assert set(write_run(tmp_path / "c", release, name="noisy", test=noisy["test"]).task().thresholds) == {0.5}
 
 
 def test_every_form_of_scores_and_of_rows_gives_the_same_run(release, noisy, tmp_path):
-    torch = pytest.importorskip("torch")
-
     def written(test):
         return read_lines(write_run(tmp_path, release, name="m", test=test, overwrite=True).predictions_file("test"))
 
     scores = noisy["test"] * 1.5
     frame = pd.DataFrame(scores, columns=release.labels)[release.labels[::-1]]
     expected = written(scores)
-    assert all(written(form) == expected for form in (scores.tolist(), torch.tensor(scores), frame))
+    assert all(written(form) == expected for form in (scores.tolist(), frame))
     assert written(expected[::-1]) == written([Prediction(**row) for row in expected]) == expected
     codes = [row["predictions"] for row in expected]
     assert written(codes) == [{"idx": row["idx"], "predictions": row["predictions"]} for row in expected]
@@ -111,7 +110,8 @@ def test_a_sheet_is_coded_with_the_users_own_object(release, noisy, tmp_path):
         return code_reports(run, tmp_path / "in.csv", columns=Columns("Text"), model=model).reports[0]
 
     report = coded(run, Keyword())
-    assert [code.code for code in report.codes["A"]] == ["A0401"] and report.answer.uncertainty == pytest.approx(0.2)
+    assert [code.code for code in report.codes["A"]] == ["A0401"]
+    assert report.answer.uncertainty == pytest.approx(0.2)
     model = ScoreModel(run.task(), lambda texts: noisy["test"][:1])
     calibrated = calibrate(run.folder, tmp_path / "calibrated")
     for written in (run, calibrated):

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy.special import expit
+from scipy.stats import bernoulli
 from sklearn.metrics import f1_score
 
 from made_dataset import Columns, InputError, load
@@ -13,6 +14,7 @@ from made_dataset.sample import write_complaints
 from made_dataset.taxonomy import Taxonomy, Term
 from made_runs import Outputs, Run, score, write_run
 from made_runs.decisions.deciding import decide
+from made_runs.metadata import ReleaseReference
 from made_runs.task import Task
 from made_runs.thresholds import shared
 from made_training import code_reports, few_shot, load_model
@@ -74,23 +76,27 @@ def test_it_codes_and_publishes_without_its_members_and_asks_before_it_sends(mad
     few_shot.main([*flags, f"--dataset={release.dataset}", "--output_dir=served"])
     asked = len(server.requests)
     outcome = made("ensemble", "cpu", "served", "--out", "both")
-    assert outcome.status == 0 and "30 test reports that all runs predict" in outcome.err
+    assert outcome.status == 0
+    assert "30 test reports that all runs predict" in outcome.err
     shutil.rmtree("cpu")
     shutil.rmtree("served")
     found = score("both")
-    assert found["n_evaluated"] == 30 and "disagreement" in found["signals"]
+    assert found["n_evaluated"] == 30
+    assert "disagreement" in found["signals"]
 
     write_complaints(Path("in.csv"), 3)
     host = server.url.removeprefix("http://")
     made("predict", "both", "in.csv", "--text-column", "Description", "--out", "c.csv").refused(host, "--allow-remote")
     assert len(server.requests) == asked
     sheet = code_reports("both", "in.csv", columns=Columns("Description"), allow_remote=True)
-    assert f"sent to {host}" in sheet.about["Made"] and len(server.requests) > asked
+    assert f"sent to {host}" in sheet.about["Made"]
+    assert len(server.requests) > asked
     assert any(report.answer.nearest for report in sheet.reports)
 
     assert made("publish", "me/m", "--run", "both", "--dry-run", "--out", "up").status == 0
     files = [path for path in Path("up").rglob("*") if path.is_file()]
-    assert "stack.npz" in {path.name for path in files} and not list(Path("up").rglob("*.parquet"))
+    assert "stack.npz" in {path.name for path in files}
+    assert not list(Path("up").rglob("*.parquet"))
     assert "allow_remote=True" in Path("up/README.md").read_text(encoding="utf-8")
     for withheld in (host, "secret instruction", "Synthetic definition", str(release.dataset)):
         assert not [path for path in files if withheld.encode() in path.read_bytes()], withheld
@@ -117,6 +123,20 @@ def test_a_member_may_be_an_ensemble_with_a_step_and_damage_to_it_is_found(made,
     )
 
 
+def test_mutual_information_comes_from_the_members_scores(release, tmp_path):
+    rng = np.random.default_rng(0)
+    shapes = {split: (2, release.size(split), len(release.labels)) for split in ("validation", "test")}
+    scores = {split: rng.random(shape) ** 8 for split, shape in shapes.items()}
+    for n in range(2):
+        write_run(tmp_path / f"{n}", release, name="m", validation=scores["validation"][n], test=scores["test"][n])
+    rows = read_lines(write_ensemble([tmp_path / "0", tmp_path / "1"], tmp_path / "both").predictions_file("test"))
+    expected = bernoulli.entropy(scores["test"].mean(axis=0)) - bernoulli.entropy(scores["test"]).mean(axis=0)
+    found = [row["signals"]["mutual_information"] for row in rows]
+    assert [signal["report"] for signal in found] == pytest.approx(expected.sum(axis=1), abs=1e-4)
+    of_first = {code: expected[0, release.labels.index(code)] for code in rows[0]["predictions"]}
+    assert found[0]["labels"] == pytest.approx(of_first, abs=1e-5)
+
+
 def test_a_report_that_one_member_failed_on_has_no_row(release, cpu_run, tmp_path):
     codes = {split: list(release[split]["labels"]) for split in ("validation", "test")}
     other = write_run(tmp_path / "other", release, name="m", **codes)
@@ -124,7 +144,8 @@ def test_a_report_that_one_member_failed_on_has_no_row(release, cpu_run, tmp_pat
     other.predictions_file("test").write_text("".join(lines[1:]))
     other.update(finished=True, failed=[{"split": "test", "idx": release["test"]["idx"][0], "cause": "timeout"}])
     found = score(write_ensemble([cpu_run.folder, other.folder], tmp_path / "both").folder)
-    assert found["n_evaluated"] == len(lines) - 1 and found["jaccard"] > 0.95
+    assert found["n_evaluated"] == len(lines) - 1
+    assert found["jaccard"] > 0.95
     with pytest.raises(InputError, match="its member m holds predictions"):
         load_model(tmp_path / "both")
 
@@ -136,7 +157,7 @@ def test_what_cannot_be_fused_is_refused(made, release, cpu_run):
     made("ensemble", cpu_run.folder, "other").refused("0 validation predictions")
     made("ensemble", cpu_run.folder, "other", "--out", "other", "--overwrite").refused("itself")
     other = Run("other")
-    other.update(release=other.info["release"] | {"name": "2019q1", "digest": "0" * 16})
+    other.update(release=ReleaseReference("2019q1", "0" * 16, None, synthetic=True))
     made("ensemble", cpu_run.folder, "other").refused("2019q1", "same release")
     assert not Path("runs/ensemble").exists()
 

@@ -8,7 +8,7 @@ import pytest
 
 from made_dataset import InputError
 from made_dataset.sample import write_complaints
-from made_runs import Run, score
+from made_runs import Run, score, write_run
 from made_runs.decisions.calibrating import calibrate
 from made_training import few_shot, load_model, models
 from made_training.cpu.baseline import train_baseline
@@ -66,7 +66,7 @@ def run_of(release, cpu_run, train, server, tmp_path):
 @pytest.mark.parametrize("kind", models.KINDS)
 def test_a_loaded_model_gives_the_test_rows_that_its_run_stored(run_of, release, tmp_path, kind):
     run = run_of[kind]()
-    assert run.info["kind"] == kind
+    assert run.metadata.kind == kind
     assert_gives_the_stored_rows(run, release)
     assert_gives_the_stored_rows(calibrate(run.folder, tmp_path / "calibrated"), release, allow_remote=True)
     if kind == "prompted":
@@ -74,10 +74,20 @@ def test_a_loaded_model_gives_the_test_rows_that_its_run_stored(run_of, release,
             load_model(run).predict(["a new report"])
 
 
+def test_scores_may_be_a_tensor(release, tmp_path):
+    import torch
+
+    scores = torch.rand(release.size("test"), len(release.labels))
+    row = read_lines(write_run(tmp_path, release, name="m", test=scores).predictions_file("test"))[0]
+    assert list(row["scores"].values()) == pytest.approx(scores[0].tolist(), abs=1e-6)
+
+
 def test_a_text_outside_the_template_is_a_description(cpu_run):
     model = load_model(cpu_run.folder)
     bare, filled = model.predict(["The tip  BROKE off.", "Description of Event: the tip broke off."])
-    assert bare == filled and "A0401" in bare.predictions and model.predict([]) == []
+    assert bare == filled
+    assert "A0401" in bare.predictions
+    assert model.predict([]) == []
     with pytest.raises(InputError, match="list of strings"):
         model.predict("one text")
 
@@ -113,7 +123,8 @@ def test_the_page_on_ones_own_model(made, release, cpu_run, capsys):
         if example.language == "python" and "runs/mine" not in example.code:  # that one is in test_stock_loading.py
             exec(example.code, names)
             assert_prints(example, capsys.readouterr().out)
-    assert score("runs/knn")["jaccard"] > 0.6 and Path("knn.xlsx").exists()
+    assert score("runs/knn")["jaccard"] > 0.6
+    assert Path("knn.xlsx").exists()
     assert "eval_prr_stable" in names["trainer"].state.log_history[0]
     for run in ("knn", "stock"):
         for words in commands(blocks("sh", [page])[0].replace("knn", run)):

@@ -42,7 +42,9 @@ def test_the_cpu_model_needs_neither_pytorch_nor_transformers(stored):
     before, after = ([row["predictions"] for row in read_lines(f"{run}/test.jsonl")] for run in ("stack", "again"))
     assert before == after
     refused = in_core_install("--run", "generative", "--output_dir", "other")
-    assert refused.returncode == 2 and "`train` extra" in refused.stderr and not Path("other").exists()
+    assert refused.returncode == 2
+    assert "`train` extra" in refused.stderr
+    assert not Path("other").exists()
 
 
 def test_the_plain_parser_reads_flags_as_that_of_transformers_does():
@@ -82,4 +84,5 @@ def test_a_local_prompted_model_samples_by_text(stored):
     expected = [one.samples for one in read_generations("new")]
     Path("new", ANSWERS).unlink()
     texts = Run("new").release().table("test")["text"].to_pylist()
-    assert any(map(any, expected)) and samples_of(load_model("new"), range(len(texts)), texts) == expected
+    assert any(map(any, expected))
+    assert samples_of(load_model("new"), range(len(texts)), texts) == expected

@@ -4,11 +4,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from made_runs import Generation, Run, compare, load_paired, score
+from made_dataset import InputError
+from made_runs import Generation, Run, compare, load_paired, score, write_run
 from made_runs.decisions.calibrating import calibrate
-from made_runs.run_info import describe, reports_asked
+from made_runs.metadata import AskedSplits, RunMetadata
 from made_runs.task import Task
-from made_runs.writer import finish_run, generative_outputs
+from made_runs.writer import RunWriter, finish_run, generative_outputs
+from made_training import load_model
 from tests.helpers import read_lines, write_lines
 
 
@@ -25,20 +27,23 @@ def overconfident(request, release, tmp_path):
         logprobs = [-rng.exponential(0.01 if code in row["labels"] else 0.05) for code in codes]
         return Generation(row["idx"], "", codes, codes, logprobs, spans={c: (n, n + 1) for n, c in enumerate(codes)})
 
-    run = Run.start(tmp_path / "sure", describe(release, "generative", "synthetic", {}, 0, reports_asked(release)))
-    Task.of_release(release).save(run.model_folder)
+    reports = AskedSplits.of_release(release)
+    metadata = RunMetadata.new(release, "generative", "synthetic", settings={}, seed=0, reports=reports)
     answers = {split: list(map(answer, release.table(split).to_pylist())) for split in ("validation", "test")}
-    finish_run(run, generative_outputs(run, release, release.labels, answers, "auto"))
+    with RunWriter(tmp_path / "sure", metadata) as writer:
+        run = writer.start()
+        Task.of_release(release).save(run.model_folder)
+        finish_run(run, generative_outputs(run, release, release.labels, answers, "auto"))
     return run
 
 
 def test_calibration_gives_probabilities_and_an_expected_error_and_changes_no_prediction(overconfident, tmp_path):
     calibrated = calibrate(overconfident.folder, tmp_path / "new")
     after, paired = score(calibrated.folder), load_paired(calibrated.folder)
-    assert after["macro_f1"] == score(overconfident.folder)["macro_f1"] and after["score_mass"] == pytest.approx(
-        1, abs=0.1
-    )
-    assert paired.uncertainty[1].mean() == pytest.approx(1 - after["jaccard"], abs=0.07) and after["prr_stable"] > 0.2
+    assert after["macro_f1"] == score(overconfident.folder)["macro_f1"]
+    assert after["score_mass"] == pytest.approx(1, abs=0.1)
+    assert paired.uncertainty[1].mean() == pytest.approx(1 - after["jaccard"], abs=0.07)
+    assert after["prr_stable"] > 0.2
     if differences := compare(overconfident.folder, calibrated.folder, bootstrap=50)["differences"].get("brier"):
         assert differences["interval"][1] < 0
 
@@ -51,7 +56,8 @@ def test_it_is_fitted_on_validation_alone_and_stored_cross_fitted(run, release, 
     Run(other).update(finished=True)
     first, second = (calibrate(source, tmp_path / name) for name, source in (("a", run.folder), ("b", other)))
     before, after = (calibrated.validation(release.labels)[0] for calibrated in (first, second))
-    assert (before.scores.matrix[0] == after.scores.matrix[0]).all() and before.rows[0] == after.rows[0]
+    assert (before.scores.matrix[0] == after.scores.matrix[0]).all()
+    assert before.rows[0] == after.rows[0]
     assert (before.scores.matrix[-1] != after.scores.matrix[-1]).any()
     shutil.copy(run.folder / "validation.jsonl", other)
     Run(other).update(finished=True)
@@ -62,8 +68,59 @@ def test_it_is_fitted_on_validation_alone_and_stored_cross_fitted(run, release, 
 
 
 def test_what_cannot_be_calibrated_is_refused(made, run, release):
-    made("baseline", "--dataset", release.dataset, "--max_validation_samples", 0)
-    made("calibrate", "runs/baseline").refused("0 validation predictions")
+    write_run("untried", release, name="m", test=list(release["test"]["labels"]))
+    made("calibrate", run.folder, "--signal", "entropy").refused("every saved signal")
+    made("calibrate", "untried").refused("0 validation predictions")
     made("calibrate", run.folder, "--out", run.folder, "--overwrite").refused("itself")
-    assert made("calibrate", run.folder).status == 0 and Path("runs/baseline-calibrated/model/linear.npz").exists()
+    assert made("calibrate", run.folder).status == 0
+    assert Path("runs/baseline-calibrated/model/linear.npz").exists()
     made("calibrate", "runs/baseline-calibrated").refused("calibrated already")
+
+
+def test_ones_own_signal_reaches_the_probabilities_and_the_expected_error(made, release):
+    """Synthetic: a third of the codes are wrong, and only the user's function can tell which."""
+    rng = np.random.default_rng(0)
+    rows = {}
+    truth = {}
+    for split in ("validation", "test"):
+        truth |= dict(zip(release[split]["idx"], release[split]["labels"], strict=True))
+        rows[split] = [
+            sorted({code if rng.random() < 0.67 else str(rng.choice(release.labels)) for code in labels})
+            for labels in release[split]["labels"]
+        ]
+    write_run("run", release, name="m", **rows)
+    Path("mine.py").write_text(
+        f"def knows(output):\n    return {{c: -9 * (c in {truth}[output.idx]) for c in output.predictions}}"
+    )
+    made("calibrate", "run", "--out", "plain")
+    made("calibrate", "run", "--out", "helped", "--signal", Path("mine.py:knows").resolve())
+    plain = score("plain")
+    helped = score("helped")
+    assert "mine.py:knows" in helped["signals"]
+    assert helped["brier"] < 0.95 * plain["brier"]
+    assert helped["prr_stable"] > plain["prr_stable"] + 0.2
+
+
+def test_the_code_of_a_calibrated_run_is_executed_only_on_request(made, run, release):
+    Path("mine.py").write_text("open('ran', 'w').close()\ndef lowest(output):\n    return min(output.scores.values())")
+    calibrated = calibrate(run.folder, "calibrated", signal="mine.py:lowest")
+    # Another text than the one that this process has run already.
+    calibrated.model_file("signal_0.py").write_text(Path("mine.py").read_text() + "\n")
+    calibrated.update(finished=False)
+    calibrated.update(finished=True)
+    Path("mine.py").unlink()
+    Path("ran").unlink()
+
+    Path("in.csv").write_text("Text\nthe tip broke off\n")
+    made("predict", "calibrated", "in.csv", "--text-column", "Text", "--out", "c.csv").refused("--trust-code")
+    assert made("ensemble", "calibrated", run.folder, "--out", "both").status == 0
+    assert made("publish", "me/m", "--run", "both", "--dry-run", "--out", "up").status == 0
+    assert "trust_code=True" in Path("up/README.md").read_text(encoding="utf-8")
+    with pytest.raises(InputError, match=r"signal_0\.py"):
+        load_model("up")
+    assert not Path("ran").exists()
+
+    found = load_model("calibrated", trust_code=True).predict(release["test"]["text"][:5])
+    stored = read_lines(calibrated.predictions_file("test"))[:5]
+    assert [row.uncertainty for row in found] == pytest.approx([row["uncertainty"] for row in stored], abs=1e-3)
+    assert Path("ran").exists()

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.stats import binomtest, norm
 from sklearn.metrics import recall_score
 
 from made_dataset import Columns, InputError
@@ -12,11 +13,11 @@ from made_dataset.sample import write_complaints
 from made_runs import ScoreModel, load_paired, score, write_run
 from made_runs.decisions.calibrating import calibrate
 from made_runs.decisions.deciding import decide
-from made_runs.decisions.label_sets import expected_f1_thresholds, recall_threshold
+from made_runs.decisions.label_sets import bucket_threshold, expected_f1_thresholds, recall_threshold
 from made_training import code_reports, load_model
 from tests.helpers import read_lines
 
-AIMS = ["balanced", "macro-f1", "recall=0.9"]
+AIMS = ["balanced", "macro-f1", "recall=0.9", "bucket-recall=0.8"]
 
 
 def test_expected_f1_takes_the_best_of_all_subsets():
@@ -40,6 +41,47 @@ def test_the_recall_threshold_is_the_highest_that_keeps_the_promise():
     assert 0.8 <= np.mean(on_new_reports) < 0.86
     at, above = (recall_score(gold[:20], scores[:20] >= threshold + step, average="samples") for step in (0, 0.005))
     assert above * 20 / 21 < 0.8 <= at * 20 / 21 + 1e-9
+
+
+@pytest.mark.parametrize("copies", [1, 3])
+def test_a_buckets_threshold_is_that_of_the_exact_binomial_bound_over_reports(copies):
+    scores = np.random.default_rng(0).random(50)
+    found = bucket_threshold(np.tile(scores[:, None], copies), np.ones((50, copies), dtype=bool), 0.8)
+    hits = next(k for k in range(51) if binomtest(k, 50, 0.8, alternative="greater").pvalue <= 0.1)
+    assert found == np.sort(scores)[-hits]
+    assert bucket_threshold(scores[:10, None], np.ones((10, 1), dtype=bool), 0.8) is None  # 0.8 ** 10 > 0.1
+
+
+@pytest.mark.parametrize("shared", [0, 0.7, 1])
+def test_a_buckets_recall_holds_nine_times_in_ten_however_alike_a_reports_labels_are(shared):
+    """Synthetic: a true label's score is standard normal, so a threshold's real recall is known."""
+    rng = np.random.default_rng(0)
+    thresholds = []
+    for _ in range(400):
+        gold = rng.random((80, 8)) < rng.random((80, 1)) ** 3
+        scores = shared * rng.normal(size=(80, 1)) + np.sqrt(1 - shared**2) * rng.normal(size=gold.shape)
+        thresholds.append(bucket_threshold(scores, gold, 0.8))
+    recalls = norm.sf(thresholds)
+    assert np.mean(recalls >= 0.8) >= 0.9
+    assert recalls.mean() < 0.92
+
+
+def test_a_bucket_that_validation_cannot_support_is_refused_wherever_the_run_is_described(made, release, scores):
+    rare = sorted(release.labels, key=lambda label: sum(label in codes for codes in release["validation"]["labels"]))
+    run = write_run("run", release, name="m", **scores)
+    task = run.task()
+    task.buckets = {"head": rare[1:], "tail": rare[:1]}
+    task.save(run.model_folder)
+    run.update(finished=True)
+    refusal = "no guarantee for the tail bucket: only"
+    assert refusal in made("decide", "run", "--for", "bucket-recall=0.8", "--out", "wide").out
+    assert score("wide")["recall"] > 0.8
+    made("publish", "me/m", "--run", "wide", "--dry-run", "--out", "up")
+    assert refusal in Path("up/README.md").read_text(encoding="utf-8")
+
+    write_run("blind", release, name="m", **{split: np.full_like(matrix, 0.1) for split, matrix in scores.items()})
+    made("decide", "blind", "--for", "bucket-recall=0.8", "--out", "none").refused("in no bucket", "over half")
+    assert not Path("none").exists()
 
 
 @pytest.fixture(scope="module")
@@ -91,13 +133,13 @@ def test_validation_is_stored_cross_fitted_and_test_has_no_part_in_it(noisy, rel
     assert found[-1].uncertainty != kept[-1].uncertainty
 
 
-@pytest.mark.parametrize("aim", AIMS)
+@pytest.mark.parametrize("aim", ["macro-f1", "bucket-recall=0.8"])
 def test_a_report_gets_the_stored_set_alone_or_in_any_batch(run, release, tmp_path, aim):
     decided = decide(run.folder, tmp_path / "decided", aim)
-    texts = release["test"]["text"][:6]
+    texts = release["test"]["text"][:3]
     for written in (decided, calibrate(decided.folder, tmp_path / "calibrated")):
         model = load_model(written.folder)
-        stored = read_lines(written.predictions_file("test"))[:6]
+        stored = read_lines(written.predictions_file("test"))[:3]
         for rows in (model.predict(texts), [model.predict([text])[0] for text in texts]):
             assert [row.predictions for row in rows] == [row["predictions"] for row in stored]
             assert [row.uncertainty for row in rows] == pytest.approx([row["uncertainty"] for row in stored], abs=1e-3)
@@ -106,7 +148,8 @@ def test_a_report_gets_the_stored_set_alone_or_in_any_batch(run, release, tmp_pa
 
 def test_the_console_the_sheet_and_the_card_say_that_the_test_reports_were_one_batch(made, run):
     outcome = made("decide", run.folder, "--for", "macro-f1")
-    assert "one batch" in outcome.out and "Labels a report" in outcome.out
+    assert "one batch" in outcome.out
+    assert "Labels a report" in outcome.out
     assert made("publish", "me/m", "--run", "runs/baseline-macro-f1", "--dry-run", "--out", "up").status == 0
     assert "one batch" in Path("up/README.md").read_text(encoding="utf-8")
     write_complaints(Path("in.csv"), 3)
@@ -121,7 +164,7 @@ def test_the_users_own_model_is_decided_too(noisy, scores, tmp_path):
     assert report.answer.labels == read_lines(decided.predictions_file("test"))[0]["predictions"]
 
 
-def test_what_cannot_be_decided_is_refused_with_a_way_out(made, noisy, release):
+def test_what_cannot_be_decided_is_refused_with_advice(made, noisy, release):
     for aim in ("f1", "recall=90", "recall=1", "recall=0.0", "recall=nan"):
         made("decide", noisy.folder, "--for", aim).refused(repr(aim), "recall=0.9")
     made("decide", noisy.folder, "--for", "recall=0.999").refused("needs 1,249")

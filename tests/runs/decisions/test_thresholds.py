@@ -4,7 +4,7 @@ from scipy import sparse
 from sklearn.linear_model import Ridge
 from sklearn.metrics import f1_score, jaccard_score
 
-from made_runs.thresholds import best_f1, cross_fitted_decisions, fit_thresholds
+from made_runs.thresholds import best_f1, cross_fitted_sets, fit_thresholds
 from made_training.cpu.ridge import fit_ridge
 
 
@@ -45,11 +45,12 @@ def test_a_rule_does_not_collapse_on_rare_labels(long_tail, rule):
     assert found > 0.9 * jaccard(0.5)  # the scores are calibrated, so 0.5 is close to the best
 
 
-def test_a_cross_fitted_decision_does_not_depend_on_its_own_gold(long_tail):
+def test_a_cross_fitted_set_does_not_depend_on_its_own_gold(long_tail):
     (scores, _), (gold, _), counts = long_tail
     flipped = np.vstack([~gold[:1], gold[1:]])
-    before, after = (cross_fitted_decisions("per_label", scores, truth, counts) for truth in (gold, flipped))
-    assert (before[0] == after[0]).all() and (before != after).any()
+    before, after = (cross_fitted_sets("per_label", scores, truth, counts) for truth in (gold, flipped))
+    assert (before[0] == after[0]).all()
+    assert (before != after).any()
 
 
 def test_ridge_agrees_with_scikit_learn():

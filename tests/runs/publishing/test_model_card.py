@@ -10,7 +10,7 @@ from huggingface_hub import ModelCard
 
 from made_core.hub import Destination
 from made_runs import Run, score, write_run
-from made_runs.publishing.model_card import model_card
+from made_runs.publishing.model_card import PublishedRun, model_card
 from made_runs.publishing.runs import publish_run
 from tests.helpers import DATA
 
@@ -43,7 +43,8 @@ def test_the_metadata_has_the_task_and_the_scores(name, pipeline_tag, library, w
     assert results["macro_f1"] == pytest.approx(expected["macro_f1"]["overall"], abs=1e-4)
     assert results["jaccard"] == pytest.approx(expected["jaccard"], abs=1e-4)
     assert "synthetic" in card.data.eval_results[0].dataset_name
-    assert words in card.text and "capped" not in card.text
+    assert words in card.text
+    assert "capped" not in card.text
 
 
 def test_the_cpu_models_usage_runs():
@@ -56,16 +57,18 @@ def test_the_cpu_models_usage_runs():
 def test_a_card_claims_nothing_about_a_model_of_ones_own():
     release = Run("stack").release()
     card = card_of(write_run("mine", release, name="lab/knn", test=[["A24"]] * 4))
-    assert "not the model" in card.text and not re.search("trained|load_model", card.text)
+    assert "not the model" in card.text
+    assert not re.search("trained|load_model", card.text)
     assert card.data.base_model is None
 
 
 def test_a_card_names_its_data_set_and_every_cap():
-    info = Run("discriminative").info | {"kind": "discriminative"}
-    info["settings"] |= {"max_train_samples": 10, "max_steps": 7}
-    info["reports"]["test"]["of"] = 1_000
-    info["release"]["dataset"] = "hf://lab/made@2025q2"
-    card = ModelCard(model_card(info, score("discriminative") | {"n_test": 1_000}, "lab/encoder", n_train=30))
+    metadata = Run("discriminative").metadata
+    metadata.settings |= {"max_train_samples": 10, "max_steps": 7}
+    metadata.reports.test.of = 1_000
+    metadata.release.dataset = "hf://lab/made@2025q2"
+    run = PublishedRun(".", metadata, [], n_train=30, base_model="lab/encoder", adapter=None, label_sets_note=None)
+    card = ModelCard(model_card(run, score("discriminative") | {"n_test": 1_000}))
     assert (card.data.datasets, card.data.base_model) == (["lab/made"], "lab/encoder")
     assert card.data.eval_results[0].dataset_type == "lab/made"
     assert "4 of 1,000" in card.data.eval_results[0].dataset_name
@@ -75,9 +78,12 @@ def test_a_card_names_its_data_set_and_every_cap():
 
 @pytest.mark.parametrize("settings", [{"head": "terms"}, {"model_class": "mine.py:Mine"}])
 def test_a_class_that_transformers_lacks_is_not_said_to_load_there(settings):
-    info = Run("discriminative").info | {"kind": "discriminative", "settings": settings}
-    card = ModelCard(model_card(info, score("discriminative"), None))
-    assert card.data.library_name is None and "load_model" in card.text and "AutoModel" not in card.text
+    run = Run("discriminative")
+    run.update(settings=settings)
+    card = card_of(run)
+    assert card.data.library_name is None
+    assert "load_model" in card.text
+    assert "AutoModel" not in card.text
 
 
 def test_a_models_name_is_no_markup_in_its_card():

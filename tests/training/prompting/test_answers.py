@@ -75,7 +75,8 @@ def test_grouped_and_oddly_spelt_tokens_still_line_up(read):
 def test_unusable_log_probabilities_give_no_signal(read, logprobs, kind):
     generation, kinds = read(choice("A04") | {"logprobs": logprobs})
     row = prediction_of(generation)
-    assert kind in kinds and (row.predictions, row.scores, row.signals, row.uncertainty) == (["A04"], None, None, None)
+    assert kind in kinds
+    assert (row.predictions, row.scores, row.signals, row.uncertainty) == (["A04"], None, None, None)
 
 
 @pytest.mark.parametrize(
@@ -89,7 +90,8 @@ def test_unusable_log_probabilities_give_no_signal(read, logprobs, kind):
 )
 def test_verbalized_confidence(read, text):
     row = prediction_of(read(choice(text) | {"logprobs": None}, verbalized=True)[0], "verbalized")
-    assert row.scores == {"A04": 0.9, "E23": 0.25} and row.uncertainty == pytest.approx(0.425)
+    assert row.scores == {"A04": 0.9, "E23": 0.25}
+    assert row.uncertainty == pytest.approx(0.425)
 
 
 @pytest.mark.parametrize(

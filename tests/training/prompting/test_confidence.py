@@ -11,8 +11,8 @@ import pytest
 from made_core.files import write_json
 from made_dataset import InputError
 from made_runs import Run, score
-from made_runs.answer_counts import answer_notes
 from made_runs.decisions.steps import stored_outputs
+from made_runs.evaluation.answer_notes import answer_notes
 from made_training import load_model
 from made_training.prompting.prompt_job import plan_job
 from made_training.prompting.tokens import as_text

@@ -36,9 +36,13 @@ def test_a_served_model_writes_the_same_run_as_fine_tuning(ask, release):
     with serve_openai(delay=0.01) as server:
         run = ask(server, num_samples=5, max_validation_samples=None, concurrency=3)
     scores = score(run.folder)
-    assert scores["jaccard"] > 0.3 and len(scores["signals"]) == 11 and scores["n_evaluated"] == 12
-    assert len(run.validation(release.labels)[1]) == 12 and run.info["answers"]["plain"] == 12
-    assert len(server.requests) == 48 and server.most_in_flight == 3
+    assert scores["jaccard"] > 0.3
+    assert len(scores["signals"]) == 11
+    assert scores["n_evaluated"] == 12
+    assert len(run.validation(release.labels)[1]) == 12
+    assert run.info["answers"]["plain"] == 12
+    assert len(server.requests) == 48
+    assert server.most_in_flight == 3
 
 
 def test_examples_are_the_nearest_training_reports_and_the_fixed_part_comes_first(argv, release):
@@ -50,7 +54,9 @@ def test_examples_are_the_nearest_training_reports_and_the_fixed_part_comes_firs
     assert len({text.partition("Example report")[0] for text in texts}) == 1
     for text in texts:
         examples = re.findall(r"Example report:\n(.*?)\nIts codes", text, re.DOTALL)
-        assert len(examples) == 2 and set(examples) <= set(train) and "A0401: Break - Synthetic" in text
+        assert len(examples) == 2
+        assert set(examples) <= set(train)
+        assert "A0401: Break - Synthetic" in text
     assert "Example" not in as_text(prompts(argv, shots=0)[0])
 
 
@@ -69,7 +75,8 @@ def test_a_users_templates_keep_their_other_braces(argv, tmp_path):
     (tmp_path / "user.txt").write_text("Q: {CLASSIFICATION_TEXT}")
     files = {"system_prompt": tmp_path / "system.txt", "user_template": tmp_path / "user.txt"}
     system, user = prompts(argv, shots=0, **files)[0]
-    assert system["content"].startswith('Reply as {"a": 1}\nA04: ') and user["content"].startswith("Q: Device")
+    assert system["content"].startswith('Reply as {"a": 1}\nA04: ')
+    assert user["content"].startswith("Q: Device")
     with pytest.raises(InputError, match=r"no \{EXAMPLES\}.*--shots 0"):
         prompts(argv, **files)
 
@@ -91,8 +98,10 @@ def test_a_dry_run_sends_and_writes_nothing(argv, capsys, tmp_path):
 def test_refused_parameters_are_left_out_and_consistency_works_where_n_is_ignored(ask):
     with serve_openai(refuses=("temperature", "logprobs", "max_tokens"), ignores_n=True) as server:
         run = ask(server, num_samples=3)
-    assert run.info["left_out"] == ["logprobs", "max_tokens", "temperature"] and len(server.answered) == 12 * 4
-    assert server.requests[-1]["max_completion_tokens"] == 256 and run.info["signal"] == "consistency"
+    assert run.info["left_out"] == ["logprobs", "max_tokens", "temperature"]
+    assert len(server.answered) == 12 * 4
+    assert server.requests[-1]["max_completion_tokens"] == 256
+    assert run.info["signal"] == "consistency"
     assert all(
         list(row["signals"]) == ["consistency"] and "scores" not in row for row in read_lines(run.folder / "test.jsonl")
     )
@@ -117,7 +126,8 @@ def test_through_faults_and_a_kill_each_stored_answer_is_asked_for_once(argv, as
         [(stored,)] = db.execute("SELECT count(*) FROM replies")
     with serve_openai(**habits) as server:
         run = ask(server, **settings | {"timeout": 30})
-        assert 21 <= stored < 60 and len(server.answered) == len(set(server.answered)) == 60 - stored
+        assert 21 <= stored < 60
+        assert len(server.answered) == len(set(server.answered)) == 60 - stored
         assert score(run.folder)["n_evaluated"] == 60
         ask(server, **settings, add_ancestors=True, overwrite=True)
         assert len(server.answered) == 60 - stored
@@ -129,7 +139,8 @@ def test_retry_after_is_honoured(argv, monkeypatch):
     ) as server:
         client, waits = server_module.Server(read_options(argv(server))), []
         monkeypatch.setattr(client.stopping, "wait", waits.append)
-        assert client.ask(1, [{"role": "user", "content": "?"}], 0)[0].text == "A24" and waits == [7]
+        assert client.ask(1, [{"role": "user", "content": "?"}], 0)[0].text == "A24"
+        assert waits == [7]
 
 
 def test_a_report_that_keeps_failing_is_listed_and_is_no_empty_prediction(
@@ -144,14 +155,16 @@ def test_a_report_that_keeps_failing_is_listed_and_is_no_empty_prediction(
         assert (score(tmp_path / "run")["n_evaluated"], score(tmp_path / "run")["n_missing"]) == (11, 0)
         assert "very-secret" not in repr((contents(tmp_path), capsys.readouterr(), caplog.text, ending.value))
         server.fault = lambda *_: None
-        assert ask(server).info["failed"] == [] and len(server.answered) == 12
+        assert ask(server).info["failed"] == []
+        assert len(server.answered) == 12
 
 
 def test_a_bad_key_stops_the_run_at_once(ask, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-very-secret")
     with serve_openai(key="another") as server, pytest.raises(InputError, match="OPENAI_API_KEY") as refusal:
         ask(server, concurrency=2)
-    assert len(server.requests) <= 2 and "very-secret" not in str(refusal.value)
+    assert len(server.requests) <= 2
+    assert "very-secret" not in str(refusal.value)
 
 
 def test_a_server_that_is_down_or_finds_prompts_too_long_stops_the_run(ask):
@@ -171,7 +184,8 @@ def test_a_model_in_this_process(argv, ask, models, tmp_path):
         [reply], samples = store.get(request.greedy), store.get(request.sampled)
     ids = torch.tensor([prompt_ids(job.tokenizer, request.question.prompt())])
     expected = AutoModelForCausalLM.from_pretrained(models["llama"])(ids).logits[0, -1].log_softmax(-1).max().item()
-    assert reply.tokens[0].logprob == pytest.approx(expected, abs=1e-4) and len(samples) == 2
+    assert reply.tokens[0].logprob == pytest.approx(expected, abs=1e-4)
+    assert len(samples) == 2
 
 
 def test_a_report_cannot_end_the_users_turn(models):

@@ -102,7 +102,8 @@ def test_the_answers_that_version_0_1_0_stored_for_a_local_model_are_kept(tmp_pa
     shutil.copy(DATA / "stored" / "answers" / "local-0.1.0.sqlite", Path("run", few_shot.ANSWERS))
     before = query(Path("run"), "SELECT * FROM replies")
     few_shot.main(["--trained_run=generative", "--num_samples=2", "--max_validation_samples=0", "--output_dir=run"])
-    assert len(before) == 12 and query(Path("run"), "SELECT * FROM replies") == before
+    assert len(before) == 12
+    assert query(Path("run"), "SELECT * FROM replies") == before
     assert next(iter(read_generations("run"))).predictions == ["A04", "A0402"]
 
 

@@ -58,7 +58,8 @@ def test_a_server_that_cuts_prompts_stops_the_run_and_nothing_is_stored(ask, que
     with serve_openai(usage=lambda _: {"prompt_tokens": kept(context)}) as server:
         with pytest.raises(InputError, match=f"read {kept(context):,} tokens.*OLLAMA_CONTEXT_LENGTH.*--context_length"):
             ask(server, concurrency=2)
-        assert stored() == 0 and len(server.requests) <= 2 + 2
+        assert stored() == 0
+        assert len(server.requests) <= 2 + 2
         server.usage = lambda body: {"prompt_tokens": tokens_of(body["messages"])}
         assert score(ask(server).folder)["n_evaluated"] == 12
 
@@ -71,7 +72,8 @@ def test_a_slight_cut_of_only_the_longest_prompt_is_found_first(ask, questions, 
 
     with serve_openai(usage=usage) as server, pytest.raises(InputError, match="read 4,096 tokens"):
         ask(server, concurrency=1)
-    assert stored() == 0 and len(server.requests) == 1 + 2
+    assert stored() == 0
+    assert len(server.requests) == 1 + 2
 
 
 def test_with_a_tokenizer_a_slight_cut_at_any_length_is_found(ask, questions, models, stored):
@@ -108,14 +110,16 @@ def test_an_honest_server_raises_no_alarm(ask, stored, characters_a_token, cache
 
     with serve_openai(usage=usage) as server:
         assert ask(server, concurrency=1).info["failed"] == []
-    assert stored() == 12 and len(probes(server)) <= 4
+    assert stored() == 12
+    assert len(probes(server)) <= 4
 
 
 @pytest.mark.parametrize("usage", [None, lambda _: {"prompt_tokens": 0}, lambda _: {"prompt_tokens": 10}])
 def test_a_server_without_real_counts_gets_one_warning(ask, usage, caplog):
     with serve_openai(usage=usage) as server:
         assert ask(server, concurrency=1).info["failed"] == []
-    assert caplog.text.count("whether it reads whole prompts") == 1 and len(probes(server)) <= 1
+    assert caplog.text.count("whether it reads whole prompts") == 1
+    assert len(probes(server)) <= 1
 
 
 FLAGGED = error("m requires moderation.", code=403, metadata={"reasons": ["x"], "flagged_input": "secret, too long"})
@@ -136,13 +140,15 @@ def test_a_refused_input_is_listed_not_scored_and_sent_again_only_on_request(ask
         for settings in ({}, {}, {"overwrite": True}):
             with pytest.raises(SystemExit, match=f"(?s)1 were refused.*--retry_refused.*{refused.idx}"):
                 ask(server, **settings)
-            assert len(server.requests) == 12 and stored() == 11
+            assert len(server.requests) == 12
+            assert stored() == 11
         [failure] = Run(tmp_path / "run").info["failed"]
         assert (failure["idx"], failure["refused"]) == (refused.idx, True)
         assert score(tmp_path / "run")["n_evaluated"] == 11
         assert b"secret" not in b"".join(contents(tmp_path / "run").values())
         server.fault = lambda *_: None
-        assert ask(server, retry_refused=True).info["failed"] == [] and len(server.requests) == 13
+        assert ask(server, retry_refused=True).info["failed"] == []
+        assert len(server.requests) == 13
 
 
 def test_a_refusal_that_an_older_version_stored_as_an_answer_is_neither_scored_nor_sent_again(ask, query, tmp_path):
@@ -152,7 +158,8 @@ def test_a_refusal_that_an_older_version_stored_as_an_answer_is_neither_scored_n
         query("""UPDATE replies SET reply = '{"text":"","refused":true}' WHERE rowid = 1""")
         with pytest.raises(SystemExit, match="1 were refused"):
             ask(server)
-    assert len(server.requests) == 12 and score(tmp_path / "run")["n_evaluated"] == 11
+    assert len(server.requests) == 12
+    assert score(tmp_path / "run")["n_evaluated"] == 11
 
 
 @pytest.mark.parametrize(
@@ -176,7 +183,8 @@ def test_only_what_may_pass_is_retried_and_none_of_it_is_stored(ask, stored, fau
     with serve_openai(fault=lambda *_: fault) as server:
         with pytest.raises(SystemExit, match=f"(?s)Run this again to retry them.*{advice}"):
             ask(server, max_eval_samples=1, max_retries=2, shots=0)
-        assert len(server.requests) == sent and stored() == 0
+        assert len(server.requests) == sent
+        assert stored() == 0
         server.fault = lambda *_: None
         assert ask(server, max_eval_samples=1, shots=0).info["finished"]
 
@@ -210,7 +218,8 @@ def test_whole_samples_are_kept_when_others_of_the_same_response_break_off(ask):
 def test_top_logprobs_over_the_servers_cap_are_lowered_and_not_lost(ask, message, limit):
     with serve_openai(fault=lambda _, body: (400, error(message)) if body["top_logprobs"] > 20 else None) as server:
         run = ask(server, top_logprobs=50, shots=0)
-    assert run.info["left_out"] == [f"top_logprobs above {limit}"] and len(server.answered) == 12
+    assert run.info["left_out"] == [f"top_logprobs above {limit}"]
+    assert len(server.answered) == 12
     assert all(generation.alternatives for generation in read_generations(run.folder))
 
 
@@ -258,4 +267,5 @@ def test_a_run_published_without_its_prompt_never_gets_another_in_silence(ask, t
             assert sent_prompt() == original
         assert "default prompt" not in caplog.text
         del run.info["withheld_prompt"]
-        assert sent_prompt()[1]["content"].startswith("Choose only") and "default prompt is used" in caplog.text
+        assert sent_prompt()[1]["content"].startswith("Choose only")
+        assert "default prompt is used" in caplog.text

@@ -1,7 +1,7 @@
 """How many of a generative model's answers failed, and in what way. Scores alone do not show it."""
 
-from .run import Run
-from .signals import VERBALIZED
+from ..run import Run
+from ..signals import VERBALIZED
 
 
 def answer_notes(run: Run, split: str = "test") -> list[str]:
