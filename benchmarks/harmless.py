@@ -21,8 +21,8 @@ from made_dataset.readers.records import read_records
 from made_dataset.taxonomy import Taxonomy
 from made_dataset.terminology import find_terminology, with_hierarchy
 from made_runs import Run
+from made_runs.coding.rules.coded_report import CodedReport
 from made_runs.coding.rules.reasons import Why
-from made_runs.coding.sheet import CodedReport
 from made_runs.screening.familiarity import Familiarity
 from made_runs.screening.harmless import NO_SIGNS, clinical_signs, gives_all_clear, is_accounted_for
 from made_runs.screening.wording import HarmlessWording
@@ -150,7 +150,7 @@ def real_harm(run: Run, kind: str, rows: Sequence[Row]) -> None:
 def neighbours(run: Run, later: Sequence[Row], additions: dict[str, Sequence[Row]]) -> None:
     def results(rows: Sequence[Row], **options: Any) -> dict[str, object]:
         reports = coded(run, (row._replace(codes="") for row in rows), **options)
-        return {report.text: report.results() | {"input_row": 0} for report in reports}
+        return {report.text: (report.codes, report.runners_up, report.reasons, report.audit) for report in reports}
 
     sheet = list(later[:140])
     sheets = {"reversed": sheet[::-1], **{f"with 40 {name}": [*rows[:40], *sheet] for name, rows in additions.items()}}

@@ -12,7 +12,8 @@ from measuring import real_data
 from made_dataset import Columns, Release
 from made_dataset.report import description_of
 from made_runs import Gold, Prediction, Predictions, Run, score_predictions
-from made_runs.coding.sheet import CodedReport, CodedSheet
+from made_runs.coding.rules.coded_report import CodedReport
+from made_runs.coding.sheet import CodedSheet
 from made_runs.coding.threshold.review_threshold import threshold_for_target
 from made_runs.evaluation.scoring import flat
 from made_training.coding import code_reports

@@ -80,8 +80,8 @@ def predict(
     """
     from made_dataset import Columns
     from made_runs import Run
-    from made_runs.coding.audit import AUDIT_SHARE
     from made_runs.coding.rules.row_rules import ALWAYS_REVIEW
+    from made_runs.coding.threshold.audit import AUDIT_SHARE
     from made_training.coding import code_reports
 
     opened = Run(run)

@@ -12,22 +12,31 @@ from .options import Encoding
 
 def review(
     coded: Annotated[
-        list[str], Argument(metavar="CODED...", help="Sheets from `made predict`, with final_codes filled in.")
+        list[str], Argument(metavar="CODED...", help="Sheets from `made predict`, in which people have decided.")
     ],
     log: Annotated[Path, Option(metavar="FILE", help="The log of decisions, which is created or appended to.")] = Path(
         "decisions.csv"
     ),
     reviewer: Annotated[str, Option(metavar="NAME", help="Who decided, for the rows that do not say.")] = "",
     encoding: Encoding = None,
+    out: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Also write the final table, with a row for each report: .xlsx or .csv."),
+    ] = None,
 ) -> None:
-    """Append the decisions that people typed into coded sheets to a log, which a model can learn from.
+    """Log the decisions that people made in coded sheets, and write the final table.
 
-    Example: made review coded.xlsx --log decisions.csv
+    Run it as often as you like: nothing is logged twice. A row with a mistake is named and stays open.
+
+    Example: made review coded.xlsx --log decisions.csv --out final.xlsx
     """
     from made_runs.coding.review import review as log_decisions
 
-    result = log_decisions(coded, log, reviewer=reviewer, encoding=encoding)
+    result = log_decisions(coded, log, reviewer=reviewer, encoding=encoding, out=out)
     print(*(f"{name}: {text}" for name, text in result.findings().items()), sep="\n")
-    print(f"The log is {log}. `made build` and `made predict --threshold-from` take it as it is.")
+    if out:
+        print(f"The decisions are in {log}, and the final table is {out}. `made trends {out}` counts its codes.")
+    else:
+        print(f"The decisions are in {log}. Add --out final.xlsx to get a table of all reports with their final codes.")
     if message := result.held_back():
         raise InputError(message)

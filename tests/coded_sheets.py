@@ -7,12 +7,13 @@ import openpyxl
 
 from made_dataset import Columns
 from made_dataset.readers.records import read_records
+from made_runs.coding.output.files import write_sheet
+from made_runs.coding.rules.coded_report import CodedReport
 from made_runs.coding.rules.filing import Answer, Code
 from made_runs.coding.rules.reasons import Reason, Why
-from made_runs.coding.sheet import CodedReport, CodedSheet
+from made_runs.coding.sheet import CodedSheet
 from made_runs.coding.threshold.review_threshold import Threshold
-from made_runs.coding.writing import write_sheet
-from tests.helpers import as_csv, read_lines, write_lines
+from tests.helpers import DATA, as_csv, read_lines, write_lines
 
 COMPLAINTS = [
     ["Complaint", "Received", "Device", "Type", "Description"],
@@ -39,8 +40,12 @@ def coded_sheet(taxonomy, inputs=None, columns=COLUMNS, rows=COMPLAINTS, **facts
         runners_up = {"A": [Code("A040101", "Fracture", 1260, 0.2, False)], "E": []}
         reasons = [Reason(Why.UNCERTAIN)] if place < 2 else []
         reports.append(CodedReport(record, answer, codes, runners_up, reasons, audit=place in (2, 3)))
-    facts = {"model": "baseline (0123abcd)", "inputs": list(map(Path, inputs)), "taxonomy": taxonomy} | facts
-    return CodedSheet(reports, Threshold(0.4, "A threshold."), {"Purpose": "Tests.", "Made": "Today."}, [], **facts)
+    facts = {
+        "model": "baseline (0123abcd)",
+        "inputs": list(map(Path, inputs)),
+    } | facts
+    about = {"Purpose": "Tests.", "Made": "Today."}
+    return CodedSheet(reports, Threshold(0.4, "A threshold."), taxonomy, about=about, **facts)
 
 
 def write_coded(name, taxonomy, **options):
@@ -56,6 +61,14 @@ def read_csv(name):
 
 def write_csv(name, rows, separator=",", encoding="utf-8"):
     Path(name).write_text(as_csv(rows, separator), encoding=encoding, newline="")
+
+
+def write_log_of_version_1(name, *rows):
+    """Each row has its cells by their column. The others are empty."""
+    header = read_csv(DATA / "stored" / "decisions-v1" / "decisions.csv")[0]
+    usual = {"decided_at": "2025-09-01T00:00:00Z", "status": "queued", "made_log_version": 1}
+    write_csv(name, [header, *([(usual | row).get(title, "") for title in header] for row in rows)])
+    return name
 
 
 def fill(name, typed, sheet="Reports"):

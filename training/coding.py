@@ -5,11 +5,11 @@ from pathlib import Path
 
 from made_core.files import StrPath, as_list
 from made_dataset.readers.sheets.spreadsheet import Columns
-from made_runs.coding.audit import AUDIT_SHARE
 from made_runs.coding.pipeline import CodingJob, CodingOptions
 from made_runs.coding.rules.event_types import TypeMapping
 from made_runs.coding.rules.row_rules import ALWAYS_REVIEW
 from made_runs.coding.sheet import CodedSheet
+from made_runs.coding.threshold.audit import AUDIT_SHARE
 from made_runs.coding.threshold.review_threshold import Goal
 from made_runs.model import Model
 from made_runs.run import Run

@@ -13,12 +13,12 @@ def _not_allowed(run: Run, hosts: str) -> InputError:
 
 
 def server_of(run: Run, base_url: str | None, allow_remote: bool) -> tuple[str | None, str | None]:
-    """The address to ask and its host, or twice None for a local run."""
-    if not run.info["settings"].get("served"):
+    """Returns the address to ask and its host, or twice None for a local run. Refuses unless that is allowed."""
+    if not run.metadata.settings.get("served"):
         if base_url:
             raise InputError(f"{run.folder} needs no server. Leave out --base-url.")
         return None, None
-    address = base_url or run.info.get("server")
+    address = base_url or run.metadata.server
     if not address or not urlsplit(address).hostname:
         raise InputError(
             f"{run.folder} needs a server. Give its address as --base-url https://HOST/v1, and add --allow-remote."

@@ -9,10 +9,9 @@ import msgspec
 import pyarrow as pa
 
 from ..report import OWN_KEYS, description_of
-from ..reviews.corrections import resolve
+from ..reviews.corrections import Coding, resolve
 from ..reviews.decision import Decision
 from ..reviews.identity import SHORT, digest_from, text_digest
-from ..reviews.matching import Coding
 from .staging import Part
 
 # The user's own rows, and every version of the FDA reports that have the text or the id of a decision.

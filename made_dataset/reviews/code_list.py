@@ -8,13 +8,14 @@ import base64
 import lzma
 import zlib
 from collections.abc import Iterable, Mapping
-from typing import Any
+from contextlib import suppress
 
 import msgspec
 
 from made_core.stored import MIB
 
 from ..parsing.tables import cell_text
+from ..parsing.workbooks import Cell
 from ..taxonomy import CODE, DEVICE, PATIENT, Taxonomy, Term
 
 COLUMNS = ("code", "term", "FDA number", "status", "under", "definition")
@@ -32,16 +33,16 @@ def _status(term: Term) -> str:
     return "" if term.selectable else NOT_SELECTABLE
 
 
-def code_rows(taxonomy: Taxonomy) -> list[list[Any]]:
+def code_rows(taxonomy: Taxonomy) -> list[list[Cell]]:
     """Returns a row of `COLUMNS` for each code."""
-    rows = []
+    rows: list[list[Cell]] = []
     for code, term in taxonomy.items():
         broader = ", ".join(other for other in taxonomy.propagate([code]) if other != code)
         rows.append([code, term.term, term.fda_number, _status(term), broader, term.definition])
     return rows
 
 
-def taxonomy_of(rows: Iterable[Mapping[str, Any]]) -> Taxonomy:
+def taxonomy_of(rows: Iterable[Mapping[str, Cell]]) -> Taxonomy:
     """Returns the terminology in rows of `COLUMNS`. All that is above a code counts as one path."""
     terms = {}
     for row in rows:
@@ -67,8 +68,16 @@ def pack_terms(taxonomy: Taxonomy) -> str:
 def unpack_terms(packed: str) -> Taxonomy:
     """Returns the terminology that `pack_terms` packed."""
     text = lzma.LZMADecompressor(memlimit=64 * MIB).decompress(base64.b64decode(packed), 4 * MIB)
-    columns = msgspec.json.decode(text, type=list[list[Any]])
+    columns = msgspec.json.decode(text, type=list[list[str | int | None]])
     return taxonomy_of(dict(zip(COLUMNS, row, strict=False)) for row in zip(*columns, strict=True))
+
+
+def first_intact(cells: Iterable[str]) -> Taxonomy | None:
+    """Returns the terminology in the first of some cells of `made_terms` that is neither empty nor damaged."""
+    for packed in filter(None, cells):
+        with suppress(*DAMAGE):
+            return unpack_terms(packed)
+    return None
 
 
 def _on_level(digits: str, length: int) -> int:

@@ -2,18 +2,18 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from made_core.errors import InputError
 
 from ..parsing.sources import Source, damaged
 from ..parsing.tables import Table, cell_text, column_name, read_tables, read_text
-from ..parsing.workbooks import is_workbook
+from ..parsing.workbooks import Cell, is_workbook
+from ..parsing.xlsx import NumberFormat
 from ..taxonomy import Taxonomy
 from . import code_list
-from .columns import FINAL_CODES, MARKS, QUEUE_MARK, RECORD, SUGGESTED, TERMS, Header
+from .columns import FINAL_CODES, FINAL_RECORD, MARKS, QUEUE_MARK, RECORD, SUGGESTED, TERMS, Header, own_name
 
 _CODE_LIST = {column_name(name) for name in code_list.COLUMNS[:5]}
 _RECORD_AS_NAME = re.compile(r"version\d+model.*textdigest")
@@ -27,21 +27,23 @@ def _letters(column: int) -> str:
     return (_letters(column // 26 - 1) if column >= 26 else "") + chr(ord("A") + column % 26)
 
 
-@dataclass
+@dataclass(slots=True)
 class CodedRow:
     """A row of the reports or of the review queue."""
 
     table: str  # the file and, in a workbook, the sheet
     number: int
     header: Header
-    cells: Sequence[Any]
+    cells: Sequence[Cell]
     is_line: bool = False  # of JSON Lines
+    is_csv: bool = False  # in which some cells have an apostrophe that is no part of them
+    formats: Mapping[int, NumberFormat] | None = None  # of its numbers and dates, by their column
+    fault: str = ""  # why its cells cannot be trusted to stand under their columns
 
     def _cell(self, column: int | None) -> str | None:
         if column is None:
             return None
-        cell = self.cells[column] if column < len(self.cells) else None
-        return "; ".join(map(cell_text, cell)) if isinstance(cell, list) else cell_text(cell).strip()
+        return cell_text(self.cells[column]).strip() if column < len(self.cells) else ""
 
     def get(self, name: str) -> str | None:
         """Returns the text in one of MADE's columns, or None if there is no such column."""
@@ -88,48 +90,61 @@ def _not_coded(source: Source) -> InputError:
     )
 
 
-def _lines(source: Source) -> Iterator[CodedRow]:
+def _as_cell(value: Cell | list[Cell] | dict[str, Cell]) -> Cell:
+    if isinstance(value, list):
+        return "; ".join(map(cell_text, value))
+    return json.dumps(value) if isinstance(value, dict) else value
+
+
+def _lines(source: Source, mistakes: list[str]) -> Iterator[CodedRow]:
     headers: dict[tuple[str, ...], Header] = {}
-    for number, line in enumerate(re.split(r"\r\n?|\n", read_text(source)), 1):
+    lines = re.split(r"\r\n?|\n", read_text(source))
+    for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
         try:
             cells = json.loads(line, parse_constant=lambda _: None)  # Python writes NaN for pandas' empty cells
         except (ValueError, RecursionError) as error:
-            raise damaged(f"{source.name}, line {number},", error) from None
+            if number == len(lines):  # with no line end, so the file is cut off
+                raise damaged(f"{source.name}, line {number},", error) from None
+            cells = None
         if not isinstance(cells, dict):
-            raise damaged(f"{source.name}, line {number},", "it is no JSON object")
+            mistakes.append(f"{source.name}, line {number}: it is no JSON object. Restore it from a copy of the file.")
+            continue
         titles = tuple(cells)
         if titles not in headers:
             headers[titles] = Header(titles)
-        yield CodedRow(source.name, number, headers[titles], list(cells.values()), is_line=True)
+        yield CodedRow(source.name, number, headers[titles], list(map(_as_cell, cells.values())), is_line=True)
 
 
-def _table_rows(table: Table, mistakes: list[str]) -> Iterator[CodedRow]:
+def table_rows(table: Table) -> Iterator[CodedRow]:
+    """Yields the rows of a table that MADE wrote."""
     titles = replace(table, groups={}).titles  # without any headings that were added above them
     header = Header(titles)
     for number, cells in table.body():
+        row = CodedRow(table.name, number, header, cells, is_csv=bool(table.encoding))
+        row.formats = table.formats.get(number - 1)
         if any(cell_text(cell).strip() for cell in cells[len(titles) :]):
-            mistakes.append(
-                f"{table.name}, row {number}: there are more cells than columns, so a cell that holds the separator "
-                "lacks its quotes. Put quotes around it, or part codes with another sign."
+            row.fault = (
+                f"{row.line}: there are more cells than columns, so a cell that holds the separator lacks its quotes. "
+                "Put quotes around it, or part codes with another sign."
             )
-            continue
-        if table.ends_mid_row and number == len(table.rows):
+        elif table.ends_mid_row and number == len(table.rows):
             raise damaged(table.name, f"row {number} has {len(cells)} of {len(titles)} cells")
-        row = CodedRow(table.name, number, header, cells)
         # Sheets that were pasted together repeat their header.
-        if column_name(row.text(RECORD)) != column_name(RECORD):
+        if own_name(row.text(FINAL_CODES)).casefold() != FINAL_CODES:
             yield row
 
 
-def _packed_terms(rows: Sequence[CodedRow]) -> Taxonomy | None:
-    for packed in filter(None, (row.text(TERMS) for row in rows)):
-        try:
-            return code_list.unpack_terms(packed)
-        except code_list.DAMAGE:
-            continue  # the rows' bare codes will do
-    return None
+def is_code_list(names: set[str]) -> bool:
+    """Returns whether a row with these column names heads the list of codes."""
+    return names >= _CODE_LIST
+
+
+def listed_codes(table: Table) -> Taxonomy:
+    """Returns the terminology on a workbook's sheet of codes."""
+    titles = table.titles
+    return code_list.taxonomy_of(dict(zip(titles, row, strict=False)) for _, row in table.body())
 
 
 def _has_record(names: Iterable[str]) -> bool:
@@ -138,7 +153,7 @@ def _has_record(names: Iterable[str]) -> bool:
 
 def _is_header(names: set[str]) -> bool:
     """A row with a record passes too, so that a sheet whose header is gone is not overlooked."""
-    return bool({column_name(FINAL_CODES), column_name(RECORD)} & names) or names >= _CODE_LIST or _has_record(names)
+    return bool({column_name(FINAL_CODES), column_name(RECORD)} & names) or is_code_list(names) or _has_record(names)
 
 
 def _is_made_by_us(table: Table) -> bool:
@@ -157,10 +172,11 @@ def read_coded(source: Source) -> CodedFile:
         The rows of every sheet that has `made_record`, hidden or not, and the list of codes.
     """
     if not is_workbook(next(source.chunks(), b"")) and source.head().lstrip().startswith(b"{"):
-        rows = list(_lines(source))
+        mistakes: list[str] = []
+        rows = list(_lines(source, mistakes))
         if all(row.get(RECORD) is None and row.get(FINAL_CODES) is None for row in rows):
             raise _not_coded(source)
-        return CodedFile(rows, _packed_terms(rows))
+        return CodedFile(rows, code_list.first_intact(row.text(TERMS) for row in rows), mistakes)
     tables = read_tables(source, _is_header)
     coded = []
     for table in tables:
@@ -170,6 +186,8 @@ def read_coded(source: Source) -> CodedFile:
                 f"{table.name} has coded rows, but no header with {FINAL_CODES} and {RECORD} above them. Restore it "
                 "from a copy of the coded sheet. If it was sorted among the rows, undo that."
             )
+        if lacking and column_name(FINAL_RECORD) in table.columns:
+            raise InputError(f"{source.name} is a final table. Give the coded sheets in which people decided.")
         if not lacking:
             coded.append(table)
         elif len(lacking) == 1 and (len(tables) == 1 or _is_made_by_us(table)):
@@ -179,12 +197,7 @@ def read_coded(source: Source) -> CodedFile:
             )
     if not coded:
         raise _not_coded(source)
-    mistakes: list[str] = []
-    rows = [row for table in coded for row in _table_rows(table, mistakes)]
+    rows = [row for table in coded for row in table_rows(table)]
     # MADE's list stands before the user's own sheets.
-    listed = next((table for table in tables if set(table.columns) >= _CODE_LIST), None)
-    if listed is None:
-        return CodedFile(rows, _packed_terms(rows), mistakes)
-    titles = listed.titles
-    terms = (dict(zip(titles, row, strict=False)) for _, row in listed.body())
-    return CodedFile(rows, code_list.taxonomy_of(terms), mistakes)
+    listed = next((table for table in tables if is_code_list(set(table.columns))), None)
+    return CodedFile(rows, listed_codes(listed) if listed else code_list.first_intact(row.text(TERMS) for row in rows))

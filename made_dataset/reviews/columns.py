@@ -1,8 +1,8 @@
 """The columns of a coded sheet, which `made predict` writes.
 
 A table is a coded sheet if its header has all of `MARKS`, spelled exactly. Where the input has a column with one of
-MADE's names, the user's keeps it, and MADE's gets `SUFFIX`. In sheets of version 0.1.0, the user's got " (2)" instead.
-One that differs only in case or spacing, such as "Comment", is no clash. So look MADE's columns up with `Header`.
+MADE's names, the user's keeps it, and MADE's gets `SUFFIX`. One that differs only in case or spacing, such as
+"Comment", is no clash. So look MADE's columns up with `Header`.
 
 In a workbook, the coded sheet stands beside the user's own, untouched sheets, which hold the same reports. A reader
 takes only the coded one (`without_originals`). Decisions may also be typed on the review queue.
@@ -10,18 +10,34 @@ takes only the coded one (`without_originals`). Decisions may also be typed on t
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from ..parsing.tables import Table, column_name, distinct_titles
+from ..taxonomy import DEVICE, PATIENT
 
 FINAL_CODES = "final_codes"
 REVIEWER = "reviewer"
 COMMENT = "comment"
+TYPED = (FINAL_CODES, REVIEWER, COMMENT)  # the columns that people fill in
+REPORT_TEXT = "report_text"  # only where the text is no whole cell of the input
 SUGGESTED = ("annex_a_codes", "annex_e_codes")
 # What `made review` must know about the row, as JSON. It is the same on the queue, and in no other row.
 RECORD = "made_record"
 TERMS = "made_terms"  # the list of codes, only in CSV and JSON Lines
+FINAL_RECORD = "made_final"  # its counterpart in a final table
 MARKS = ("needs_review", "review_reason", *SUGGESTED, "input_row")
 QUEUE_MARK = "row in Reports"
+# On the queue, a code can be picked for each suggested annex. With `ALSO` before it, the suggestions stay beside it.
+PICKS = {DEVICE: "pick device problem", PATIENT: "pick clinical sign"}
+ALSO = "also "
+_BY_ANNEX = ("codes", "terms", "fda_numbers", "confidences", "runners_up", "words")
+# All that MADE may add to a row, in order. A sheet has only those that some row fills.
+RESULTS = (
+    *("needs_review", "review_reason", "uncertainty"),
+    *(f"annex_{annex}_{name}" for annex in "ae" for name in _BY_ANNEX),
+    *(*TYPED, "audit", "trained_on", "input_codes", "agreement", "confident_disagreement"),
+    *("nearest_training_reports", "input_file", "input_row"),
+)
 SUFFIX = " (MADE)"
 CUT = " [cut at Excel's limit]"  # the end of a text that was too long for a cell
 
@@ -60,15 +76,16 @@ def titles_beside(inputs: Sequence[str], names: Sequence[str]) -> tuple[list[str
 
 
 def without_originals(tables: Sequence[Table]) -> list[Table]:
-    """Returns a file's coded tables, without headings that were added above their columns, or else all tables."""
+    """Returns a file's coded or final tables, without any headings above their columns, or else all tables."""
     plain = (replace(table, groups={}) for table in tables)
-    return [table for table in plain if is_coded(table.titles)] or list(tables)
+    return [table for table in plain if is_coded(table.titles) or FINAL_RECORD in table.titles] or list(tables)
 
 
 class Header:
     """Finds a coded sheet's columns by their exact title or, failing that, whatever its case and spacing."""
 
     def __init__(self, titles: Sequence[str]) -> None:
+        self.titles = titles
         self._exact = {title: column for column, title in enumerate(titles)}
         self._loose = {column_name(title): column for column, title in enumerate(titles)}
         self._found: dict[str, int | None] = {}
@@ -92,3 +109,16 @@ class Header:
         if name not in self._found:
             self._found[name] = self._position(name)
         return self._found[name]
+
+    @cached_property
+    def own_columns(self) -> dict[str, int]:
+        """The positions of a coded sheet's columns that came from the user, or that people have added since."""
+        first = self.find(RESULTS[0]) or 0
+        ours = {made_title(name, self.titles) for name in RESULTS}
+        return {
+            title: column
+            for column, title in enumerate(self.titles)
+            # Where no row filled one of MADE's, a column of that name further left is the user's.
+            if title not in ours or (column < first and own_name(title) not in (*MARKS, *TYPED))
+            if not title.startswith((RECORD, TERMS, FINAL_RECORD))
+        }

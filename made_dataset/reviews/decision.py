@@ -1,8 +1,7 @@
 """What one person decided about one report."""
 
-import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from datetime import date as Day
 from typing import Literal
@@ -43,14 +42,16 @@ class Links(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         replaces: The ids of the decisions that it changes, withdraws or settles.
         settles: Whether it was typed in order to end a conflict.
         has_twin: For `duplicate`: another row of its sheet has the same id and text, and the report lives on there.
+        is_inferred: Whether the log did not hold these links, so that `migrations` works them out.
     """
 
-    text_digest: str
+    text_digest: str = ""
     sheet: str = ""
     id: str = ""
     replaces: tuple[str, ...] = ()
     settles: bool = False
     has_twin: bool = False
+    is_inferred: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +73,7 @@ class Decision:
         status: Whether the row had been queued for review, accepted without it, or accepted and drawn for the audit.
         model: The model that made the suggestion.
         source: The file and row that the report was coded from.
-        links: None for a row of a log of version 1.
+        links: What ties it to its report and to other decisions. By default its text is the one that was coded.
     """
 
     text: str
@@ -89,7 +90,15 @@ class Decision:
     status: Status = "queued"
     model: str = ""
     source: str = field(default="", compare=False)
-    links: Links | None = field(default=None, compare=False)
+    links: Links = field(default_factory=Links, compare=False)
+
+    def __post_init__(self) -> None:
+        if not self.links.text_digest:
+            object.__setattr__(self, "links", msgspec.structs.replace(self.links, text_digest=text_digest(self.text)))
+
+    def with_links(self, **changes: str | bool | tuple[str, ...]) -> "Decision":
+        """Returns a copy in which some of the `Links` differ."""
+        return replace(self, links=msgspec.structs.replace(self.links, **changes))
 
     def report(self) -> Report:
         """Returns the report as a model sees it, with the decided codes as its problems."""
@@ -121,25 +130,22 @@ class Decision:
     @property
     def sheet(self) -> str:
         """The file that it was typed in, if that is known."""
-        return self.links.sheet if self.links else ""
+        return self.links.sheet
 
     @property
     def settles(self) -> bool:
         """Whether it was typed in order to end a conflict."""
-        return bool(self.links and self.links.settles)
+        return self.links.settles
 
     @property
     def id(self) -> str:
-        """A row of version 1 gets one from what saving the log again, in whatever code page, leaves as it is."""
-        if self.links:
-            return self.links.id
-        facts = (self.report_id, self.source, self.reviewer, self.answer, f"{self.decided_at.timestamp():.0f}")
-        return new_id(re.sub(r"[^a-z0-9]", "", fact.lower()) for fact in facts)
+        """What other decisions know it by, once it is logged."""
+        return self.links.id
 
     @property
     def is_text_edited(self) -> bool:
         """Whether the text is known to differ from the one that was coded."""
-        return bool(self.links and not text_digest(self.text).startswith(self.links.text_digest))
+        return not text_digest(self.text).startswith(self.links.text_digest)
 
     def likeness(self) -> Likeness:
         """Returns what its report is known by where no digest finds it."""

@@ -39,7 +39,7 @@ def is_same_digest(first: str, second: str) -> bool:
 
 
 class Likeness(NamedTuple):
-    """What is left to know a report by where its text was changed and no digest was kept, as in a log of version 1."""
+    """What is left to know a report by where its text was changed and no digest was kept."""
 
     name: str  # its id, in lower case
     received: date | None

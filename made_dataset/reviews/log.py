@@ -14,13 +14,13 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
 import msgspec
 
+from made_core.csv_cells import guard_text, unguard_text
 from made_core.errors import InputError
 from made_core.files import StrPath, one_writer
 from made_core.progress import log
@@ -28,8 +28,10 @@ from made_core.progress import log
 from ..parsing.dates import day_comes_first, table_date
 from ..parsing.sources import GZIP, Source
 from ..parsing.tables import SEPARATORS, Table, cell_text, column_name, read_tables
+from ..parsing.workbooks import Cell
 from ..report import clean
-from .decision import VERDICTS, Decision, Links, Status
+from .decision import VERDICTS, Decision, Links, Status, new_id
+from .migrations import from_version_1, upgraded
 
 # Version 2 has the same columns, so that its rows can follow those of version 1. Its `source` is JSON, which also holds
 # the decision's `Links`, and its `decided_codes` may be a verdict.
@@ -55,32 +57,33 @@ COLUMNS = (
 _OTHER_FORMATS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".json", ".jsonl", ".parquet", ".sqlite", ".zip", ".gz"}
 _EXCEL_CELL = 32_767  # characters
 _LOCK_WAIT = 60  # seconds
-# What does not start with a letter may be a formula, a number or a date. So may "TRUE", "MARCH1" and "Dec-24".
-_CONVERTED = re.compile(
-    r"[\W\d_].*|true|false|wahr|falsch|vrai|faux|[^\W\d]{3,9}[ ./-]+\d[\d ,./:-]*"
-    r"|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\d+",
-    re.IGNORECASE | re.DOTALL,
-)
 
 
-def as_text_cell(text: str) -> str:
-    """Returns the CSV cell that a spreadsheet program leaves as it is."""
-    return f"'{text}" if _CONVERTED.fullmatch(text) else text
+def _source_cell(decision: Decision) -> str:
+    """In ASCII, which every code page keeps."""
+    if not decision.id:
+        facts = (decision.report_id, decision.links.text_digest, decision.answer, decision.person, decision.decided_at)
+        decision = decision.with_links(id=new_id(facts))
+    return json.dumps({"row": decision.source, **msgspec.to_builtins(decision.links)})
 
 
 def _cells(decision: Decision) -> dict[str, str]:
-    texts = {field.name: getattr(decision, field.name) for field in fields(decision) if field.name in COLUMNS}
-    texts |= {
+    texts = {
+        "report_id": decision.report_id,
         "date": decision.date.isoformat() if decision.date else "",
+        "text": decision.text,
+        "device": decision.device,
+        "event_type": decision.event_type,
         "suggested_codes": "; ".join(decision.suggested_codes),
         "decided_codes": decision.verdict or "; ".join(decision.decided_codes),
+        "reviewer": decision.reviewer,
+        "comment": decision.comment,
         "decided_at": f"{decision.decided_at.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}",
+        "status": decision.status,
+        "model": decision.model,
     }
-    cells = {name: as_text_cell(text) for name, text in texts.items()}
-    if decision.links:
-        # In ASCII, which every code page keeps.
-        cells["source"] = json.dumps({"row": decision.source, **msgspec.to_builtins(decision.links)})
-    cells[VERSION_COLUMN] = str(FORMAT_VERSION if decision.links else 1)
+    cells = {name: guard_text(text) for name, text in texts.items()}
+    cells |= {"source": _source_cell(decision), VERSION_COLUMN: str(FORMAT_VERSION)}
     return {column_name(name): cell for name, cell in cells.items()}
 
 
@@ -117,40 +120,56 @@ def _damaged(place: str, column: str, cell: str) -> InputError:
     )
 
 
+class _InputRow(msgspec.Struct):
+    row: str = ""
+
+
 def _source_and_links(cell: str, place: str) -> tuple[str, Links]:
     try:
-        content = msgspec.json.decode(cell, type=dict[str, Any])
-        links = msgspec.convert(content, Links)
+        return msgspec.json.decode(cell, type=_InputRow).row, msgspec.json.decode(cell, type=Links)
     except (msgspec.MsgspecError, RecursionError):
         raise _damaged(place, "source", cell) from None
-    return str(content.get("row", "")), links
 
 
-def _decision(cells: dict[str, Any], day_first: bool | None, place: str) -> Decision:
-    texts = {name: cell_text(cells.get(column_name(name))).removeprefix("'") for name in COLUMNS}
-    version_cell = texts.pop(VERSION_COLUMN).strip()
-    if not (found := re.fullmatch(r"(\d{1,9})([.,]0+)?", version_cell)):
-        raise _damaged(place, VERSION_COLUMN, version_cell)
+def _version(cell: str, place: str) -> int:
+    if not (found := re.fullmatch(r"(\d{1,9})([.,]0+)?", cell.strip())):
+        raise _damaged(place, VERSION_COLUMN, cell.strip())
     if (version := int(found[1])) > FORMAT_VERSION:
         raise InputError(f"{place} was written by a newer MADE (format {version}). Upgrade MADE.")
-    status = texts["status"].strip().lower()
-    if status not in get_args(Status):
-        raise InputError(f"{place}: 'status' is {status!r}. Write one of {', '.join(get_args(Status))}.")
-    values: dict[str, Any] = {
-        **texts,
-        "date": table_date(cells.get("date"), day_first, place, "date"),
-        "suggested_codes": _codes(texts["suggested_codes"]),
-        "decided_at": _time(texts["decided_at"], place),
-        "status": status,
-    }
-    answer = clean(values.pop("decided_codes"))
-    if answer.lower() in VERDICTS:
-        values["verdict"] = answer.lower()
-    else:
-        values["decided_codes"] = _codes(answer)
-    if version > 1:
-        values["source"], values["links"] = _source_and_links(texts["source"], place)
-    return Decision(**values)
+    return version
+
+
+def _status(cell: str, place: str) -> Status:
+    for status in get_args(Status):
+        if cell.strip().lower() == status:
+            return status
+    raise InputError(f"{place}: 'status' is {cell.strip().lower()!r}. Write one of {', '.join(get_args(Status))}.")
+
+
+def _decision(cells: dict[str, Cell], day_first: bool | None, place: str) -> Decision:
+    texts = {name: unguard_text(cell_text(cells.get(column_name(name)))) for name in COLUMNS}
+    has_links = _version(texts[VERSION_COLUMN], place) > 1
+    source, links = _source_and_links(texts["source"], place) if has_links else (texts["source"], Links())
+    answer = clean(texts["decided_codes"])
+    verdict = answer.lower() if answer.lower() in VERDICTS else ""
+    decision = Decision(
+        text=texts["text"],
+        decided_codes=() if verdict else _codes(answer),
+        verdict=verdict,
+        report_id=texts["report_id"],
+        date=table_date(cells.get("date"), day_first, place, "date"),
+        device=texts["device"],
+        event_type=texts["event_type"],
+        suggested_codes=_codes(texts["suggested_codes"]),
+        reviewer=texts["reviewer"],
+        comment=texts["comment"],
+        decided_at=_time(texts["decided_at"], place),
+        status=_status(texts["status"], place),
+        model=texts["model"],
+        source=source,
+        links=links,
+    )
+    return decision if has_links else from_version_1(decision)
 
 
 def decisions_in(table: Table) -> dict[int, Decision]:
@@ -164,7 +183,8 @@ def decisions_in(table: Table) -> dict[int, Decision]:
         if any(cell_text(cell).strip() for cell in row) and list(map(column_name, row)) != columns
     }
     day_first = day_comes_first(cells.get("date") for cells in rows.values())
-    return {number: _decision(cells, day_first, f"{table.name}, row {number}") for number, cells in rows.items()}
+    decisions = [_decision(cells, day_first, f"{table.name}, row {number}") for number, cells in rows.items()]
+    return dict(zip(rows, upgraded(decisions), strict=True))
 
 
 def _tables(path: Path, encoding: str) -> list[Table]:

@@ -6,10 +6,8 @@ people who differ are in conflict.
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import Enum, auto
-
-import msgspec
 
 from ..report import clean
 from .decision import DUPLICATE, WITHDRAWN, Decision, new_id
@@ -88,7 +86,7 @@ class _Report:
         return any(_is_logged_as(row, logged) for row in copies if row)
 
     def _is_own(self, row: Decision, logged: Decision) -> bool:
-        """Without a name, a person is known by their file. A log of version 1 does not name that."""
+        """Without a name, a person is known by their file. Older rows of a log do not name that."""
         if _row_of(logged) in self.by_sheet[row.sheet] and not _is_same_row(row, logged):
             return False  # it is about a twin
         if row.person and logged.person:
@@ -115,14 +113,12 @@ class _Report:
         return [logged for logged in about_report if state.status == "conflict" or not logged.settles]
 
     def _linked(self, row: Decision, replaced: Sequence[Decision]) -> Decision:
-        assert row.links
         replaces = tuple(sorted({logged.id for logged in replaced}))
         # The same decision gets the same id in two logs, so that they can be joined.
         facts = (*self.identity, row.model, row.source, row.answer, row.person, row.comment, row.settles, replaces)
         twins = self.by_sheet[row.sheet].values()
         has_twin = row.verdict == DUPLICATE and any(twin.verdict != DUPLICATE for twin in twins)
-        links = msgspec.structs.replace(row.links, id=new_id(facts), replaces=replaces, has_twin=has_twin)
-        return replace(row, links=links)
+        return row.with_links(id=new_id(facts), replaces=replaces, has_twin=has_twin)
 
     def merge(self) -> None:
         """Sets each row's effect and state."""
@@ -152,8 +148,8 @@ def merged(rows: Sequence[Decision], logged: Sequence[Decision]) -> list[MergedR
     """Compares the rows of coded sheets with the decisions that a log holds.
 
     Args:
-        rows: Every row of the sheets, decided or not. Each has `links`, with its sheet.
-        logged: The log's decisions.
+        rows: Every row of the sheets, decided or not. The `links` of each name its sheet.
+        logged: The log's decisions, `upgraded` together with the rows.
 
     Returns:
         The outcome for each row, in order.

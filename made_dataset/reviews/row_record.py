@@ -7,7 +7,7 @@ programs do to ids, dates and letters. The text is not in it, so that redacting 
 import json
 from collections.abc import Sequence
 from datetime import date
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import msgspec
 
@@ -15,9 +15,12 @@ from made_core.errors import InputError
 
 from ..report import clean
 from .decision import Status
+from .identity import text_digest
 
 # Version 2 has a longer digest, of which that of version 1 is the beginning.
 FORMAT_VERSION = 2
+
+Form = TypeVar("Form")
 
 
 class _Version(msgspec.Struct):
@@ -46,12 +49,22 @@ class RowRecord(msgspec.Struct, kw_only=True, omit_defaults=True):
         """Returns it as the text of a cell."""
         return json.dumps(msgspec.to_builtins(self), separators=(",", ":"))
 
+    def has_text(self, text: str) -> bool:
+        """Returns whether a text is the one that was coded."""
+        return text_digest(text).startswith(self.text_digest)
 
-def read_record(cell: str, place: str) -> RowRecord | None:
+    def upgraded(self, texts: Sequence[str]) -> "RowRecord":
+        """Returns a record of version 1 with today's digest, if one of the row's `texts` is still as it was coded."""
+        if self.version == FORMAT_VERSION or (intact := next(filter(self.has_text, texts), None)) is None:
+            return self
+        return msgspec.structs.replace(self, version=FORMAT_VERSION, text_digest=text_digest(intact))
+
+
+def read_versioned_cell(cell: str, form: type[Form], supported: int, place: str) -> Form | None:
     """Returns the record in a cell, or None if it is damaged. One of a newer MADE is refused, and `place` named."""
     try:
-        if (version := msgspec.json.decode(cell, type=_Version).version) <= FORMAT_VERSION:
-            return msgspec.json.decode(cell, type=RowRecord)
+        if (version := msgspec.json.decode(cell, type=_Version).version) <= supported:
+            return msgspec.json.decode(cell, type=form)
     except (msgspec.DecodeError, RecursionError):
         return None
     raise InputError(f"{place} was written by a newer MADE (format {version}). Upgrade MADE.")

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from ..report import clean
 from .decision import EXCLUSIONS, WITHDRAWN, Decision
-from .identity import SHORT, text_digest
+from .identity import SHORT
 
 ReportStatus = Literal["decided", "accepted", "open", "conflict", "excluded"]
 
@@ -23,32 +23,12 @@ class Identity(NamedTuple):
     digest: str
 
 
-def _is_same_report(first: Decision, second: Decision) -> bool:
-    return text_digest(first.text) == text_digest(second.text) or first.likeness().is_edit_of(second.likeness())
-
-
-def _coded_digests(decisions: Sequence[Decision]) -> list[str]:
-    """A row of version 1 has only its text, which may have been redacted. Another from the same row knows better."""
-    digests = [decision.links.text_digest if decision.links else text_digest(decision.text) for decision in decisions]
-    by_row = defaultdict(list)
-    for index, decision in enumerate(decisions):
-        if decision.source:
-            by_row[decision.report_id, decision.model, decision.source].append(index)
-    for indices in by_row.values():
-        indices.sort(key=lambda index: (decisions[index].links is None, decisions[index].decided_at, digests[index]))
-        for place, index in enumerate(indices):
-            if decisions[index].links is None:
-                earlier = (other for other in indices[:place] if _is_same_report(decisions[index], decisions[other]))
-                digests[index] = digests[next(earlier, index)]
-    return digests
-
-
 def identities(decisions: Sequence[Decision]) -> list[Identity]:
     """Returns the report that each decision is about.
 
     One that was coded without its id is about the report with that text and an id, if just one such is decided.
     """
-    digests = _coded_digests(decisions)
+    digests = [decision.links.text_digest for decision in decisions]
     whole = {digest[:SHORT]: digest for digest in sorted(digests) if len(digest) > SHORT}
     digests = [whole.get(digest, digest) for digest in digests]
     names = [clean(decision.report_id).casefold() for decision in decisions]
@@ -62,17 +42,7 @@ def identities(decisions: Sequence[Decision]) -> list[Identity]:
 
 def replaced_ids(decisions: Iterable[Decision]) -> set[str]:
     """Returns the ids of the decisions that these replace."""
-    return {id for decision in decisions if decision.links for id in decision.links.replaces}
-
-
-def _is_about_its_row(decision: Decision) -> bool:
-    return bool(decision.links and decision.links.has_twin)
-
-
-def _corrects(later: Decision, earlier: Decision) -> bool:
-    """Rows of version 1 name no others. There, only a person's own later decision replaces an earlier one."""
-    is_same_person = bool(later.person) and later.person == earlier.person
-    return not later.links and not earlier.links and is_same_person and later.decided_at > earlier.decided_at
+    return {id for decision in decisions for id in decision.links.replaces}
 
 
 @dataclass
@@ -90,20 +60,13 @@ class ReportState:
     @cached_property
     def current(self) -> list[Decision]:
         """Those that nothing has replaced, withdrawals included, in an order that follows from their content."""
-        answered = [decision for decision in self.decisions if decision.answer]
-        current = [
-            decision
-            for decision in answered
-            if decision.id not in self.replaced and not any(_corrects(other, decision) for other in answered)
-        ]
+        current = [decision for decision in self.decisions if decision.answer and decision.id not in self.replaced]
         return sorted(current, key=lambda decision: (decision.answer, decision.person, decision.id, decision.text))
 
     @cached_property
     def in_force(self) -> list[Decision]:
         """Those that say something about the report."""
-        return [
-            decision for decision in self.current if decision.verdict != WITHDRAWN and not _is_about_its_row(decision)
-        ]
+        return [decision for decision in self.current if decision.verdict != WITHDRAWN and not decision.links.has_twin]
 
     @cached_property
     def status(self) -> ReportStatus:
@@ -119,10 +82,14 @@ class ReportState:
         """The codes that hold. There are none unless the report is decided."""
         return self.in_force[0].decided_codes if self.status == "decided" else ()
 
+    def twin_verdicts(self, row: Decision) -> list[Decision]:
+        """Returns the decisions that call one of its rows a duplicate, while the report lives on in another."""
+        twins = (decision for decision in self.current if decision.links.has_twin)
+        return [twin for twin in twins if (twin.model, twin.source) == (row.model, row.source)]
+
     def status_of(self, row: Decision) -> ReportStatus:
         """Returns the status of one of the report's rows in a coded sheet."""
-        twins = (decision for decision in self.current if _is_about_its_row(decision))
-        if any((twin.model, twin.source) == (row.model, row.source) for twin in twins):
+        if self.twin_verdicts(row):
             return "excluded"
         return "accepted" if self.status == "open" and row.status == "accepted" else self.status
 

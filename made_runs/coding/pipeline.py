@@ -10,33 +10,30 @@ from tempfile import TemporaryDirectory
 from made_core.errors import InputError
 from made_core.files import StrPath, digest_of, one_writer, require_not_input
 from made_core.progress import log
-from made_dataset.building.coding_release import CodingRelease
 from made_dataset.parsing.sources import find_files
 from made_dataset.readers.record import Record
 from made_dataset.readers.sheets.joining import holding_records
 from made_dataset.readers.sheets.spreadsheet import Columns
-from made_dataset.storage.release import Release
 
-from ..decisions.label_sets import BALANCED
 from ..model import BatchModel
 from ..run import Run
-from ..screening import familiarity
 from ..screening.familiarity import Familiarity
-from ..screening.wording import HarmlessWording
-from .about_sheet import about_entries
+from ..screening.migrations import familiarity_of
 from .answers import answer_all
-from .audit import choose_audit, require_share
-from .coded_rows import coded_reports, queue_blank_types, trained_on_note
-from .held_out import users_held_out, validation_held_out
 from .inputs import history_columns, kept_notes, read_rows
+from .output.about import about_entries
+from .output.files import require_writable, write_sheet
 from .rules import filing
+from .rules.checking import coded_reports, queue_blank_types, trained_on_note
+from .rules.coded_report import CodedReport
 from .rules.event_types import TypeMapping, map_types, type_mapping, unknown_types_note
 from .rules.reasons import Reason, Why, by_urgency
-from .rules.row_rules import ALWAYS_REVIEW, Rules, event_words
-from .sheet import CodedReport, CodedSheet
+from .rules.row_rules import ALWAYS_REVIEW, Rules
+from .sheet import CodedSheet, model_title
+from .threshold.audit import choose_audit, require_share
+from .threshold.held_out import users_held_out, validation_held_out
 from .threshold.promise import Promise
 from .threshold.review_threshold import Goal, HeldOut
-from .writing import require_writable, write_sheet
 
 _UNSEEN_CODES = (
     f'A code marked "{filing.UNSEEN}" is a current one that the model has no training reports for. It is suggested '
@@ -57,11 +54,6 @@ class CodingOptions:
     audit: float
     with_excerpts: bool
     dataset: StrPath | None
-
-
-def _release_as_trained(run: Run, dataset: StrPath | None) -> Release:
-    release = run.release(dataset)
-    return CodingRelease(release, run.metadata.reports.validation.of) if run.metadata.for_coding else release
 
 
 class CodingJob:
@@ -121,37 +113,10 @@ class CodingJob:
             if self.is_complete:
                 shutil.rmtree(work, ignore_errors=True)
 
-    def _familiarity(self) -> Familiarity | None:
-        """Returns the run's summary of its reports. What an older run lacks is taken from its dataset, if possible."""
-        run = self.run
-        known = None
-        if run.has_model_file(familiarity.NAME):
-            known = Familiarity.load(run.model_file(familiarity.NAME).parent)
-            # The model may have gone on to predict another release, whose validation reports the summary lacks.
-            has_validation = known.validation_positions([row.idx for row in run.validation_rows()]) is not None
-            if has_validation and known.harmless_wording is not None:
-                return known
-        try:
-            release = _release_as_trained(run, self.options.dataset)
-        except InputError:
-            return known
-        log.info("This run has no full summary of its reports, so that is taken from its dataset.")
-        if known is None:
-            return Familiarity.of_release(release)
-        known.complete(release)
-        return known
-
     def _rules(self, known: Familiarity | None) -> Rules:
         """Returns the rules, and warns of what they cannot do."""
-        hashes = known.harmless_wording if known else None
-        rules = Rules(
-            self.task.taxonomy,
-            event_words(self.options.always_review),
-            wording=None if hashes is None else HarmlessWording(hashes.tolist()),
-            # Label sets for a recall or for macro-F1 have their unlikely codes on purpose.
-            trims=self.run.metadata.decided_for in (None, BALANCED),
-        )
-        if rules.checks_harm and hashes is None:
+        rules = Rules.of_run(self.run, self.task.taxonomy, known, self.options.always_review)
+        if rules.checks_harm and rules.wording is None:
             self.warnings.append(
                 "No row is accepted, since this run does not record which words its harmless training reports have, "
                 "and its dataset was not found. Name that with --dataset, or train the model again."
@@ -210,11 +175,11 @@ class CodingJob:
             work: A folder in which to keep the answers as they come.
             privacy: A sentence on where the text went.
         """
-        known = self._familiarity()
+        known = familiarity_of(self.run, self.options.dataset)
         rules = self._rules(known)
         reports = [record.report for record in (*self.records, *self.examples)]
         texts = [report.text() if report.description() else "" for report in reports]
-        cache = work and work / digest_of(self.run.info)[:16]
+        cache = work and work / digest_of(self.run.metadata.to_dict())[:16]
         answers = answer_all(model, texts, cache, with_excerpts=self.options.with_excerpts)
 
         coded = coded_reports(self.records, answers[: len(self.records)], self.task, rules, known)
@@ -249,17 +214,14 @@ class CodingJob:
             "Unknown event types": unknown_types_note(filter(rules.is_unknown, kinds)),
             "Trained on": trained_on_note(coded),
         }
-        target = self.options.goal.target
         return CodedSheet(
-            coded,
-            promise.threshold,
-            about,
-            [*self.reading_notes, *self.warnings],
-            model=f"{self.run.folder.resolve().name} ({self.run.identity[:8]})",
-            inputs=self.inputs,
-            columns=self.columns,
-            notes={heading: note for heading, note in notes.items() if note},
+            reports=coded,
+            threshold=promise.threshold,
             taxonomy=self.task.taxonomy,
-            target_jaccard=target.level if target and not target.is_exact else None,
-            target_exact=target.level if target and target.is_exact else None,
+            model=model_title(self.run),
+            about=about,
+            warnings=[*self.reading_notes, *self.warnings],
+            notes={heading: note for heading, note in notes.items() if note},
+            inputs=self.inputs,
+            target=self.options.goal.target,
         )

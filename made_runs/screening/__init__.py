@@ -1,3 +1,1 @@
 """What a report's text says: whether it describes harm, what it negates, and whether harmless reports say the same."""
-
-__all__ = ["harm", "harm_phrases", "legibility", "passage", "plain_words", "wording"]

@@ -1,8 +1,8 @@
 """What the rules for review must know of a model's reports. Every model is saved with it. Words are hashed."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -37,103 +37,123 @@ def _vectors(descriptions: Sequence[str], idf: np.ndarray) -> sparse.csr_array:
     return features.keep_largest(features.unit_vectors(features.hashed_counts(list(descriptions)), idf), FEATURES)
 
 
+def _descriptions(release: Release) -> Iterator[list[str]]:
+    for batch in release.table("train", ["text"]).to_batches(10_000):
+        yield list(map(description_of, batch["text"].to_pylist()))
+
+
+def _idf(columns: np.ndarray, counts: np.ndarray, reports: int) -> np.ndarray:
+    """A word that training lacks counts as the rarest, and so makes a text less like all of it."""
+    idf = np.full(features.COLUMNS, np.log(reports + 1) + 1, np.float32)
+    idf[columns] = features.idf_of(counts, reports)
+    return idf
+
+
 @dataclass
-class Familiarity:
-    """A sample of the training reports as hashed TF-IDF vectors, and how near the validation reports are to it."""
+class TrainingSample:
+    """Some training reports, as hashed TF-IDF vectors.
 
-    columns: np.ndarray  # the hashed features that the sample has, and in how many of its reports
+    Attributes:
+        columns: The hashed features that they have.
+        counts: How many of them have each.
+        vectors: A row for each report.
+    """
+
+    columns: np.ndarray
     counts: np.ndarray
-    data: np.ndarray  # the sample's vectors
-    indices: np.ndarray
-    starts: np.ndarray
-    training_hashes: np.ndarray  # of every training description
-    # Which validation reports would need review whatever their uncertainty, follows from these.
-    validation_keys: np.ndarray
-    validation_event_types: np.ndarray
-    validation_similarities: np.ndarray
-    validation_profiles: Profiles | None = None  # since format 2
-    # Since format 3.
-    harmless_wording: np.ndarray | None = None  # the hashes of a `HarmlessWording`
-    validation_accounted: np.ndarray | None = None  # marks the texts that are known to be harmless
-    training_keys: np.ndarray | None = None
+    vectors: sparse.csr_array
 
     @classmethod
-    def of_release(cls, release: Release) -> "Familiarity":
-        """Summarizes a release's training and validation splits."""
-        familiarity = cls._of_training(release)
-        familiarity.complete(release)
-        return familiarity
-
-    @classmethod
-    def _of_training(cls, release: Release) -> "Familiarity":
-        train = release.table("train", ["text"])
-        sample = []
-        hashes = []
-        for batch in train.to_batches(10_000):
-            descriptions = list(map(description_of, batch["text"].to_pylist()))
-            hashes.append(_hashes(descriptions))
-            sample += descriptions[:: len(train) // MAX_REPORTS + 1]
+    def of_release(cls, release: Release) -> "TrainingSample":
+        """Takes at most `MAX_REPORTS` of a release's training reports, evenly spaced."""
+        step = release.size("train") // MAX_REPORTS + 1
+        sample = [description for batch in _descriptions(release) for description in batch[::step]]
         columns, counts = np.unique(features.hashed_counts(sample).indices, return_counts=True)
-        # The vectors and what is known of validation are filled in later, since they need this object's IDF.
-        familiarity = cls(
-            columns=columns,
-            counts=counts.astype(np.int32),
-            data=np.empty(0),
-            indices=np.empty(0),
-            starts=np.zeros(len(sample) + 1),
-            training_hashes=np.concatenate(hashes),
-            validation_keys=np.empty(0),
-            validation_event_types=np.empty(0),
-            validation_similarities=np.empty(0),
-        )
-        vectors = _vectors(sample, familiarity._idf)
-        familiarity.data = vectors.data
-        familiarity.indices = vectors.indices
-        familiarity.starts = vectors.indptr
-        return familiarity
-
-    def complete(self, release: Release) -> None:
-        """Fills in the harmless wording and all that is known of the validation reports, from a release."""
-        validation = release.table("validation", ["idx", "text", "event_type"]).to_pydict()
-        descriptions = np.array(list(map(description_of, validation["text"])), object)
-        self.validation_keys = np.array(validation["idx"])
-        self.validation_event_types = np.array([kind or "" for kind in validation["event_type"]], dtype=str)
-        self.validation_profiles = Profiles.of(validation["text"])
-        if isinstance(release, CodingRelease):
-            # These are training reports too, so each is compared with the other folds only.
-            self.validation_similarities = np.zeros(len(descriptions), np.float32)
-            for fold in release.folds:
-                others = self._of_training(release.without(fold))
-                self.validation_similarities[fold] = others.similarities(descriptions[fold].tolist())
-        else:
-            self.validation_similarities = self.similarities(descriptions.tolist())
-        wording, self.validation_accounted = learn_wording(release)
-        if self.harmless_wording is None:
-            self.harmless_wording = wording.to_array()
-            self.training_keys = release.table("train", ["idx"])["idx"].to_numpy()
-
-    @property
-    def has_event_types(self) -> bool:
-        """Whether most of the validation reports have an event type, so that a blank one is unusual."""
-        return 2 * int(np.count_nonzero(self.validation_event_types)) >= len(self.validation_event_types)
-
-    @cached_property
-    def _idf(self) -> np.ndarray:
-        """A word that training lacks counts as the rarest, and so makes a text less like all of it."""
-        idf = np.full(features.COLUMNS, np.log(len(self.starts)) + 1, np.float32)
-        idf[self.columns] = features.idf_of(self.counts, len(self.starts) - 1)
-        return idf
+        counts = counts.astype(np.int32)
+        return cls(columns, counts, _vectors(sample, _idf(columns, counts, len(sample))))
 
     def similarities(self, descriptions: Sequence[str]) -> np.ndarray:
         """Returns each description's cosine with its nearest in the sample."""
-        shape = (len(self.starts) - 1, features.COLUMNS)
-        idf = self._idf
-        known = sparse.csr_array((self.data, self.indices, self.starts), shape).T.tocsr()
+        idf = _idf(self.columns, self.counts, self.vectors.shape[0])
+        known = self.vectors.T.tocsr()
 
         def nearest(start: int) -> np.ndarray:
             return (_vectors(descriptions[start : start + _BATCH], idf) @ known).toarray().max(axis=1)
 
         return np.concatenate([np.empty(0, np.float32), *in_threads(nearest, range(0, len(descriptions), _BATCH))])
+
+
+def _validation_similarities(release: Release, sample: TrainingSample, texts: Sequence[str]) -> np.ndarray:
+    descriptions = list(map(description_of, texts))
+    if not isinstance(release, CodingRelease):
+        return sample.similarities(descriptions)
+    # These are training reports too, so each is compared with the other folds only.
+    similarities = np.zeros(len(descriptions), np.float32)
+    for fold in release.folds:
+        others = TrainingSample.of_release(release.without(fold))
+        similarities[fold] = others.similarities(list(compress(descriptions, fold)))
+    return similarities
+
+
+@dataclass
+class Familiarity:
+    """A model's summary of its training and validation reports. A stored one may lack the last three fields.
+
+    Attributes:
+        sample: Training reports to compare new ones with.
+        training_hashes: Of every training description.
+        validation_keys: The validation reports, in the order of the arrays that follow.
+        validation_event_types: Their event types.
+        validation_similarities: How near each is to the sample.
+        validation_accounted: Marks those whose text is known to be harmless.
+        validation_profiles: Their lengths and hashed words.
+        harmless_wording: The hashes of a `HarmlessWording`.
+        training_keys: The keys of the training reports.
+    """
+
+    sample: TrainingSample
+    training_hashes: np.ndarray
+    validation_keys: np.ndarray
+    validation_event_types: np.ndarray
+    validation_similarities: np.ndarray
+    validation_accounted: np.ndarray
+    validation_profiles: Profiles | None
+    harmless_wording: np.ndarray | None
+    training_keys: np.ndarray | None
+
+    @classmethod
+    def of_release(cls, release: Release) -> "Familiarity":
+        """Summarizes a release's training and validation splits."""
+        hashes = np.concatenate(list(map(_hashes, _descriptions(release))))
+        return cls._of(release, TrainingSample.of_release(release), hashes)
+
+    @classmethod
+    def _of(cls, release: Release, sample: TrainingSample, training_hashes: np.ndarray) -> "Familiarity":
+        validation = release.table("validation", ["idx", "text", "event_type"]).to_pydict()
+        wording, is_accounted = learn_wording(release)
+        return cls(
+            sample=sample,
+            training_hashes=training_hashes,
+            validation_keys=np.array(validation["idx"]),
+            validation_event_types=np.array([kind or "" for kind in validation["event_type"]], dtype=str),
+            validation_similarities=_validation_similarities(release, sample, validation["text"]),
+            validation_accounted=is_accounted,
+            validation_profiles=Profiles.of(validation["text"]),
+            harmless_wording=wording.to_array(),
+            training_keys=release.table("train", ["idx"])["idx"].to_numpy(),
+        )
+
+    def completed(self, release: Release) -> "Familiarity":
+        """Returns the summary with a release's validation reports, and with what it lacks of the training reports."""
+        fresh = self._of(release, self.sample, self.training_hashes)
+        if self.harmless_wording is None:
+            return fresh
+        return replace(fresh, harmless_wording=self.harmless_wording, training_keys=self.training_keys)
+
+    @property
+    def has_event_types(self) -> bool:
+        """Whether most of the validation reports have an event type, so that a blank one is unusual."""
+        return 2 * int(np.count_nonzero(self.validation_event_types)) >= len(self.validation_event_types)
 
     def is_unfamiliar(self, similarities: np.ndarray) -> np.ndarray:
         """Marks the similarities that are lower than nearly all of validation's."""
@@ -156,27 +176,40 @@ class Familiarity:
         return np.array([positions[key] for key in keys], int)
 
     def save(self, model_folder: Path) -> None:
-        arrays = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        if (profiles := arrays.pop("validation_profiles")) is not None:
-            arrays |= {_PROFILE + name: array for name, array in profiles.to_arrays().items()}
-        arrays = {name: array for name, array in arrays.items() if array is not None}
+        """Writes it into a model's folder."""
+        vectors = self.sample.vectors
+        arrays = {"columns": self.sample.columns, "counts": self.sample.counts}
+        arrays |= {"data": vectors.data, "indices": vectors.indices, "starts": vectors.indptr}
+        arrays |= {name: array for name, array in vars(self).items() if isinstance(array, np.ndarray)}
+        if self.validation_profiles is not None:
+            arrays |= {_PROFILE + name: array for name, array in self.validation_profiles.to_arrays().items()}
         write_arrays(model_folder / NAME, arrays | {"format_version": np.array(FORMAT_VERSION)})
 
     @classmethod
     def load(cls, model_folder: Path) -> "Familiarity":
+        """Reads it from a model's folder. `migrations.familiarity_of` also fills in what an older file lacks."""
         arrays = read_arrays(model_folder / NAME)
         with naming_damage(model_folder / NAME):
-            require_version(arrays.pop("format_version").item(), FORMAT_VERSION, model_folder / NAME)
-            arrays.pop("validation_harm", None)  # of format 2; `validation_accounted` has taken its place
-            of_profiles = {name.removeprefix(_PROFILE): arrays.pop(name) for name in list(arrays) if _PROFILE in name}
-            familiarity = cls(**arrays, validation_profiles=Profiles.from_arrays(of_profiles) if of_profiles else None)
+            require_version(arrays["format_version"].item(), FORMAT_VERSION, model_folder / NAME)
+            shape = (len(arrays["starts"]) - 1, features.COLUMNS)
+            vectors = sparse.csr_array((arrays["data"], arrays["indices"], arrays["starts"]), shape)
+            vectors.check_format()  # SciPy's kernels read past their arrays where an index is out of range
+            profiles = {name.removeprefix(_PROFILE): array for name, array in arrays.items() if _PROFILE in name}
             shapes = {array.shape for name, array in arrays.items() if name.startswith("validation_")}
-            if len(shapes | ({of_profiles["lengths"].shape} if of_profiles else set())) > 1:
+            if len(shapes | ({profiles["lengths"].shape} if profiles else set())) > 1:
                 raise ValueError("its arrays for validation differ in length")
-            wording = familiarity.harmless_wording
+            wording = arrays.get("harmless_wording")
             if wording is not None and (wording.dtype != np.uint64 or wording.ndim != 1):
                 raise ValueError("its harmless wording is no list of hashes")
-            # SciPy's kernels read past their arrays where an index is out of range.
-            shape = (len(familiarity.starts) - 1, features.COLUMNS)
-            sparse.csr_array((familiarity.data, familiarity.indices, familiarity.starts), shape).check_format()
-        return familiarity
+            return cls(
+                sample=TrainingSample(arrays["columns"], arrays["counts"], vectors),
+                training_hashes=arrays["training_hashes"],
+                validation_keys=arrays["validation_keys"],
+                validation_event_types=arrays["validation_event_types"],
+                validation_similarities=arrays["validation_similarities"],
+                # Without the wording no new row is accepted, whatever these say.
+                validation_accounted=arrays.get("validation_accounted", np.ones(len(arrays["validation_keys"]), bool)),
+                validation_profiles=Profiles.from_arrays(profiles) if profiles else None,
+                harmless_wording=wording,
+                training_keys=arrays.get("training_keys"),
+            )

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
+from made_core.csv_cells import unguard_formula
 from made_core.errors import InputError
 from made_core.progress import log
 from made_dataset.label_cells import AGREE
@@ -10,10 +11,21 @@ from made_dataset.parsing.sources import Source
 from made_dataset.parsing.tables import Table, column_name, read_tables
 from made_dataset.readers.record import Record
 from made_dataset.reviews.coded_files import QUEUE_CODES, CodedRow
-from made_dataset.reviews.columns import FINAL_CODES, MARKS, QUEUE_MARK, RECORD, SUGGESTED, Header, made_title, own_name
+from made_dataset.reviews.columns import (
+    FINAL_CODES,
+    FINAL_RECORD,
+    MARKS,
+    PICKS,
+    QUEUE_MARK,
+    RECORD,
+    SUGGESTED,
+    Header,
+    made_title,
+    own_name,
+)
 from made_dataset.reviews.decided import DecidedSheet, find_decisions, split_settle, verdict_in
 from made_dataset.reviews.decision import Decision, Links
-from made_dataset.reviews.identity import text_digest
+from made_dataset.reviews.final_table import is_final, status_of
 from made_dataset.reviews.row_record import joined_text
 from made_dataset.reviews.typed_codes import is_blank
 from made_dataset.taxonomy import CODE
@@ -22,16 +34,14 @@ FORMAT = "coded-sheet"
 
 _SUGGESTION = re.compile(
     r"annex[ae](codes|terms|fdanumbers|confidences|runnersup|words)|confidentdisagreement"
-    r"|nearesttrainingreports|maderecord|madeterms"
+    r"|nearesttrainingreports|maderecord|madeterms|final(terms|fdanumbers)"
 )
 _SIGNS = {*MARKS, FINAL_CODES, "annex_a_confidences", "annex_e_confidences"} - set(SUGGESTED)
-# Written before a cell of a CSV file that a spreadsheet program would run.
-_APOSTROPHE = re.compile(r"\A'(?=\s*[=+\-@]|[\t\r])")
 
 
 def holds_suggestions(titles: Collection[str]) -> bool:
-    """Returns whether these are the columns of a coded sheet or of its queue, even after some were deleted."""
-    if {column_name(RECORD), column_name(QUEUE_MARK)} & set(map(column_name, titles)):
+    """Returns whether these are the columns of a coded sheet, its queue or a final table, even if some are gone."""
+    if set(map(column_name, (RECORD, QUEUE_MARK, FINAL_RECORD))) & set(map(column_name, titles)):
         return True
     return any(name in titles for name in SUGGESTED) and any(name in titles for name in _SIGNS)
 
@@ -46,14 +56,14 @@ def has_own_codes(title: str, titles: Collection[str]) -> bool:
     if made_title(title, titles) != title:
         return True  # the user's own column, which has one of MADE's names
     name = column_name(own_name(title))
-    is_of_queue = QUEUE_MARK in titles and title in (QUEUE_CODES, "runners_up")
+    is_of_queue = QUEUE_MARK in titles and title in (QUEUE_CODES, "runners_up", *PICKS.values())
     is_typed = Header(list(titles)).find(FINAL_CODES) == list(titles).index(title)
     return not (is_of_queue or is_typed or _SUGGESTION.fullmatch(name))
 
 
 def as_typed(cell: str) -> str:
     """Returns a cell of a coded sheet as the user's own sheet had it."""
-    return _APOSTROPHE.sub("", cell)
+    return unguard_formula(cell)
 
 
 def refusal(source: Source) -> InputError:
@@ -98,19 +108,33 @@ def _take_bare_decision(record: Record, row: CodedRow, sheet_name: str) -> None:
         report_id=record.id,
         date=report.date_received,
         source=record.origin,
-        links=Links(text_digest=text_digest(text), sheet=sheet_name, settles=settles),
+        links=Links(sheet=sheet_name, settles=settles),
     )
+
+
+def _take_final_codes(record: Record, row: CodedRow, sheet_name: str) -> None:
+    """The codes of a final table's accepted rows are the model's."""
+    status = status_of(row)
+    if status == "decided":
+        _take_bare_decision(record, row, sheet_name)
+    elif status in ("conflict", "excluded"):
+        _without_codes(record)
 
 
 def _warn(table: Table, mistakes: Sequence[str], decided: int, rows: int) -> None:
     if mistakes:
         log.warning(f"{len(mistakes):,} row(s) have a mistake, and give no codes. The first is at {mistakes[0]}")
-    if decided < rows:
-        log.warning(
-            f"{table.name} was written by `made predict`, and a person has decided {decided:,} of its {rows:,} "
-            f"rows. The model's suggestions do not count as codes. To decide a row, type {AGREE} or the right codes in "
-            f"a column {FINAL_CODES}."
-        )
+    if decided == rows:
+        return
+    if is_final(table.titles):
+        kind, advice = "is a final table", ""
+    else:
+        kind = "was written by `made predict`"
+        advice = f" To decide a row, type {AGREE} or the right codes in a column {FINAL_CODES}."
+    log.warning(
+        f"{table.name} {kind}, and a person has decided {decided:,} of its {rows:,} rows. The model's suggestions do "
+        f"not count as codes.{advice}"
+    )
 
 
 def with_decisions(records: Iterable[Record], table: Table, source: Source) -> Iterator[Record]:
@@ -127,7 +151,9 @@ def with_decisions(records: Iterable[Record], table: Table, source: Source) -> I
     decided = 0
     for record in records:
         row = CodedRow(table.name, record.number, header, table.rows[record.number - 1])
-        if sheet is None:
+        if is_final(header.titles):
+            _take_final_codes(record, row, sheet_name)
+        elif sheet is None:
             _take_bare_decision(record, row, sheet_name)
         else:
             _take_decision(record, row, sheet)

@@ -7,9 +7,8 @@ import msgspec
 
 from made_core.progress import log
 from made_dataset.report import Report
-from made_dataset.reviews.corrections import resolve
+from made_dataset.reviews.corrections import Coding, resolve
 from made_dataset.reviews.identity import text_digest
-from made_dataset.reviews.matching import Coding
 from made_dataset.taxonomy import Taxonomy
 
 from ..record import Record

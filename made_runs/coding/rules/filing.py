@@ -6,6 +6,7 @@ from itertools import filterfalse, islice
 import msgspec
 
 from made_dataset.taxonomy import Taxonomy
+from made_metric import set_jaccard
 from made_runs.model import Neighbour
 
 RUNNERS_UP = 3
@@ -100,7 +101,7 @@ def agreement(answer: Answer, given: Sequence[str], annexes: Collection[str], ta
     """Returns the benchmark's Jaccard, with ancestors, but only over the annexes that the input is coded in."""
     gold = set(taxonomy.propagate(given))
     predicted = {code for code in answer.labels if code[:1] in annexes or code not in taxonomy}
-    return len(gold & predicted) / len(gold | predicted)
+    return set_jaccard(gold, predicted)
 
 
 def disagreements(

@@ -6,6 +6,9 @@ from functools import cached_property
 
 from made_dataset.fda_words import event_type
 from made_dataset.taxonomy import Taxonomy
+from made_runs.decisions.label_sets import BALANCED
+from made_runs.run import Run
+from made_runs.screening.familiarity import Familiarity
 from made_runs.screening.harm import Kind, harm_in
 from made_runs.screening.harmless import clinical_signs, gives_all_clear
 from made_runs.screening.legibility import has_nothing_to_code
@@ -20,7 +23,7 @@ from .reasons import Reason, Why
 ALWAYS_REVIEW = ("death", "injury")
 
 
-def event_words(given: str | Sequence[str]) -> tuple[str, ...]:
+def _event_words(given: str | Sequence[str]) -> tuple[str, ...]:
     """From "death,injury", a list of such, or "none"."""
     listed = ",".join([given] if isinstance(given, str) else given).replace(";", ",").split(",")
     return tuple(word for word in (event_type(part).casefold() for part in listed) if word not in ("", "none"))
@@ -41,6 +44,20 @@ class Rules:
     always_review: Sequence[str]
     wording: HarmlessWording | None = None
     trims: bool = True
+
+    @classmethod
+    def of_run(
+        cls, run: Run, taxonomy: Taxonomy, known: Familiarity | None, always_review: str | Sequence[str] = ALWAYS_REVIEW
+    ) -> "Rules":
+        """Returns the rules for a run, from its summary of its reports and the user's event types."""
+        hashes = known.harmless_wording if known else None
+        return cls(
+            taxonomy,
+            _event_words(always_review),
+            wording=None if hashes is None else HarmlessWording(hashes.tolist()),
+            # Label sets for a recall or for macro-F1 have their unlikely codes on purpose.
+            trims=run.metadata.decided_for in (None, BALANCED),
+        )
 
     @cached_property
     def code_words(self) -> CodeWords:

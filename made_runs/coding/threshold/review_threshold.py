@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 import numpy as np
-from scipy.special import bdtrc, betaincinv, logsumexp
+from scipy.special import bdtrc, betaincinv
 
 from made_core.errors import InputError
 from made_runs.screening.profiles import Profiles
@@ -31,7 +31,7 @@ def mean_is_above(values: np.ndarray, target: float, confidence: float = CONFIDE
     and so have at most one chance in ten of a tenfold gain. That also holds for an average over several shares.
     """
     wealth = np.log1p(np.outer(_STAKES / target, values - target)).sum(axis=1)
-    return bool(logsumexp(wealth) - np.log(len(_STAKES)) >= -np.log(1 - confidence))
+    return bool(np.logaddexp.reduce(wealth) - np.log(len(_STAKES)) >= -np.log(1 - confidence))
 
 
 def _passing_thresholds(uncertainties: np.ndarray, scores: np.ndarray, target: float) -> Iterator[float]:

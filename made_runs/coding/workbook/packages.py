@@ -10,8 +10,7 @@ import re
 import shutil
 from collections.abc import Iterator
 from itertools import count
-from typing import Any
-from xml.dom import minidom
+from xml.dom.minidom import Document, Element, parseString
 from zipfile import ZipFile
 
 _MAIN = "http://schemas.openxmlformats.org/spreadsheetml/2006/main"
@@ -25,31 +24,34 @@ _FIRST_OWN_FORMAT = 164  # the number formats below it are built in
 _MACROS = re.compile("vbaProject", re.IGNORECASE)
 _SELECTED = re.compile(rb"""(<(?:\w+:)?sheetView\s[^>]*?)tabSelected=["'](?:1|true)["']""")
 
-Node = Any  # minidom's types say little
 
-
-def _all(parent: Node, name: str) -> list[Node]:
+def _all(parent: Element, name: str) -> list[Element]:
     return list(parent.getElementsByTagNameNS("*", name))
 
 
-def _children(parent: Node) -> list[Node]:
-    return [child for child in parent.childNodes if child.nodeType == child.ELEMENT_NODE]
+def _children(parent: Element) -> list[Element]:
+    return [child for child in parent.childNodes if isinstance(child, Element)]
 
 
-def _child(parent: Node, name: str) -> Node | None:
+def _document(element: Element) -> Document:
+    assert element.ownerDocument is not None
+    return element.ownerDocument
+
+
+def _child(parent: Element, name: str) -> Element | None:
     return next((child for child in _children(parent) if child.localName == name), None)
 
 
-def _new(parent: Node, name: str, /, **attributes: str) -> Node:
+def _new(parent: Element, name: str, /, **attributes: str) -> Element:
     """Appends an element in its parent's namespace."""
     tag = f"{parent.prefix}:{name}" if parent.prefix else name
-    element = parent.appendChild(parent.ownerDocument.createElementNS(parent.namespaceURI, tag))
+    element = parent.appendChild(_document(parent).createElementNS(parent.namespaceURI, tag))
     for key, value in attributes.items():
         element.setAttribute(key, value)
     return element
 
 
-def _section(root: Node, name: str, after: tuple[str, ...]) -> Node:
+def _section(root: Element, name: str, after: tuple[str, ...]) -> Element:
     """Returns a child of the root. A missing one is made where the schema wants it: behind those named in `after`."""
     if (found := _child(root, name)) is not None:
         return found
@@ -57,22 +59,23 @@ def _section(root: Node, name: str, after: tuple[str, ...]) -> Node:
     return root.insertBefore(root.removeChild(_new(root, name)), following)
 
 
-def _adopt(parent: Node, element: Node, before: Node | None = None) -> Node:
-    copy = parent.insertBefore(parent.ownerDocument.importNode(element, True), before)
+def _adopt(parent: Element, element: Element, before: Element | None = None) -> Element:
+    copy = parent.insertBefore(_document(parent).importNode(element, True), before)
     if parent.prefix:
         copy.setAttribute("xmlns", _MAIN)
     return copy
 
 
-def _shift(element: Node, attribute: str, by: int) -> None:
+def _shift(element: Element, attribute: str, by: int) -> None:
     element.setAttribute(attribute, str(int(element.getAttribute(attribute) or 0) + by))
 
 
-def _parsed(archive: ZipFile, name: str) -> Node:
-    return minidom.parseString(archive.read(name)).documentElement
+def _parsed(archive: ZipFile, name: str) -> Element:
+    [root] = (node for node in parseString(archive.read(name)).childNodes if isinstance(node, Element))
+    return root
 
 
-def _append_styles(theirs: Node, ours: Node) -> int:
+def _append_styles(theirs: Element, ours: Element) -> int:
     """Appends our cell styles to theirs, and returns the number that our first one gets."""
     order = ("numFmts", "fonts", "fills", "borders", "cellStyleXfs", "cellXfs")
     sections = {name: _section(theirs, name, order[:place]) for place, name in enumerate(order)}
@@ -82,7 +85,7 @@ def _append_styles(theirs: Node, ours: Node) -> int:
     for element in (*_all(ours, "numFmt"), *_all(ours, "xf")):
         if int(element.getAttribute("numFmtId")) >= _FIRST_OWN_FORMAT:
             _shift(element, "numFmtId", formats_shift)
-    for style in _children(_child(ours, "cellXfs")):
+    for style in _children(_all(ours, "cellXfs")[0]):
         style.setAttribute("xfId", "0")
         for part in ("font", "fill", "border"):
             _shift(style, f"{part}Id", starts[f"{part}s"])
@@ -97,7 +100,7 @@ def _append_styles(theirs: Node, ours: Node) -> int:
 
 
 class Package:
-    """An xlsx or xlsm file that sheets can be added to. Opening one of another form raises KeyError or ValueError.
+    """An xlsx or xlsm file that sheets can be added to. Opening one of another form raises LookupError or ValueError.
 
     Attributes:
         sheet_names: The names of its sheets.
@@ -115,7 +118,7 @@ class Package:
         self._styles = next(self._linked("styles"), None)
         if self._styles:
             self._roots[self._styles] = _parsed(archive, self._styles)
-        self.sheet_names = [sheet.getAttribute("name") for sheet in _children(_child(book, "sheets"))]
+        self.sheet_names = [sheet.getAttribute("name") for sheet in _children(_all(book, "sheets")[0])]
         self.counts_from_1904 = any(pr.getAttribute("date1904") in ("1", "true") for pr in _all(book, "workbookPr"))
         self.has_macros = any(map(_MACROS.search, archive.namelist()))
 
@@ -138,11 +141,11 @@ class Package:
         _new(self._roots[_TYPES], "Override", PartName=f"/xl/{target}", ContentType=f"{_CONTENT}.{kind}+xml")
         return f"xl/{target}", name
 
-    def _list_sheets(self, ours: Node) -> list[str]:
+    def _list_sheets(self, ours: Element) -> list[str]:
         """Lists our sheets first, and returns the names that they get in the zip."""
         book = self._roots[_BOOK]
         sheets = _section(book, "sheets", ())
-        first = sheets.firstChild
+        first = _children(sheets)[0]
         last_id = max(int(sheet.getAttribute("sheetId")) for sheet in _children(sheets))
         members = []
         for number, sheet in enumerate(_all(ours, "sheet"), last_id + 1):
@@ -153,7 +156,7 @@ class Package:
             listed.setAttribute("r:id", link)
             sheets.insertBefore(listed, first)
         # A name such as a print area knows its sheet by position.
-        leading = [child.localName for child in _children(book)]
+        leading = [child.localName or "" for child in _children(book)]
         leading = [*leading[: leading.index("sheets") + 1], "functionGroups", "externalReferences"]
         names = _section(book, "definedNames", tuple(leading))
         for name in _children(names):
@@ -162,16 +165,17 @@ class Package:
         for name in _all(ours, "definedName"):
             _adopt(names, name)
         for view in _all(book, "workbookView"):
-            view.setAttribute("activeTab", "0")
+            view.setAttribute("activeTab", _all(ours, "workbookView")[0].getAttribute("activeTab") or "0")
             view.setAttribute("firstSheet", "0")
         return members
 
     def _drop_macros(self) -> None:
-        for element in (*self._links, *_children(self._roots[_TYPES])):
-            if _MACROS.search(element.getAttribute("Target") + element.getAttribute("PartName")):
-                element.parentNode.removeChild(element)
-            elif element.getAttribute("ContentType").endswith(".main+xml"):
-                element.setAttribute("ContentType", f"{_CONTENT}.sheet.main+xml")
+        for root in (self._roots[_LINKS], self._roots[_TYPES]):
+            for element in _children(root):
+                if _MACROS.search(element.getAttribute("Target") + element.getAttribute("PartName")):
+                    root.removeChild(element)
+                elif element.getAttribute("ContentType").endswith(".main+xml"):
+                    element.setAttribute("ContentType", f"{_CONTENT}.sheet.main+xml")
 
     def copy_with_room(self, ours: ZipFile, copy: ZipFile) -> tuple[list[str], int]:
         """Writes a copy that lists the sheets of `ours` first, and has its styles too. It can be called once.
@@ -193,7 +197,7 @@ class Package:
         their_sheets = {*self._linked("worksheet"), *self._linked("chartsheet")}
         # Programs tell the kind of file by its first member.
         for name in sorted(self._roots):
-            copy.writestr(name, self._roots[name].ownerDocument.toxml("utf-8"))
+            copy.writestr(name, _document(self._roots[name]).toxml("utf-8"))
         for name in dict.fromkeys(self._archive.namelist()):
             if name in their_sheets:
                 # With two sheets selected, Excel would type into both.

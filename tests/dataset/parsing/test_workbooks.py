@@ -194,7 +194,7 @@ def test_a_damaged_workbook_gets_one_message(made, member, damage):
 
 @pytest.mark.parametrize("limit", ["MAX_ROWS", "MAX_COLUMNS"])
 def test_output_past_excels_limits_is_refused(made, cpu_run, monkeypatch, limit):
-    monkeypatch.setattr(f"made_runs.coding.workbook.coded_workbook.{limit}", 3)
+    monkeypatch.setattr(f"made_runs.coding.workbook.book.{limit}", 3)
     done = made("predict", cpu_run.folder, SHEETS / "totals.xlsx", "--text-column", "Description", "--out", "o.xlsx")
     done.refused("Excel's limit is 3", ".csv")
     assert not Path("o.xlsx").exists()

@@ -11,6 +11,7 @@ import pytest
 from made_dataset import load, verify
 from made_dataset.reviews.decision import Decision
 from made_dataset.reviews.log import open_log
+from tests.coded_sheets import write_log_of_version_1
 from tests.helpers import DATA, EXPORT_HEADER, as_csv, export_row, record, write_json
 
 SHEETS = DATA / "sheets"
@@ -42,8 +43,8 @@ def sheet(name, rows):
     return name
 
 
-def decision(text, codes, day=1, **fields):
-    decided_at = datetime(2025, 9, day, tzinfo=UTC)
+def decision(text, codes, **fields):
+    decided_at = datetime(2025, 9, 1, tzinfo=UTC)
     return Decision(text=text, decided_codes=tuple(codes.split()), decided_at=decided_at, **fields)
 
 
@@ -62,20 +63,25 @@ def logged(*decisions, name="log.csv"):
 )
 def test_a_correction_replaces_a_code_and_the_conflict_is_reported(build, files, place):
     outcome = build(*files, *NAMED)
-    assert built()[CRACKED]["assigned"] == ["A0404", "E2403"] and len(built()) == 8
+    assert built()[CRACKED]["assigned"] == ["A0404", "E2403"]
+    assert len(built()) == 8
     conflict = f"C-1: A0404; E2403 ({place}) replaces A050401; E2403 ({files[0].name}, row 2)"
-    assert conflict in outcome.out and "dropped 1 corrected" in outcome.out
-    assert load().manifest["conflicts"] == [conflict] and not load().metadata.decided_keys
+    assert conflict in outcome.out
+    assert "dropped 1 corrected" in outcome.out
+    assert load().manifest["conflicts"] == [conflict]
+    assert not load().metadata.decided_keys
 
 
 def test_a_correction_may_take_a_code_away_and_needs_no_date(build):
     build(HISTORY, sheet("fix.csv", [HEADER, ["c-1", "", CRACKED.upper(), "E2403"]]), *NAMED)
-    assert built()[CRACKED]["assigned"] == ["E2403"] and built()[CRACKED]["date_received"] == date(2025, 1, 5)
+    assert built()[CRACKED]["assigned"] == ["E2403"]
+    assert built()[CRACKED]["date_received"] == date(2025, 1, 5)
 
 
 def test_a_repeated_row_is_no_conflict(build):
     outcome = build(HISTORY, shutil.copy(HISTORY, "copy.csv"), *NAMED)
-    assert "replace" not in outcome.out and "8 duplicate key" in outcome.out
+    assert "replace" not in outcome.out
+    assert "8 duplicate key" in outcome.out
 
 
 @pytest.mark.parametrize(
@@ -97,33 +103,40 @@ def test_rows_add_up_or_correct_each_other(build, first, second, apart, other, e
     others = [[*row[:3], other] for row in OTHERS]
     outcome = build(sheet("s.csv", [HEADER, one, *others, two] if apart else [HEADER, one, two, *others]), *NAMED)
     assert built()["one"]["assigned"] == expected.split()
-    assert said in outcome.out + outcome.err and ("replace" in outcome.out + outcome.err) == bool(said)
+    assert said in outcome.out + outcome.err
+    assert ("replace" in outcome.out + outcome.err) == bool(said)
 
 
 def test_a_decision_goes_before_a_sheet_and_fda_whatever_the_order(build):
     fda = sheet("fda.csv", [EXPORT_HEADER, export_row(7, "2024/01/15")])
-    log = logged(
-        decision(CRACKED, "A0404 E2403", day=3, reviewer="QA"),  # it was coded without its id and date
-        decision(CRACKED, "A0401", day=2, report_id="C-1", reviewer="QA"),
-        decision("Event 7.", "A24", report_id="7"),
-        decision("A new one.", "A1203", suggested_codes=("A0705",)),
+    log = write_log_of_version_1(
+        "log.csv",
+        # It was coded without its id and date.
+        {"text": CRACKED, "decided_codes": "A0404; E2403", "reviewer": "QA", "decided_at": "2025-09-03T00:00:00Z"},
+        {"text": CRACKED, "decided_codes": "A0401", "reviewer": "QA", "report_id": "C-1"},
+        {"text": "Event 7.", "decided_codes": "A24", "report_id": "7"},
+        {"text": "A new one.", "decided_codes": "A1203", "suggested_codes": "A0705"},
     )
     digests = set()
     for files in ([log, fda, HISTORY], [HISTORY, fda, log]):
         outcome = build(*files, *NAMED)
         digests.add(load().digest)
     rows = built()
-    assert len(digests) == 1 and len(rows) == 10 and verify() == {load().name: []}
+    assert len(digests) == 1
+    assert len(rows) == 10
+    assert verify() == {load().name: []}
     found = [(rows[text]["assigned"], str(rows[text]["date_received"])) for text in (CRACKED, "event 7.", "a new one.")]
     assert found == [(["A0404", "E2403"], "2025-01-05"), (["A24"], "2024-01-15"), (["A1203"], "2025-09-01")]
     assert "A24 (log.csv, row 4) replaces A0401; E2330 (FDA's report 7)" in outcome.out
-    assert "dropped 3 merged decision" in outcome.out and "3 report(s) were decided" in outcome.out
+    assert "dropped 3 merged decision" in outcome.out
+    assert "3 report(s) were decided" in outcome.out
     assert load().metadata.decided_keys == sorted(rows[text]["idx"] for text in (CRACKED, "event 7.", "a new one."))
 
 
 def test_in_logs_of_version_1_a_persons_newest_decision_holds(build):
-    newer = logged(decision(CRACKED, "A0404", day=9, reviewer="QA"), name="a.csv")
-    older = logged(decision(CRACKED, "A0401", day=2, reviewer="QA"), name="b.csv")
+    row = {"text": CRACKED, "reviewer": "QA"}
+    newer = write_log_of_version_1("a.csv", row | {"decided_codes": "A0404", "decided_at": "2025-09-09T00:00:00Z"})
+    older = write_log_of_version_1("b.csv", row | {"decided_codes": "A0401"})
     build(newer, older, HISTORY, *NAMED)
     assert built()[CRACKED]["assigned"] == ["A0404"]
 
@@ -152,7 +165,8 @@ def test_the_stored_log_is_built_and_inspected(build, made):
 
 
 def test_a_log_without_decisions_adds_nothing(build):
-    assert build(HISTORY, logged(), *NAMED).status == 0 and len(built()) == 8
+    assert build(HISTORY, logged(), *NAMED).status == 0
+    assert len(built()) == 8
     build("log.csv").refused("The input has no dates")
 
 
@@ -161,7 +175,8 @@ def test_decisions_are_not_thinned_out_and_those_outside_the_dates_are_counted(b
     copies = [decision(f"copy {n}", "A0401 E2330", date=date(2024, 1, 2)) for n in range(12)]
     log = logged(*copies, decision("too late", "A24"))
     outcome = build(fda, log, "--train-size", 10, "--label-floor", 1, "--test-until", "2024-12-31")
-    assert {f"copy {n}" for n in range(12)} <= set(built()) and load().size("train") == 12
+    assert {f"copy {n}" for n in range(12)} <= set(built())
+    assert load().size("train") == 12
     assert "1 of the 13 decided report(s) are left out" in outcome.err
 
 
@@ -200,7 +215,8 @@ DECIDED = {
 def test_of_our_own_output_only_what_a_person_decided_counts(build, labels):
     outcome = build(coded_sheet(), *TEXT, *(word for name in labels for word in ("--label-column", name)))
     assert {text: row["assigned"] for text, row in built().items()} == DECIDED
-    assert "a person has decided 4 of its 6 rows" in outcome.err and len(load().metadata.decided_keys) == 4
+    assert "a person has decided 4 of its 6 rows" in outcome.err
+    assert len(load().metadata.decided_keys) == 4
 
 
 def test_the_codes_that_a_coded_sheet_came_with_count_until_they_are_corrected(build):
@@ -231,7 +247,7 @@ def test_an_export_and_a_build_from_it_remember_that_the_rows_are_the_users_own(
         build(*inputs, "--split", "auto", "--release", "mine")
         made("export", "--overwrite")
         if not keep_note:
-            note.unlink()  # as in an export of 0.1.0
+            note.unlink()  # as in an older export
         made("build", "made-export", "--out", "again", "--overwrite")
         return load("again").has_own_reports
 

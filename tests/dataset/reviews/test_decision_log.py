@@ -48,7 +48,7 @@ def logged(path, decisions):
 
 
 def whole(decisions):
-    return [vars(decision) for decision in decisions]
+    return [vars(decision) | {"links": None} for decision in decisions]
 
 
 def awkward_decisions():
@@ -123,7 +123,7 @@ def test_a_private_log_is_never_copied_and_stays_whole_on_a_full_disk(tmp_path):
     path = logged(tmp_path / "log.csv", DECISIONS)
     path.chmod(0o600)
     before = path.read_bytes()
-    (tmp_path / ".log.csv.123.tmp").write_bytes(before)  # as a killed run of 0.1.0 left it
+    (tmp_path / ".log.csv.123.tmp").write_bytes(before)  # as a killed run once left it
     script = f"""
 import resource
 from made_dataset.reviews.log import open_log

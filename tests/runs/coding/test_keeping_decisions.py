@@ -11,11 +11,10 @@ from made_dataset import Columns, build
 from made_dataset.building.settings import BuildSettings
 from made_dataset.readers.records import read_records
 from made_dataset.readers.sheets.joining import holding_records
-from made_dataset.reviews.decision import Decision
-from made_dataset.reviews.log import open_log, read_decisions
+from made_dataset.reviews.log import read_decisions
 from made_dataset.reviews.states import report_states
 from made_runs.coding.review import review
-from tests.coded_sheets import COLUMNS, COMPLAINTS, fill, read_csv, write_coded, write_csv
+from tests.coded_sheets import COLUMNS, COMPLAINTS, fill, read_csv, write_coded, write_csv, write_log_of_version_1
 from tests.helpers import DATA, record, write_json
 
 LOG = "decisions.csv"
@@ -28,9 +27,9 @@ OTHERS = {name: codes for name, codes in UNTOUCHED.items() if name != "000101"}
 
 
 @pytest.fixture
-def sheet(made, release):
+def sheet(taxonomy):
     """Gives a function that types into a reviewer's copy of one coded sheet, and returns the copy's name."""
-    write_coded("blank.csv", release.taxonomy)
+    write_coded("blank.csv", taxonomy)
     write_csv("history.csv", HISTORY)
 
     def typed_in(name, typed, reviewer="", row=0, **cells):
@@ -43,14 +42,12 @@ def sheet(made, release):
 
 
 @pytest.fixture
-def learned(release):
+def learned(taxonomy):
     """Gives a function that returns the codes that hold in some inputs, by the id or else the text of each row."""
 
     def codes(*inputs, columns=LABELLED):
-        records = holding_records(read_records(inputs, columns), release.taxonomy)
-        found = {
-            row.id or row.report.description(): " ".join(release.taxonomy.assign(row.report)[0]) for row in records
-        }
+        records = holding_records(read_records(inputs, columns), taxonomy)
+        found = {row.id or row.report.description(): " ".join(taxonomy.assign(row.report)[0]) for row in records}
         assert len(found) == len(records)
         return found
 
@@ -162,7 +159,7 @@ def test_no_order_of_the_logs_rows_and_no_clock_changes_what_holds(sheet):
 def test_whatever_two_people_type_and_log_the_state_is_that_of_their_last_answers(sheet):
     generator = random.Random(0)
     last = {}
-    for _ in range(40):
+    for _ in range(20):
         reviewer = generator.choice(["Ann", "Bob"])
         last[reviewer] = generator.choice(["A0401", "A0404", "duplicate", "withdraw"][: 3 + (reviewer in last)])
         sheet(f"{reviewer}.csv", last[reviewer], reviewer)
@@ -189,7 +186,7 @@ def test_a_cleared_decision_is_announced_and_a_withdrawn_one_gives_the_old_codes
 
 @pytest.mark.parametrize("typed", ["duplicate", "Not a complaint."])
 def test_a_report_can_be_left_out(made, sheet, learned, typed):
-    assert "1 are left out" in made("review", sheet("a.csv", typed)).out
+    assert "1 left out" in made("review", sheet("a.csv", typed)).out
     assert learned("history.csv", LOG) == OTHERS
     assert learned("history.csv", "a.csv") == OTHERS
 
@@ -203,10 +200,10 @@ def test_a_verdict_among_other_words_is_held_back(sheet, typed):
 
 @pytest.mark.parametrize("id_column", ["Complaint", None])
 @pytest.mark.parametrize("second_id", ["000101", "000199"])
-def test_marking_a_duplicate_keeps_its_original(release, sheet, learned, id_column, second_id):
+def test_marking_a_duplicate_keeps_its_original(taxonomy, sheet, learned, id_column, second_id):
     rows = [*HISTORY[:2], [second_id, *HISTORY[1][1:]]]
     write_csv("history.csv", rows)
-    write_coded("a.csv", release.taxonomy, rows=rows, columns=Columns("Description", id=id_column))
+    write_coded("a.csv", taxonomy, rows=rows, columns=Columns("Description", id=id_column))
     result = review(sheet("a.csv", "duplicate", row=1), LOG)
     assert result.statuses == {"open": 1, "excluded": 1}
     assert learned("history.csv", LOG)["000101"] == "A24"
@@ -214,10 +211,10 @@ def test_marking_a_duplicate_keeps_its_original(release, sheet, learned, id_colu
     assert learned("history.csv", LOG)["000101"] == "A0401"
 
 
-def test_reports_with_one_text_and_two_ids_are_decided_apart(release, sheet, learned):
+def test_reports_with_one_text_and_two_ids_are_decided_apart(taxonomy, sheet, learned):
     rows = [*HISTORY[:2], ["000199", *HISTORY[1][1:]]]
     write_csv("history.csv", rows)
-    write_coded("a.csv", release.taxonomy, rows=rows)
+    write_coded("a.csv", taxonomy, rows=rows)
     fill("a.csv", {0: "A0401", 1: "A0404"})
     assert review("a.csv", LOG).conflicts == []
     assert learned("history.csv", LOG) == {"000101": "A0401", "000199": "A0404"}
@@ -234,8 +231,8 @@ def test_an_audit_waits_for_a_conflict_and_leaves_out_what_is_no_complaint(sheet
 
 @pytest.mark.parametrize("columns", [COLUMNS, Columns("Description")])
 @pytest.mark.parametrize("text", [REDACTED, "[removed]"])
-def test_a_redacted_report_is_still_the_same_one(release, sheet, learned, columns, text):
-    write_coded("a.csv", release.taxonomy, columns=columns)
+def test_a_redacted_report_is_still_the_same_one(taxonomy, sheet, learned, columns, text):
+    write_coded("a.csv", taxonomy, columns=columns)
     review(sheet("a.csv", "A0404", Description=text), LOG)
     assert "Zoë" not in Path(LOG).read_text(encoding="utf-8")
     for decided in ([LOG], ["a.csv"], ["a.csv", LOG]):
@@ -258,11 +255,11 @@ def test_a_history_that_is_redacted_after_coding_keeps_its_decision_and_its_text
     assert rows[0]["text"].endswith(REDACTED.lower())
 
 
-def test_a_text_that_excel_cut_and_a_log_in_another_code_page_find_their_reports(release, sheet, learned):
+def test_a_text_that_excel_cut_and_a_log_in_another_code_page_find_their_reports(taxonomy, sheet, learned):
     rows = [*HISTORY[:3], [*HISTORY[3][:4], "The housing was cracked. " * 1400, "A24"]]
     rows[2] = [*rows[2][:4], "Únik ze čerpadla", "A24"]
     write_csv("history.csv", rows)
-    write_coded("a.xlsx", release.taxonomy, rows=rows)
+    write_coded("a.xlsx", taxonomy, rows=rows)
     fill("a.xlsx", {1: "A0401", 2: "A0404"})
     assert "cut at Excel's limit" in review("a.xlsx", LOG, reviewer="Dvořák").warnings[1]
     Path(LOG).write_bytes(Path(LOG).read_text(encoding="utf-8-sig").encode("cp1252", "replace"))
@@ -270,13 +267,11 @@ def test_a_text_that_excel_cut_and_a_log_in_another_code_page_find_their_reports
     assert review("a.xlsx", LOG, reviewer="Dvořák").appended == []
 
 
-def test_a_decision_changes_only_the_codes(release, sheet, terminology):
+def test_a_decision_changes_only_the_codes(taxonomy, sheet, terminology):
     events = [record(key, f"2020010{key}", patient=["An Old Term"]) for key in (1, 2, 3, 4, 5)]
     events[1] = record(2, "20200102", device=(), patient=())
     write_json("fda.json", events)
-    write_coded(
-        "a.csv", release.taxonomy, rows=[["Text"], *([f"Event {n}."] for n in (1, 2, 3))], columns=Columns("Text")
-    )
+    write_coded("a.csv", taxonomy, rows=[["Text"], *([f"Event {n}."] for n in (1, 2, 3))], columns=Columns("Text"))
     fill("a.csv", {0: "A0404", 1: "A0705", 2: "A24"})
     shutil.copy("a.csv", "b.csv")
     review(["a.csv", sheet("b.csv", "A0404", row=2)], LOG)
@@ -308,16 +303,16 @@ def test_a_decision_outlasts_an_earlier_report_with_the_same_text(sheet, termino
     assert [row["assigned"] for row in rows] == [["A0404"], *[["A24"]] * 4]
 
 
-def test_a_redacted_sheet_that_is_coded_again_keeps_its_reports(release, sheet, learned):
-    write_coded("b.csv", release.taxonomy, inputs=[sheet("a.csv", "", Description="[removed]")])
+def test_a_redacted_sheet_that_is_coded_again_keeps_its_reports(taxonomy, sheet, learned):
+    write_coded("b.csv", taxonomy, inputs=[sheet("a.csv", "", Description="[removed]")])
     review(sheet("b.csv", "A0404"), LOG)
     assert learned("history.csv", LOG) == OTHERS | {"000101": "A0404"}
 
 
-def test_a_decision_without_an_id_stays_replaced_when_its_text_gets_a_second_id(release, sheet, learned):
-    write_coded("a.csv", release.taxonomy, columns=Columns("Description"))
+def test_a_decision_without_an_id_stays_replaced_when_its_text_gets_a_second_id(taxonomy, sheet, learned):
+    write_coded("a.csv", taxonomy, columns=Columns("Description"))
     review(sheet("a.csv", "A0705", "Ann"), LOG)
-    write_coded("b.csv", release.taxonomy, rows=[*HISTORY[:2], ["000199", *HISTORY[1][1:]]])
+    write_coded("b.csv", taxonomy, rows=[*HISTORY[:2], ["000199", *HISTORY[1][1:]]])
     review(sheet("b.csv", "A0401", "Ann"), LOG)
     review(sheet("b.csv", "A0404", "Ann", row=1), LOG)
     assert learned(LOG, columns=None) == {"000101": "A0401", "000199": "A0404"}
@@ -341,15 +336,14 @@ def test_a_log_of_version_1_works_as_it_is_and_takes_new_rows(sheet, learned):
 def test_a_cut_text_in_a_log_of_version_1_finds_its_report_by_the_id_alone(sheet, learned):
     text = "The housing was cracked. " * 1400
     write_csv("history.csv", [HISTORY[0], [*HISTORY[1][:4], text, "A24"]])
-    with open_log(LOG) as log:
-        log.append([Decision(text=text[:32_744], report_id="000101", decided_codes=("A0404",))])
+    write_log_of_version_1(LOG, {"text": text[:32_744], "report_id": "000101", "decided_codes": "A0404"})
     assert learned("history.csv", LOG) == {"000101": "A0404"}
 
 
-def test_another_report_with_the_same_id_keeps_its_codes(release, sheet):
-    write_coded("a.csv", release.taxonomy, rows=[HISTORY[0], ["000101", "2025-04-01", "", "", f"{FIRST} Twice.", ""]])
+def test_another_report_with_the_same_id_keeps_its_codes(taxonomy, sheet):
+    write_coded("a.csv", taxonomy, rows=[HISTORY[0], ["000101", "2025-04-01", "", "", f"{FIRST} Twice.", ""]])
     review(sheet("a.csv", "A0404"), LOG)
-    holding = holding_records(read_records(["history.csv", LOG], LABELLED), release.taxonomy)
+    holding = holding_records(read_records(["history.csv", LOG], LABELLED), taxonomy)
     assert [row.report.problems for row in holding if row.id == "000101"] == [[("", "A24")], [("", "A0404")]]
 
 

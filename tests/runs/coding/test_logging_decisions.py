@@ -14,8 +14,9 @@ from made_dataset import Columns
 from made_dataset.readers.records import read_records
 from made_dataset.reviews.decision import Decision
 from made_dataset.reviews.log import read_decisions
-from made_runs.coding.audit import AuditResult, choose_audit
 from made_runs.coding.review import review
+from made_runs.coding.threshold.audit import AuditResult, choose_audit
+from made_runs.coding.threshold.review_threshold import Target
 from tests.coded_sheets import COLUMNS, COMPLAINTS, coded_sheet, fill, read_csv, write_coded, write_csv
 from tests.helpers import DATA, contents
 
@@ -47,9 +48,9 @@ EXPECTED = [
 
 
 @pytest.fixture
-def coded(made, release):
+def coded(taxonomy):
     def write(name, typed=(), **options):
-        write_coded(name, release.taxonomy, **options)
+        write_coded(name, taxonomy, **options)
         if typed:
             fill(name, typed)
 
@@ -73,9 +74,13 @@ def test_only_what_a_person_decided_is_logged_and_only_once(made, coded, name):
     Path("in.csv").unlink()
     renamed = Path(name).rename("sent back.dat")
     outcome = made("review", renamed, "--log", "decisions.csv")
-    assert "2 new, of which 1 agree with the suggestion. 2 row(s) of the queue are undecided" in outcome.out
+    assert (
+        "2 new, of which 1 agree with the suggestion.\nReports: 5, of which 2 decided, 1 accepted, 2 still open"
+        in outcome.out
+    )
     assert "1 row(s) have a reviewer, a comment or edited suggestions but no final_codes" in outcome.err
-    assert logged() == EXPECTED and [row.source for row in logged()] == ["in.csv, row 2", "in.csv, row 3"]
+    assert logged() == EXPECTED
+    assert [row.source for row in logged()] == ["in.csv, row 2", "in.csv, row 3"]
     assert datetime.now(UTC) - logged()[0].decided_at < timedelta(minutes=5)
     before = Path("decisions.csv").read_bytes()
     assert "0 new; 2 already logged" in made("review", renamed, shutil.copy(renamed, "copy"), "--reviewer", "B").out
@@ -137,7 +142,9 @@ def test_a_decision_that_may_be_a_slip_is_logged_with_a_warning(coded, typed, wa
     coded("coded.csv", {0: typed})
     result = review("coded.csv", "decisions.csv", reviewer="QA")
     [told] = result.warnings
-    assert warning in told and "cell S2" in told and len(logged()) == 1
+    assert warning in told
+    assert "cell S2" in told
+    assert len(logged()) == 1
 
 
 def test_ok_is_refused_beside_suggestions_that_were_typed_over(made, coded):
@@ -268,14 +275,16 @@ def test_a_sheet_that_is_coded_again_takes_its_decisions_in_the_usual_columns(co
 
 
 def test_the_audit_counts_only_its_own_rows_with_their_broader_codes(made, coded):
-    coded("coded.xlsx", {0: "A24; E2403", 2: "ok", 4: "A24; E2330"}, target_jaccard=0.8)
+    coded("coded.xlsx", {0: "A24; E2403", 2: "ok", 4: "A24; E2330"}, target=Target(0.8))
     assert "1 of 1 were right as suggested, and the mean Jaccard is 1.00. Decide the other 1" in (
         made("review", "coded.xlsx").out
     )
     # Suggested: A07, A0705, E24, E2403. Decided: those and A070504.
     fill("coded.xlsx", {3: "A070504; E2403"})
     [audit] = review("coded.xlsx", "decisions.csv").audits.values()
-    assert audit.jaccards == [1, 4 / 5] and "mean Jaccard is 0.90" in str(audit) and "neither" in str(audit)
+    assert audit.jaccards == [1, 4 / 5]
+    assert "mean Jaccard is 0.90" in str(audit)
+    assert "neither" in str(audit)
     coded("next.csv", {2: "A24; E2330"}, rows=[COMPLAINTS[0], *([f"N{row[0]}", *row[1:]] for row in COMPLAINTS[1:])])
     assert "whole log: 1 of 3 were right as suggested, and the mean Jaccard is 0.60." in made("review", "next.csv").out
 
@@ -295,13 +304,15 @@ def test_a_promise_of_exact_rows_is_held_against_the_share_that_is_exact():
 def test_each_bound_of_an_audit_fails_in_at_most_a_tenth_of_trials():
     random = np.random.default_rng(0)
     bounds = np.array([AuditResult(25, list((random.random(25) < 0.7) * 1.0)).bounds() for _ in range(40)])
-    assert np.mean(bounds[:, 0] > 0.7) <= 0.1 and np.mean(bounds[:, 1] < 0.7) <= 0.1 and bounds[:, 0].mean() > 0.4
+    assert np.mean(bounds[:, 0] > 0.7) <= 0.1
+    assert np.mean(bounds[:, 1] < 0.7) <= 0.1
+    assert bounds[:, 0].mean() > 0.4
 
 
-def test_a_rows_audit_mark_depends_on_the_row_and_the_model_alone(made, release):
+def test_a_rows_audit_mark_depends_on_the_row_and_the_model_alone(taxonomy):
     def drawn(numbers, share=0.1, model="first"):
         rows = [["Text"], *([f"Report {number}"] for number in numbers)]
-        reports = coded_sheet(release.taxonomy, rows=rows, columns=Columns("Text")).reports
+        reports = coded_sheet(taxonomy, rows=rows, columns=Columns("Text")).reports
         for report in reports:
             report.reasons = report.reasons[:0]
         return {int(report.text.split()[1]) for report in choose_audit(reports, share, model)}
@@ -316,6 +327,6 @@ def test_a_rows_audit_mark_depends_on_the_row_and_the_model_alone(made, release)
     assert 160 < len(drawn(range(2000))) < 240
 
 
-def test_a_row_that_needs_review_is_never_drawn(made, release):
-    reports = coded_sheet(release.taxonomy).reports
+def test_a_row_that_needs_review_is_never_drawn(taxonomy):
+    reports = coded_sheet(taxonomy).reports
     assert choose_audit(reports, 1) == reports[2:]

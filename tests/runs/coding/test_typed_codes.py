@@ -88,7 +88,8 @@ def test_every_real_code_travels_in_a_cell_and_is_read_as_the_sheet_shows_it(ann
     full = read_terminology(annexes)
     packed = code_list.pack_terms(full)
     carried = code_list.unpack_terms(packed)
-    assert len(packed) < 32_767 and list(code_list.unpack_codes(code_list.pack_codes(full))) == list(full)
+    assert len(packed) < 32_767
+    assert list(code_list.unpack_codes(code_list.pack_codes(full))) == list(full)
     for code, term in full.items():
         assert carried.propagate([code]) == full.propagate([code])
         for typed in (f"{code} {term.term} (FDA {term.fda_number or 1}, 30%)", f"{term.term} ({code})"):

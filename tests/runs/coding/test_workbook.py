@@ -13,27 +13,23 @@ import xlsxwriter
 import xlwt
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from openpyxl.styles.numbers import BUILTIN_FORMATS
 from python_calamine import CalamineWorkbook
 
 from made_dataset import Columns
 from made_dataset.readers.records import read_records
+from made_runs.coding.output.files import write_sheet
 from made_runs.coding.review import review
 from made_runs.coding.rules.filing import Code
 from made_runs.coding.rules.reasons import Reason, Why
-from made_runs.coding.workbook.cells import Marked
-from made_runs.coding.workbook.worksheets import Book
-from made_runs.coding.writing import write_sheet
+from made_runs.coding.workbook.book import Book
+from made_runs.coding.workbook.cells import Column, Marked
 from tests.coded_sheets import COMPLAINTS, coded_sheet, fill, write_coded
 from tests.helpers import DATA
 
 OURS = ["Reports", "Review queue", "About", "Codes"]
 NAMED = Columns("Description", id="Complaint")
 FORMATTED = DATA / "sheets" / "formatted.xlsx"
-
-
-@pytest.fixture
-def taxonomy(made, release):
-    return release.taxonomy
 
 
 def rows_of(page):
@@ -58,7 +54,8 @@ def test_the_queue_has_deaths_first_the_audit_last_and_all_that_a_decision_needs
     write_sheet(sheet, Path("coded.xlsx"))
     book = openpyxl.load_workbook("coded.xlsx")
     queue = rows_of(book["Review queue"])
-    assert book.sheetnames == OURS and [row["row in Reports"] for row in queue] == [6, 3, 2, 4, 5]
+    assert book.sheetnames == OURS
+    assert [row["row in Reports"] for row in queue] == [6, 3, 2, 4, 5]
     assert list(queue[2].items())[1:10] == [
         ("id", "000101"),
         ("text", COMPLAINTS[1][4]),
@@ -70,7 +67,8 @@ def test_the_queue_has_deaths_first_the_audit_last_and_all_that_a_decision_needs
         ("comment", None),
         ("words", "A0401: broke off"),
     ]
-    assert "Audit" in queue[3]["review_reason"] and "2 of the accepted" in dict(book["About"].values)["Audit"]
+    assert "Audit" in queue[3]["review_reason"]
+    assert "2 of the accepted" in dict(book["About"].values)["Audit"]
     assert [(row["needs_review"], row["audit"]) for row in rows_of(book["Reports"])][1:3] == [(1, 0), (0, 1)]
     assert book["Review queue"]["G2"].number_format == "@"
 
@@ -83,22 +81,27 @@ def test_every_code_can_be_looked_up(taxonomy):
     write_coded("coded.xlsx", taxonomy)
     page = openpyxl.load_workbook("coded.xlsx")["Codes"]
     codes = {row["code"]: row for row in rows_of(page)}
-    assert list(codes) == list(taxonomy) and page.auto_filter.ref == page.dimensions
+    assert list(codes) == list(taxonomy)
+    assert page.auto_filter.ref == page.dimensions
     assert (codes["E0116"]["term"], codes["E0116"]["under"]) == ("Headache", "E01, E23, E2330")
-    assert codes["E06"]["status"] == "not selectable" and "the tip broke off" in codes["A0401"]["definition"]
+    assert codes["E06"]["status"] == "not selectable"
+    assert "the tip broke off" in codes["A0401"]["definition"]
 
 
 def test_the_users_sheets_and_formats_survive(taxonomy):
     sheet = write_coded("coded.xlsx", taxonomy, inputs=[FORMATTED], columns=NAMED)
     before = openpyxl.load_workbook(FORMATTED)
     after = openpyxl.load_workbook("coded.xlsx")
-    assert after.sheetnames == [*OURS, "Complaints", "Pivot"] and "unchanged" in sheet.findings()["Your workbook"]
+    assert after.sheetnames == [*OURS, "Complaints", "Pivot"]
+    assert "unchanged" in sheet.findings()["Your workbook"]
     assert all(looks(page) == looks(after[page.title]) for page in before)
     assert openpyxl.load_workbook("coded.xlsx", data_only=True)["Pivot"]["B2"].value == 3
     copied = after["Reports"][2][:8]
-    assert [cell.value for cell in copied][:2] == ["000101", datetime(2025, 3, 4)] and copied[5].value == 58
+    assert [cell.value for cell in copied][:2] == ["000101", datetime(2025, 3, 4)]
+    assert copied[5].value == 58
     assert [cell.number_format for cell in copied[6:]] == ['#,##0.00" €"', "0%"]
-    assert after["Reports"]["A1"].font.b and after["Reports"]["A1"].fill.fgColor.rgb == "FF595959"
+    assert after["Reports"]["A1"].font.b
+    assert after["Reports"]["A1"].fill.fgColor.rgb == "FF595959"
     # Each report is on two sheets now, and counts once.
     assert [record.id for record in read_records(["coded.xlsx"], NAMED)] == ["000101", "000102", "000103"]
 
@@ -148,7 +151,8 @@ def test_charts_shapes_names_and_the_date_system_survive(taxonomy):
     book = openpyxl.load_workbook("coded.xlsx")
     assert book.sheetnames == ["Reports (MADE)", "Review queue", "About", "Codes (MADE)", "Reports", "codes", "Old"]
     assert [page.title for page in book if page.sheet_view.tabSelected] == ["Reports (MADE)"]
-    assert book["codes"].print_area == "'codes'!$A$1:$B$2" and book["Old"].sheet_state == "hidden"
+    assert book["codes"].print_area == "'codes'!$A$1:$B$2"
+    assert book["Old"].sheet_state == "hidden"
     assert book.active["C2"].value == book["Reports"]["C2"].value == datetime(2025, 3, 4)
     assert book.active["C2"].number_format == "d mmm yyyy"
     fill("coded.xlsx", {0: "Crack; Pain"}, "Review queue")
@@ -222,7 +226,7 @@ def test_a_built_in_format_stays_the_same_one(taxonomy):
     write_coded("coded.xlsx", taxonomy, inputs=["in.xlsx"], columns=NAMED)
     copied = openpyxl.load_workbook("coded.xlsx")["Reports"][2][2:5]
     assert [cell.value for cell in copied] == [12.5, 12.5, datetime(2025, 3, 4, 5, 6)]
-    assert [cell._style.numFmtId for cell in copied] == [44, 0, 14]
+    assert [cell.number_format for cell in copied] == [BUILTIN_FORMATS[number] for number in (44, 0, 14)]
 
 
 def test_a_text_that_looks_like_an_escape_passes_its_digest_on_the_queue(taxonomy):
@@ -243,7 +247,9 @@ PIECES = ["_x000D_", "_x0041", "_", "\r", "\n", "\t", "\x01", " ", "<r>", "&amp;
 def test_any_text_is_read_back_as_it_was_written(texts):
     file = io.BytesIO()
     book = Book(file)
-    book.add_table("Sheet", ["plain", "marked"], [], [[text, Marked(text, ["word"], ["r"])] for text in texts], {})
+    book.add_table(
+        "Sheet", [Column("plain"), Column("marked")], [[text, Marked(text, ["word"], ["r"])] for text in texts]
+    )
     book.close()
     file.seek(0)
     assert CalamineWorkbook.from_filelike(file).get_sheet_by_index(0).to_python()[1:] == [[text] * 2 for text in texts]
@@ -252,7 +258,7 @@ def test_any_text_is_read_back_as_it_was_written(texts):
 @pytest.mark.parametrize("day", [date(1900, 1, 1), date(1900, 3, 1), datetime(2025, 3, 4, 23, 59, 59)])
 def test_dates_and_long_texts_keep_within_excels_limits(tmp_path, day):
     book = Book(tmp_path / "b.xlsx")
-    book.add_table("Sheet", ["day", "early", "long"], [], [[day, date(1899, 1, 1), "😀" * 20_000]], {})
+    book.add_table("Sheet", [Column("day"), Column("early"), Column("long")], [[day, date(1899, 1, 1), "😀" * 20_000]])
     book.close()
     read, early, long = (cell.value for cell in openpyxl.load_workbook(tmp_path / "b.xlsx").active[2])
     assert (read, early) == (datetime.fromisoformat(day.isoformat()), "1899-01-01")

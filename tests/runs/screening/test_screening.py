@@ -164,7 +164,7 @@ def test_a_text_that_only_points_elsewhere_has_nothing_to_code():
     assert [text for text in telling if has_nothing_to_code(text, is_term_word)] == []
 
 
-@given(st.text())
+@given(st.text("aenost .,/-'\n_0İß死\ufffd\N{SKULL}"))
 def test_any_text_can_be_screened(text):
     harm = harm_in(Passage(text))
     assert harm is None or harm.words

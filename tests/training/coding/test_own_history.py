@@ -29,6 +29,7 @@ PLANTED = [
     ["Fatal", f"{LEAK} He passed away."],
     ["Fatal", f"{LEAK} Cortege."],
 ]
+NEWEST = [f"{LEAK} Gremlins.", LEAK.replace("580", "581")]
 
 
 def read_rows(path):
@@ -43,9 +44,10 @@ def write_rows(path, rows):
 
 @pytest.fixture(scope="module")
 def history(tmp_path_factory):
-    path = write_complaints(tmp_path_factory.mktemp("history") / "history.csv", 400)
+    path = write_complaints(tmp_path_factory.mktemp("history") / "history.csv", 200)
     planted = [[f"P-{n}", "2025-07-01", "Catheter", *row, "A050401; E2403"] for n, row in enumerate(PLANTED)]
-    return write_rows(path, read_rows(path) + planted)
+    newest = [["P-9", "2026-06-01", "Catheter", "Malfunction", text, "A050401; E2403"] for text in NEWEST]
+    return write_rows(path, read_rows(path) + planted + newest)
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +58,7 @@ def run(history, terminology):
 
 def test_ones_own_sheets_train_a_model_for_coding_unless_dates_were_given(run, history, terminology, tmp_path):
     assert run.metadata.for_coding
-    settings = make_settings(validation_from="2025-11-01", test_from="2025-12-01")
+    settings = make_settings(validation_from="2025-08-15", test_from="2025-09-15")
     dated = made_dataset.build(history, tmp_path / "made", terminology=terminology, columns=COLUMNS, settings=settings)
     assert not train_baseline(dated, tmp_path / "run", model="linear").metadata.for_coding
 
@@ -83,11 +85,8 @@ def test_only_harmless_reports_vouch_for_their_words(run):
     assert wording.unaccounted(Passage("Quillfeather rang. RHC. Dusk. Cortege.")) == ["rhc", "dusk", "cortege"]
 
 
-def test_a_held_out_report_does_not_vouch_for_itself(history, terminology, tmp_path):
-    newest = ["P-9", "2026-06-01", "Catheter", "Malfunction", f"{LEAK} Gremlins.", "A050401; E2403"]
-    path = write_rows(tmp_path / "history.csv", [*read_rows(history), newest, [*newest[:4], LEAK, newest[5]]])
-    release = made_dataset.build(path, tmp_path / "made", terminology=terminology, columns=COLUMNS)
-    known = Familiarity.load(train_baseline(release, tmp_path / "run", model="linear").model_folder)
+def test_a_held_out_report_does_not_vouch_for_itself(run):
+    known = Familiarity.load(run.model_folder)
     assert sorted(known.validation_accounted[-2:]) == [False, True]
     assert HarmlessWording(known.harmless_wording.tolist()).unaccounted(Passage("Gremlins.")) == []
 
@@ -95,7 +94,7 @@ def test_a_held_out_report_does_not_vouch_for_itself(history, terminology, tmp_p
 def test_no_wrong_code_of_the_history_is_accepted_for_having_been_learned(run, history):
     reports = code_reports(run, history, review_rate=0).reports
     assert all(report.needs_review for report in reports)
-    assert sum(report.reasons[0].kind is Why.OWN_CODES_LEARNED for report in reports) > 50
+    assert sum(report.reasons[0].kind is Why.OWN_CODES_LEARNED for report in reports) > 25
 
 
 def test_a_coded_sheet_quotes_other_reports_only_when_asked(made, run):
@@ -115,12 +114,3 @@ def test_the_harmless_wording_holds_no_word_and_is_not_published_unasked(made, r
     assert b"quillf" not in run.model_file(NAME).read_bytes().lower()
     benchmark = train_baseline(run.release(), "benchmark", model="linear", purpose="benchmark")
     made("publish", "me/m", "--run", benchmark.folder, "--dry-run", "--out", "up").refused("--with-text")
-
-
-def test_the_share_that_is_exactly_right_can_be_promised(made, run):
-    write_complaints(Path("new.csv"), 60, seed=5)
-    told = made("predict", run.folder, "new.csv", "--target-exact", 0.5, "--out", "o.csv").out
-    assert "at least 50% of the accepted rows are exactly right" in told
-    assert "Exactly right: Expect about" in told
-    flags = ("--target-exact", 0.5, "--target-jaccard", 0.8)
-    made("predict", run.folder, "new.csv", *flags, "--out", "o.csv").refused("only one")

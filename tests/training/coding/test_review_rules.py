@@ -2,6 +2,7 @@
 
 import csv
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import openpyxl
@@ -41,7 +42,8 @@ def test_an_unknown_event_type_needs_review_is_listed_and_can_be_mapped(made, cp
     [listed] = [line for line in made(*command, "--out", "o.jsonl").out.splitlines() if line.startswith("Unknown")]
     assert accepted("o.jsonl") == ["E-12"]
     assert all(word in listed for word in ("Fatal (1)", "Décès (1)", "Serious incident (1)", "--map-event-type"))
-    assert "Malfunction (" not in listed and "Death (" not in listed
+    assert "Malfunction (" not in listed
+    assert "Death (" not in listed
 
     made(*command, "--map-event-type", "FATAL=death", "--map-event-type", "si = M", "--out", "o.jsonl")
     rows = read_lines("o.jsonl")
@@ -185,7 +187,7 @@ def test_the_promise_holds_or_is_not_made(cpu_run, tmp_path, complaints):
 def test_other_rows_and_their_order_change_no_result_and_no_audit_mark(cpu_run, tmp_path, complaints, calls):
     def results(rows):
         sheet = coded(cpu_run, tmp_path, [header, *rows], columns, target_jaccard=TARGET, audit=0.3)
-        return {report.record.id: report.results() | {"input_row": 0} for report in sheet.reports}
+        return {report.record.id: replace(report, record=None) for report in sheet.reports}
 
     header = ["Id", "Text", "Device"]
     columns = Columns("Text", id="Id", device="Device")
@@ -193,7 +195,7 @@ def test_other_rows_and_their_order_change_no_result_and_no_audit_mark(cpu_run, 
     others = [[f"X-{number}", report.text, "Pump"] for number, report in calls.items()][:30]
     others += [[f"Y-{number}", text[:80], device] for number, (text, device, _) in enumerate(complaints[140:])]
     alone = results(rows)
-    assert 5 < sum(row["audit"] for row in alone.values()) < sum(not row["needs_review"] for row in alone.values())
+    assert 5 < sum(row.audit for row in alone.values()) < sum(not row.needs_review for row in alone.values())
     assert results(rows[::-1]) == alone
     mixed = results(others + rows)
     assert {name: mixed[name] for name in alone} == alone
@@ -219,7 +221,7 @@ def test_reports_that_the_model_was_trained_on_are_marked(cpu_run, release, tmp_
     known = description_of(release.table("train")["text"][0].as_py())
     rows = [["Text", "Codes"], [known.upper(), "A0401"], [LEAK.replace("58", "580"), "A050401; E2403"], ["", "A24"]]
     sheet = coded(cpu_run, tmp_path, rows, Columns("Text", labels="Codes"))
-    assert [report.results()["trained_on"] for report in sheet.reports] == [True, False, False]
+    assert [report.trained_on for report in sheet.reports] == [True, False, False]
     note = sheet.findings()["Trained on"]
     assert "trained on 1 of these" in note
     assert "On the 1 others, the mean Jaccard with the input's codes is 1.00" in note
@@ -229,3 +231,12 @@ def test_the_about_sheet_tells_of_a_hidden_sheet(made, cpu_run):
     made("predict", cpu_run.folder, SHEETS / "hidden-sheet.xlsx", "--text-column", "Description", "--out", "o.xlsx")
     about = [str(cell) for row in openpyxl.load_workbook("o.xlsx")["About"].values for cell in row]
     assert sum("is hidden" in text for text in about) == 1
+
+
+def test_the_share_that_is_exactly_right_can_be_promised(made, cpu_run):
+    write_complaints(Path("new.csv"), 30, seed=5)
+    command = ("predict", cpu_run.folder, "new.csv", *FLAGS, "--target-exact", 0.3, "--out", "o.csv")
+    told = made(*command).out
+    assert "at least 30% of the accepted rows are exactly right" in told
+    assert "Exactly right: Expect about" in told
+    made(*command, "--target-jaccard", 0.8).refused("only one")

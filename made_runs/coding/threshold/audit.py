@@ -11,9 +11,10 @@ from made_core.errors import InputError
 from made_dataset.reviews.decision import Decision
 from made_dataset.reviews.states import ReportState
 from made_dataset.taxonomy import Taxonomy
+from made_metric import set_jaccard
 
-from .sheet import CodedReport
-from .threshold.review_threshold import CONFIDENCE, mean_is_above
+from ..rules.coded_report import CodedReport
+from .review_threshold import CONFIDENCE, mean_is_above
 
 AUDIT_SHARE = 0.05
 _LOTS = 1 << 32
@@ -136,8 +137,6 @@ def audit_result(audited: Sequence[tuple[Decision, ReportState]], taxonomy: Taxo
     jaccards = []
     for row, state in counted:
         if state.status == "decided":
-            suggested = set(taxonomy.propagate(row.suggested_codes))
-            decided = set(taxonomy.propagate(state.codes))
-            jaccards.append(len(suggested & decided) / len(suggested | decided))
+            jaccards.append(set_jaccard(taxonomy.propagate(row.suggested_codes), taxonomy.propagate(state.codes)))
     has_terms = any(term.term for term in taxonomy.values())
     return AuditResult(len(counted), jaccards, is_approximate=not has_terms)

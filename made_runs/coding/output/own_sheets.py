@@ -10,7 +10,7 @@ from made_dataset.parsing.workbooks import is_workbook
 from made_dataset.reviews.columns import is_coded
 
 from ..sheet import CodedSheet
-from .packages import Package
+from ..workbook.packages import Package
 
 _VALUES_ONLY = "Only the values of the reports' rows are here, without formulas, colours or other sheets"
 
@@ -28,15 +28,20 @@ def _workbooks_among(inputs: Sequence[Path]) -> list[Path]:
     return list(filter(_is_workbook_file, find_files(inputs)))
 
 
-def comes_from_workbook(sheet: CodedSheet) -> bool:
+def _comes_from_workbook(sheet: CodedSheet) -> bool:
     """Returns whether any report was read from a workbook, also from one in a zip."""
-    return any(", sheet " in report.record.source for report in sheet.reports)
+    return any(report.record.sheet is not None for report in sheet.reports)
 
 
-def workbook_to_keep(sheet: CodedSheet) -> tuple[Package | None, str]:
+def workbook_to_keep(sheet: CodedSheet, out: Path) -> tuple[Package | None, str]:
     """Returns the input workbook whose sheets the output will hold, if any, and a note on what is kept."""
-    if not comes_from_workbook(sheet):
+    if not _comes_from_workbook(sheet):
         return None, ""
+    if out.suffix.lower() != ".xlsx":
+        return None, (
+            f"{out.name} holds the values of the reports' rows, but no formats, formulas or other sheets. To keep "
+            "those, end --out with .xlsx."
+        )
     paths = _workbooks_among(sheet.inputs)
     if not paths:
         return None, f"{_VALUES_ONLY}. To keep those, give the workbook itself, unpacked."

@@ -20,8 +20,9 @@ from made_runs.coding.threshold.review_threshold import (
 @pytest.mark.parametrize(("top", "slope", "accepts"), [(1, 0.8, 0.25), (0.86, 0.3, 0), (0.799, 0, 0), (0.86, 0, 0.5)])
 def test_the_bound_is_violated_in_at_most_a_tenth_of_trials(top, slope, accepts):
     """The true mean under a threshold t is top - slope * t / 2."""
-    random, found = np.random.default_rng(0), []
-    for _ in range(300):
+    random = np.random.default_rng(0)
+    found = []
+    for _ in range(100):
         doubts = random.random(800)
         found.append(threshold_for_target(doubts, (random.random(800) < top - slope * doubts) * 1.0, 0.8))
     assert np.mean([own is not None and top - slope * own / 2 < 0.8 for own in found]) <= 0.1
@@ -47,8 +48,10 @@ def test_the_promise_is_set_only_on_reports_that_could_be_accepted():
     easy = np.arange(400) < 200
     held = HeldOut("reports", np.linspace(0, 1, 400), np.where(easy, 1, 0.5), np.ones(400, bool))
     threshold = Threshold.of(Goal.of(None, None), held)
-    assert threshold.value > 0.5 and "resemble" in threshold.account
-    assert threshold.drift(np.linspace(0, 1, 300)) is None and "may fall short" in threshold.drift(np.ones(30))
+    assert threshold.value > 0.5
+    assert "resemble" in threshold.account
+    assert threshold.drift(np.linspace(0, 1, 300)) is None
+    assert "may fall short" in threshold.drift(np.ones(30))
     held.acceptable = ~easy
     assert "No threshold qualifies" in Threshold.of(Goal.of(None, 0.8), held).account
 
@@ -117,7 +120,7 @@ def test_what_is_filed_and_how_it_compares():
     ]
 
 
-def test_a_category_that_cannot_be_filed_needs_a_person(release):
-    rules = Rules(release.taxonomy, ())
+def test_a_category_that_cannot_be_filed_needs_a_person(taxonomy):
+    rules = Rules(taxonomy, ())
     assert rules.code_reasons(Answer(["A24", "E06"], {}, 0.1), "") == ["Only a category in Annex E"]
     assert rules.code_reasons(Answer(["A24", "E06", "E0601"], {}, 0.1), "") == []

@@ -12,16 +12,16 @@ from made_dataset.parsing.tables import column_name
 from made_dataset.readers.record import Record
 from made_dataset.readers.sheets.event_type_column import is_event_type_heading
 from made_dataset.report import OWN_KEYS
+from made_runs.screening.familiarity import Familiarity
+from made_runs.screening.passage import Passage
+from made_runs.task import Task
 
-from ..screening.familiarity import Familiarity
-from ..screening.passage import Passage
-from ..task import Task
-from .rules import fileable, filing
-from .rules.code_words import ReportWords
-from .rules.filing import Answer, Code
-from .rules.reasons import Reason, Why, tells_of_harm
-from .rules.row_rules import Rules
-from .sheet import ANNEXES, CodedReport
+from . import fileable, filing
+from .code_words import ReportWords
+from .coded_report import SUGGESTED_ANNEXES, CodedReport
+from .filing import Answer, Code
+from .reasons import Reason, Why, tells_of_harm
+from .row_rules import Rules
 
 _HARMFUL_TYPE = re.compile(r"\s*((patient )?death|(serious )?injury)\s*", re.IGNORECASE)
 
@@ -54,8 +54,10 @@ def _checked(record: Record, description: str, answer: Answer, rules: Rules) -> 
     report = CodedReport(
         record,
         answer,
-        codes={annex: _with_words(filing.filed(suggestion, annex, taxonomy), words) for annex in ANNEXES},
-        runners_up={annex: _with_words(filing.runners_up(suggestion, annex, taxonomy), words) for annex in ANNEXES},
+        codes={annex: _with_words(filing.filed(suggestion, annex, taxonomy), words) for annex in SUGGESTED_ANNEXES},
+        runners_up={
+            annex: _with_words(filing.runners_up(suggestion, annex, taxonomy), words) for annex in SUGGESTED_ANNEXES
+        },
         reasons=reasons,
     )
     return report, suggestion
@@ -118,7 +120,7 @@ def coded_reports(
 def _queue_unfamiliar(coded: Sequence[CodedReport], descriptions: Sequence[str], known: Familiarity) -> None:
     """The search is slow, and would add nothing for a row that is known to tell of harm."""
     rows = [row for row, report in enumerate(coded) if descriptions[row] and not tells_of_harm(report.reasons)]
-    for row in compress(rows, known.is_unfamiliar(known.similarities([descriptions[row] for row in rows]))):
+    for row in compress(rows, known.is_unfamiliar(known.sample.similarities([descriptions[row] for row in rows]))):
         coded[row].reasons.append(Reason(Why.UNFAMILIAR))
 
 

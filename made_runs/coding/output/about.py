@@ -4,11 +4,22 @@ from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
 
-from ..decisions.deciding import label_sets_note
-from ..model import BatchModel
-from ..run import Run
-from .rules.fileable import MIN_CONFIDENCE
+from made_dataset.reviews.columns import RECORD
+from made_runs.decisions.deciding import label_sets_note
+from made_runs.model import BatchModel
+from made_runs.run import Run
 
+from ..rules.fileable import MIN_CONFIDENCE
+from ..sheet import CodedSheet
+
+HOW_TO_DECIDE = (
+    "In final_codes, type ok to agree with the suggested codes, or all the right ones for both annexes, as in "
+    '"A0401; E2330". "ok; not A0401; A0404" replaces one. Type duplicate or not a complaint to leave a report out, '
+    'withdraw to take back a decision that was logged, and "settle: " before your answer to end a conflict. Excel\'s '
+    'AutoComplete may extend what you type to an earlier entry: end with a full stop, as in "ok.", and it cannot. A '
+    "row whose final_codes is empty counts as undecided. Add your name under reviewer, save, and run: made review FILE "
+    "--log decisions.csv"
+)
 _PROBABILITIES = (
     "A confidence is the chance that a code is right. A report's uncertainty is its expected error, from 0 to 1: one "
     "minus the expected Jaccard with a coder's codes. Both hold for reports like those of validation."
@@ -23,6 +34,20 @@ _SUGGESTIONS = (
     "The words shown with a code are those of the report that match its term or definition; the model may have gone "
     "by others too."
 )
+_COLUMN_NOTES = {
+    "needs_review": "Whether a person should check the codes; review_reason says why. The review queue lists these "
+    "reports, and then those of the audit.",
+    "audit": "An accepted report that was drawn at random. Decide all of them, and `made review` tells you how good "
+    "the accepted reports are.",
+    "trained_on": "The model was trained on this report, so its codes say nothing about how good the model is.",
+    "no-information codes": "Those that only say that no problem was found, too little is known, or no code fits.",
+    "annex_a_..., annex_e_...": "Device problems and clinical signs: the most specific codes that can be filed, the "
+    "likeliest first, a line each. Runners-up are the next likeliest. Words are those of the report that speak for a "
+    "code.",
+    "agreement": "Jaccard: the codes that the input and the model share, as a share of those that either has, counting "
+    "the broader codes above them. 1 is full agreement.",
+    RECORD: "What `made review` needs to know about the row. Leave it as it is, and sort whole rows.",
+}
 
 
 def _always_reviewed(always_review: Sequence[str]) -> str:
@@ -60,3 +85,30 @@ def about_entries(run: Run, model: BatchModel, always_review: Sequence[str], pri
         "The numbers": _PROBABILITIES if model.gives_probabilities else _RANKS,
         "Made": f"{date.today()}. {privacy}",
     }
+
+
+def workbook_entries(sheet: CodedSheet, added: Sequence[str]) -> list[tuple[str, str]]:
+    """Returns the About sheet of a workbook that has the columns `added`."""
+    about = list(sheet.about.items())
+    where = (
+        "Work down the review queue, or beside the reports. In its texts, blue words speak for a suggested code, and "
+        "red ones tell of harm or are not known to be harmless. Look other codes up with the filters of the list "
+        "of codes."
+    )
+    notes = [(name, text) for name, text in _COLUMN_NOTES.items() if name != "agreement" or name in added]
+    return [
+        *about[:1],
+        *(("Warning", text) for text in sheet.warnings),
+        ("Where to work", where),
+        ("Deciding", HOW_TO_DECIDE),
+        *sheet.findings().items(),
+        *about[1:],
+        *notes,
+    ]
+
+
+def text_entries(sheet: CodedSheet) -> list[tuple[str, str]]:
+    """Returns the note that stands beside a coded sheet in another format."""
+    *about, made = sheet.about.items()
+    warnings = [("Warning", text) for text in sheet.warnings]
+    return [*sheet.findings().items(), *warnings, *about, ("Deciding", HOW_TO_DECIDE), made]
