@@ -42,7 +42,8 @@ def _templates() -> list[bytes]:
 def write_part(path: Path, first_key: int, total: int) -> None:
     # isal compresses several times faster, and only the writing uses it this way.
     zipfile._get_compressor = lambda *_: isal_zlib.compressobj(2, isal_zlib.DEFLATED, -15)  # type: ignore[attr-defined]
-    templates, rng = _templates(), random.Random(first_key)
+    templates = _templates()
+    rng = random.Random(first_key)
     words = sorted({word for template in templates for word in template.split() if word.isalpha() and word.isupper()})
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive, archive.open(path.stem, "w") as file:
         file.write(b'{\n  "meta": {\n    "results": {\n      "total": 0\n    }\n  },\n  "results": [')

@@ -39,7 +39,8 @@ def write_records(path: Path, rows: list[dict]) -> Path:
 
 def timing(work: Path, whole: made_dataset.Release, count: int) -> None:
     """Each report is one of the slice's, with two of its sentences replaced by sentences of others."""
-    rng, train = random.Random(0), whole.table("train").to_pylist()
+    rng = random.Random(0)
+    train = whole.table("train").to_pylist()
     sentences = [re.split(r"(?<=\.) ", description_of(row["text"])) for row in train]
     rows = whole.table("validation").to_pylist() + whole.table("test").to_pylist()
     for key in range(count):
@@ -50,7 +51,8 @@ def timing(work: Path, whole: made_dataset.Release, count: int) -> None:
         )
     build = (*MADE, "build", write_records(work / "mixed.jsonl", rows), "--terminology", annexes())
     options = ("--config", "deaths-2025", "--out", work / "mixed", "--overwrite", "--no-near-duplicates")
-    without, thinned = measure(*build, *options), measure(*build, *options, "--downsample", "--train-size", count // 4)
+    without = measure(*build, *options)
+    thinned = measure(*build, *options, "--downsample", "--train-size", count // 4)
     account = made_dataset.load(work / "mixed").manifest["downsampling"]["train"]
     print(f"{account['before']:,} to {account['after']:,} reports, {account['reached_hdbscan']:,} through HDBSCAN")
     print(f"dropped: {account['dropped']}\nbuild without downsampling: {without}; with it: {thinned}", flush=True)
@@ -84,10 +86,8 @@ def near_duplicates(whole: made_dataset.Release) -> None:
     train = tfidf.fit_transform(whole.table("train")["text"].to_pylist())
     for split in ("validation", "test"):
         rows = whole.table(split).to_pydict()
-        exact, marked = (
-            (tfidf.transform(rows["text"]) @ train.T).toarray().max(axis=1) >= 0.8,
-            np.array(rows["near_duplicate"]),
-        )
+        exact = (tfidf.transform(rows["text"]) @ train.T).toarray().max(axis=1) >= 0.8
+        marked = np.array(rows["near_duplicate"])
         print(f"{split}: exact cosine {exact.sum()}, marked {marked.sum()}, both {(exact & marked).sum()}")
 
 

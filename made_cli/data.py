@@ -26,7 +26,6 @@ from .options import (
     Terminology,
     TextColumns,
     Workers,
-    columns_of,
     day_option,
 )
 
@@ -69,7 +68,15 @@ def inspect(
 
     Example: made inspect export.xlsx --terminology annexes.xlsx
     """
-    columns = columns_of(locals())
+    columns = made_dataset.Columns.if_any(
+        text=text_column,
+        id=id_column,
+        device=device_column,
+        event_type=event_type_column,
+        labels=label_column,
+        date=date_column,
+        sheet=sheet,
+    )
     if as_json and rows:
         raise BadParameter("give either --json or --rows.")
     if rows:
@@ -136,12 +143,38 @@ def build(
 
     Example: made build exports/ --terminology annexes.xlsx --split auto
     """
-    given = dict(locals())
-    from made_dataset.building.settings import BuildSettings, make_settings
+    from made_dataset.building.settings import make_settings
 
     from .summaries import release_summary
 
-    settings = make_settings(config, **{key: given[key] for key in BuildSettings.__struct_fields__})
+    settings = make_settings(
+        config,
+        train_from=train_from,
+        validation_from=validation_from,
+        test_from=test_from,
+        test_until=test_until,
+        split=split,
+        min_label_count=min_label_count,
+        drop_partly_mapped=drop_partly_mapped,
+        downsample=downsample,
+        train_size=train_size,
+        validation_size=validation_size,
+        test_full_size=test_full_size,
+        label_floor=label_floor,
+        embedder=embedder,
+        near_duplicates=near_duplicates,
+        test_size=test_size,
+        seed=seed,
+    )
+    columns = made_dataset.Columns.if_any(
+        text=text_column,
+        id=id_column,
+        device=device_column,
+        event_type=event_type_column,
+        labels=label_column,
+        date=date_column,
+        sheet=sheet,
+    )
     built = made_dataset.build(
         inputs,
         out,
@@ -151,7 +184,7 @@ def build(
         overwrite=overwrite,
         workers=workers,
         skip_damaged=skip_damaged,
-        columns=columns_of(given),
+        columns=columns,
         encoding=encoding,
         allow_unknown_terms=allow_unknown_terms,
     )

@@ -2,10 +2,13 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING
 
 import typer
 from typer.core import TyperGroup
+
+if TYPE_CHECKING:
+    from typer._click import Context, HelpFormatter
 
 
 def register(group: typer.Typer, command: Callable[..., None], section: str | None = None) -> None:
@@ -21,7 +24,7 @@ def register(group: typer.Typer, command: Callable[..., None], section: str | No
 class CommandsInSections(TyperGroup):
     """Lists commands under their `rich_help_panel`. Typer does that only with Rich, which is slow to import."""
 
-    def format_commands(self, ctx: Any, formatter: Any) -> None:
+    def format_commands(self, ctx: "Context", formatter: "HelpFormatter") -> None:
         width = max(map(len, self.commands))
         sections: dict[str, list[tuple[str, str]]] = {}
         for name, command in self.commands.items():

@@ -1,13 +1,10 @@
 """Options that several commands share."""
 
-from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
-
-import made_dataset
 
 Inputs = Annotated[list[str], Argument(metavar="INPUT...", help="Files, folders or patterns, in any supported format.")]
 Terminology = Annotated[
@@ -46,10 +43,3 @@ EventTypeColumn = Annotated[str | None, _column("Its column of event types. Defa
 LabelColumns = Annotated[list[str] | None, _column("Its column of codes, FDA numbers or terms; repeatable.")]
 DateColumn = Annotated[str | None, _column("Its column of dates.")]
 Sheet = Annotated[str | None, _column("Read only this sheet. Default: each visible one that has the columns.")]
-
-
-def columns_of(given: Mapping[str, Any]) -> "made_dataset.Columns | None":
-    """From a command's arguments. None where no column is named."""
-    flags = ("text_column", "id_column", "device_column", "event_type_column", "label_column", "date_column", "sheet")
-    named: list[Any] = [given.get(flag) for flag in flags]
-    return made_dataset.Columns(*named) if any(named) else None

@@ -1,12 +1,13 @@
 """What the data commands print."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from made_core.text_tables import text_table
 
 # Importing it takes longer than inspecting a small file.
 if TYPE_CHECKING:
+    from made_dataset.inspection import Inspection
     from made_dataset.storage.release import Release
 
 _SHOWN_TERMS = 10
@@ -20,7 +21,7 @@ def unmapped_summary(terms: Mapping[str, int], full_list: str) -> str:
     return text_table(rows) + more
 
 
-def inspection_summary(seen: Mapping[str, Any]) -> str:
+def inspection_summary(seen: "Inspection") -> str:
     rows = [("File", "Format", "Records"), *((f["path"], f["format"], f"{f['records']:,}") for f in seen["files"])]
     parts = [text_table(rows, left=2), f"{seen['reports']:,} distinct reports."]
     if seen["without_text"] or seen["without_labels"]:
@@ -44,58 +45,59 @@ def _conflicts_summary(conflicts: Sequence[str], manifest: str) -> str:
 def release_summary(release: "Release") -> str:
     from made_dataset.storage.layout import SPLITS
 
-    manifest = release.manifest
+    manifest = release.metadata
     rows = [("Split", "First", "Last", "Reports")]
     for name in SPLITS:
-        split = manifest["splits"][name]
-        rows.append((name, split["first"] or "-", split["last"] or "-", f"{split['reports']:,}"))
+        split = manifest.splits[name]
+        rows.append((name, split.first or "-", split.last or "-", f"{split.reports:,}"))
     buckets = ", ".join(f"{len(codes):,} {name.replace('_', ' ')}" for name, codes in release.buckets.items())
-    dropped = ", ".join(f"{n:,} {reason.replace('_', ' ')}" for reason, n in manifest["dropped"].items() if n)
+    dropped = ", ".join(f"{n:,} {reason.replace('_', ' ')}" for reason, n in manifest.dropped.items() if n)
     facts = [
         f"{len(release.labels):,} labels: {buckets}.",
-        f"Read {manifest['records']:,}; dropped {dropped or 'none'}.",
+        f"Read {manifest.records:,}; dropped {dropped or 'none'}.",
     ]
-    if partly := sum(year["partly_mapped"] for year in manifest.get("partly_mapped_by_year", {}).values()):
+    if partly := sum(year.partly_mapped for year in (manifest.partly_mapped_by_year or {}).values()):
         facts.append(f"{partly:,} reports have a term without a code; --drop-partly-mapped leaves them out.")
-    if decided := release.metadata.decided_keys:
+    if decided := manifest.decided_keys:
         facts.append(f"{len(decided):,} report(s) were decided in a review. `made baseline` learns from every split.")
-    elif release.metadata.dates_given is False:
+    elif manifest.dates_given is False:
         facts.append("These are your own reports, so `made baseline` learns from every split, for coding new ones.")
-    if manifest.get("splits_share_days"):
+    if manifest.splits_share_days:
         facts.append("The reports are of fewer than three days, so the splits share days.")
-    if skipped := manifest.get("skipped"):
-        facts.append(f"Skipped {len(skipped):,} damaged file(s): {', '.join(file['name'] for file in skipped)}.")
-    if paper_splits := manifest.get("paper_splits"):
+    if skipped := manifest.skipped:
+        facts.append(f"Skipped {len(skipped):,} damaged file(s): {', '.join(file.name for file in skipped)}.")
+    if paper_splits := manifest.paper_splits:
         facts.append(f"The paper's own files, by their hashes: {', '.join(paper_splits)}.")
     title = f"Release {release.name} is in {release.dataset}{' (synthetic data)' if release.synthetic else ''}."
     parts = [title, text_table(rows, left=3), "\n".join(facts)]
-    if conflicts := manifest.get("conflicts"):
+    if conflicts := manifest.conflicts:
         parts.append(_conflicts_summary(conflicts, str(release.folder / "manifest.json")))
-    if "unmapped_terms" in manifest:
-        parts.append(unmapped_summary(manifest["unmapped_terms"], str(release.folder / "manifest.json")))
+    if manifest.unmapped_terms is not None:
+        parts.append(unmapped_summary(manifest.unmapped_terms, str(release.folder / "manifest.json")))
     return "\n\n".join(parts)
 
 
 def changes_summary(release: "Release") -> str:
-    changes, taxonomy = release.manifest["changes"], release.taxonomy
+    changes = release.metadata.changes
+    base = release.metadata.refreshed_from
+    assert changes and base
 
     def some(codes: Sequence[str]) -> str:
         return f"{len(codes):,} ({', '.join(codes[:8])}{', ...' * (len(codes) > 8)})" if codes else "none"
 
-    reports = changes["test_full_reports"]
+    reports = changes.test_full_reports
     facts = [
-        f"Since {release.manifest['refreshed_from']['name']}: train, validation, vocabulary and buckets are the same.",
-        f"Reports in the test period: {reports['before']:,} before, {reports['after']:,} now.",
-        *(
-            f"Codes {what} in the terminology: {some(changes[f'{what}_codes'])}."
-            for what in ("new", "retired", "renamed")
-        ),
-        f"Codes moved in the terminology, which keep their old paths here: {some(changes['moved_codes'])}.",
-        f"Labels outside the vocabulary, and so not scored: {some(list(changes['outside_vocabulary']))}.",
-        f"Shift in label frequencies: {changes['label_shift']:.1%} of label occurrences.",
+        f"Since {base.name}: train, validation, vocabulary and buckets are the same.",
+        f"Reports in the test period: {reports.before:,} before, {reports.after:,} now.",
+        f"Codes new in the terminology: {some(changes.new_codes)}.",
+        f"Codes retired in the terminology: {some(changes.retired_codes)}.",
+        f"Codes renamed in the terminology: {some(changes.renamed_codes)}.",
+        f"Codes moved in the terminology, which keep their old paths here: {some(changes.moved_codes)}.",
+        f"Labels outside the vocabulary, and so not scored: {some(list(changes.outside_vocabulary))}.",
+        f"Shift in label frequencies: {changes.label_shift:.1%} of label occurrences.",
     ]
     shifts = [
-        (code, taxonomy[code].term[:50], f"{share['before']:.1%}", f"{share['after']:.1%}")
-        for code, share in list(changes["largest_shifts"].items())[:_SHOWN_TERMS]
+        (code, release.taxonomy[code].term[:50], f"{share.before:.1%}", f"{share.after:.1%}")
+        for code, share in list(changes.largest_shifts.items())[:_SHOWN_TERMS]
     ]
     return "\n".join([*facts, "", text_table([("Label", "Term", "Before", "Now"), *shifts], left=2)])

@@ -81,7 +81,9 @@ def run_all(function: Callable[..., Result], tasks: Sequence[tuple[object, ...]]
             yield futures.pop().result()
 
 
-def share_out(function: Callable[..., Result], tasks: Sequence[tuple[object, ...]], workers: int) -> Iterator[Result]:
+def run_here_too(
+    function: Callable[..., Result], tasks: Sequence[tuple[object, ...]], workers: int
+) -> Iterator[Result]:
     """Like `run_all`, but this process is one of the workers. That saves starting one, which counts in short work."""
     helpers = min(workers, len(tasks)) - 1
     if helpers < 1:

@@ -6,8 +6,7 @@ The names in `__init__.pyi` are imported on first use, so that a command pays on
 import lazy_loader
 
 from made_core.errors import InputError
-from made_core.hub import Destination
 
 __getattr__, __dir__, _lazy_names = lazy_loader.attach_stub(__name__, __file__)
-__all__ = ["Destination", "InputError"]
+__all__ = ["InputError"]
 __all__ += _lazy_names

@@ -3,14 +3,15 @@
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
 from made_core.files import StrPath, as_list
-from made_core.parallel import share_out
+from made_core.parallel import run_here_too
 from made_core.progress import log, progress
 
 from .parsing.sources import Source
@@ -18,13 +19,50 @@ from .readers.formats import Inputs, ReportFile, Unit, find_inputs
 from .readers.sheets.spreadsheet import Columns
 from .readers.terminology_files import Edition
 from .report import Report
+from .storage.manifest import most_common
 from .taxonomy import Taxonomy
 from .terminology import find_terminology, merge, with_hierarchy
 
 
-def most_common(counts: Counter[str]) -> dict[str, int]:
-    """In an order that does not depend on the order of counting."""
-    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
+class FileSummary(TypedDict):
+    """One file, as `inspect` saw it."""
+
+    path: str
+    format: str
+    records: int
+
+
+class Inspection(TypedDict):
+    """What the readers see in some files.
+
+    Attributes:
+        files: Each file's `path`, `format` and number of `records`.
+        reports: How many distinct reports they hold.
+        without_text: How many records have no description.
+        without_labels: How many have no problem or code.
+        unmapped_terms: How many have each term that has no code. None where no terminology is at hand.
+    """
+
+    files: list[FileSummary]
+    reports: int
+    without_text: int
+    without_labels: int
+    unmapped_terms: dict[str, int] | None
+
+
+class InspectedRow(TypedDict):
+    """A record with a release's columns. What needs a vocabulary or a terminology that is not at hand is None."""
+
+    idx: int
+    text: str
+    labels: list[str] | None
+    label_ids: None
+    assigned: list[str] | None
+    unmapped_terms: list[str] | None
+    date_received: date | None
+    event_type: str | None
+    product_code: str | None
+    near_duplicate: None
 
 
 def _reports(unit: Unit, taxonomy: Taxonomy, only_labels: bool = False) -> Iterator[Report]:
@@ -46,7 +84,7 @@ def _survey(unit: Unit, taxonomy: Taxonomy) -> _Survey:
     keys = array("q")
     without_text = 0
     # Far fewer sets of problems occur than reports, so each set is looked up once.
-    problem_sets = Counter[tuple[Any, ...]]()
+    problem_sets = Counter[tuple[tuple[str, ...], tuple[str, ...], tuple[tuple[str, str], ...]]]()
     for report in _reports(unit, taxonomy, only_labels=True):
         keys.append(report.key)
         without_text += not any(map(str.strip, report.description_blocks))
@@ -77,7 +115,7 @@ def inspect(
     *,
     columns: Columns | None = None,
     encoding: str | None = None,
-) -> dict[str, Any]:
+) -> Inspection:
     """Counts what the readers see in files of reports, as `made inspect` does. It downloads nothing.
 
     Args:
@@ -88,8 +126,7 @@ def inspect(
         encoding: Of text files. By default Unicode, or else cp1252.
 
     Returns:
-        Each file's format and records, the distinct reports, the records `without_text` and `without_labels`, and in
-        `unmapped_terms` how many have each term without a code. That is None where no terminology is at hand.
+        A dict with each file's format and records, and the counts of reports and of terms without a code.
     """
     found = find_inputs(as_list(inputs), columns=columns, encoding=encoding)
     editions = _editions_at_hand(terminology, found)
@@ -97,13 +134,13 @@ def inspect(
     workers = found.workers(workers)
     with TemporaryDirectory() as folder:
         units = found.units(Path(folder), workers)
-        pending = share_out(_survey, [(unit, taxonomy) for unit in units], workers)
+        pending = run_here_too(_survey, [(unit, taxonomy) for unit in units], workers)
         surveys = dict(zip(progress(units, "Reading", unit="file"), pending, strict=True))
     records = {unit: len(survey.keys) for unit, survey in surveys.items()}
     keys = np.concatenate([survey.keys for survey in surveys.values()])
     unmapped = sum((survey.unmapped for survey in surveys.values()), Counter[str]())
-    records |= {file: entry["records"] for file, entry in found.dealt.items()}
-    files = [{"path": file.source.name, "format": file.format, "records": records[file]} for file in found.files]
+    records |= {file: entry.records or 0 for file, entry in found.partitioned.items()}
+    files = [FileSummary(path=file.source.name, format=file.format, records=records[file]) for file in found.files]
     return {
         "files": files,
         "reports": int(np.count_nonzero(np.diff(np.sort(keys), prepend=-1))),
@@ -119,7 +156,7 @@ def inspect_rows(
     *,
     columns: Columns | None = None,
     encoding: str | None = None,
-) -> Iterator[dict[str, Any]]:
+) -> Iterator[InspectedRow]:
     """Yields every record with a release's columns, before any is dropped. The arguments are those of `inspect`.
 
     There is no vocabulary yet, so a row has no `label_ids`. Where no terminology is at hand, it has no labels either.

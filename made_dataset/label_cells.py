@@ -8,14 +8,22 @@ picked out from among other words. It may list several labels, and name each in 
 import ast
 import re
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 from .report import clean
 
-if TYPE_CHECKING:
-    from .taxonomy import Taxonomy
-
-DEVICE, PATIENT = "A", "E"
+ANNEXES = {
+    "A": "Device problem",
+    "B": "Type of investigation",
+    "C": "Investigation findings",
+    "D": "Investigation conclusion",
+    "E": "Clinical signs",
+    "F": "Health impact",
+    "G": "Component",
+}
+DEVICE = "A"
+PATIENT = "E"
+LABEL_ANNEXES = DEVICE + PATIENT  # the only ones that models learn and suggest
 AGREE = "ok"
 
 _QUOTED = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\""""
@@ -31,8 +39,10 @@ _NOTE = re.compile(rf"(?<=\S) ?[\[(](?:(?:{_FACT})(?:, )?)+[\])]", re.IGNORECASE
 # FDA's page of a report puts this before the terms, and so do sheets that were copied from there.
 _HEADING = re.compile(r"(?:(?P<device>device)|patient) problem(?:s|\(s\))?:? (?P<labels>.+)", re.IGNORECASE)
 
-# Whatever is shaped like an IMDRF code or an FDA number, so that a slip or another annex's code is reported by itself.
-_ID = re.compile(r"(?:IMDRF:? ?)?(?P<code>[A-G]\d\w{1,6})|(?:FDA )?(?P<number>\d{4})(?:\.0+)?", re.IGNORECASE)
+# Whatever is shaped like an IMDRF code or an FDA number, so that a slip is reported by itself.
+_ID = re.compile(
+    r"(?:IMDRF:? ?)?(?P<code>[A-G]\d\w{1,6})|(?:FDA |(?=\d{4}))(?P<number>\d{1,4})(?:\.0+)?", re.IGNORECASE
+)
 _LINK = r"(?: ?[-\u2013\u2014:=] ?| )"
 _TWO_NAMES = (
     re.compile(r"(?P<first>.+?) ?[(\[](?P<second>\w.*)[)\]]"),
@@ -47,20 +57,27 @@ _LONGEST_LABEL = 200  # characters
 _NOT = r"(?:but\s+)?(?:not|except|without)\s+"
 _AGREEMENT = re.compile(
     r"\s*(?:ok|o\.k|okay|yes|correct|agreed?|accept(?:ed)?|confirm(?:ed)?|[✓✔]\ufe0f?)"
-    rf"(?:\s*(?:[;,+.!\r\n]|\Z)|(?=\s+(?:{_NOT}|-?[AE]\d)))",
+    rf"(?:\s*(?:[;,+.!\r\n]|\Z)|(?=\s+(?:{_NOT}|-?[A-G]\d)))",
     re.IGNORECASE,
 )
 # Some terms have these words too, as in Alarm Not Visible. So they count only at the start, or before a code.
-_REMOVAL = re.compile(rf"^\s*{_NOT}|\b{_NOT}(?=[AE]\d)|(?<![^\s,])-(?=[AE]\d)", re.IGNORECASE)
+_REMOVAL = re.compile(rf"^\s*{_NOT}|\b{_NOT}(?=[A-G]\d)|(?<![^\s,])-(?=[A-G]\d)", re.IGNORECASE)
 # A doubt, a replacement or a range.
-_UNCLEAR = re.compile(r"[?>→]|([AE])\d+(?:[-\u2013]|\s+[-\u2013]\s+)\1\d", re.IGNORECASE)
+_UNCLEAR = re.compile(r"[?>→]|([A-G])\d+(?:[-\u2013]|\s+[-\u2013]\s+)\1\d", re.IGNORECASE)
+
+
+class Terms(Protocol):
+    """What the parser needs of a `Taxonomy`."""
+
+    def lookup(self, term: str, annex: str) -> str | None:
+        """Returns the code for a term, an FDA number or a code of one annex."""
 
 
 class Entry(NamedTuple):
     """One label of a cell, or a part of the cell that could not be read."""
 
     text: str
-    meanings: tuple[str, ...] = ()  # two for a term that both annexes have
+    meanings: tuple[str, ...] = ()  # several for a term that several annexes have
 
     @property
     def code(self) -> str | None:
@@ -68,34 +85,46 @@ class Entry(NamedTuple):
         return self.meanings[0] if len(self.meanings) == 1 else None
 
 
-def _without_notes(text: str, taxonomy: "Taxonomy") -> str:
+def _without_notes(text: str, taxonomy: Terms) -> str:
     """Of a note, only an FDA number is kept, since that must agree with the term before it."""
 
     def kept(note: re.Match[str]) -> str:
         number = re.search(r"FDA (\d+)", note[0], re.IGNORECASE)
-        return f" ({number[0]})" if number and meanings(number[1], taxonomy) else ""
+        return f" ({number[0]})" if number and meanings(number[0], taxonomy) else ""
 
     return _NOTE.sub(kept, text)
 
 
-def meanings(label: str, taxonomy: "Taxonomy", annex: str = "", most_names: int = 3) -> set[str]:
-    """Returns the codes that one label can stand for. With an `annex`, only an IMDRF code can be of the other one."""
+def _codes_named(label: str, taxonomy: Terms, annex: str, most_names: int = 3) -> set[str]:
+    """Returns the codes on which all of a label's names agree."""
     if len(label) > _LONGEST_LABEL or not most_names:
         return set()
     if found := _ID.fullmatch(label):
         label = found["code"] or found["number"]
         annex = "" if found["code"] else annex
-    if exact := {code for own in annex or (DEVICE, PATIENT) if (code := taxonomy.lookup(label, own))}:
+    if exact := {code for own in annex or ANNEXES if (code := taxonomy.lookup(label, own))}:
         return exact
     for names in filter(None, (pattern.fullmatch(label) for pattern in _TWO_NAMES)):
         pair = names["first"], names["second"]
         # A code says which annex the name beside it is of.
         own = "" if any((found := _ID.fullmatch(name)) and found["code"] for name in pair) else annex
         short, long = sorted(pair, key=len)
-        of_short = meanings(short, taxonomy, own, most_names - 1)
-        if agreed := of_short and of_short & meanings(long, taxonomy, own, most_names - 1):
+        of_short = _codes_named(short, taxonomy, own, most_names - 1)
+        if agreed := of_short and of_short & _codes_named(long, taxonomy, own, most_names - 1):
             return agreed
     return set()
+
+
+def meanings(label: str, taxonomy: Terms, annex: str = "") -> set[str]:
+    """Returns the codes that one label can stand for. With an `annex`, only an IMDRF code can be of another one.
+
+    A term that Annex A or E has means that code, although another annex may have the term too.
+    """
+    codes = _codes_named(label, taxonomy, annex)
+    of_labels = {code for code in codes if code[0] in LABEL_ANNEXES}
+    # The other annexes have FDA numbers as low as 10, and such a bare number could be anything.
+    is_low_number = label.isdecimal() and not _ID.fullmatch(label)
+    return of_labels if of_labels or (is_low_number and not annex) else codes
 
 
 def _leading_id(label: str) -> str | None:
@@ -113,7 +142,7 @@ def _may_join(before: str, joint: str, after: str) -> bool:
     return all(re.search(r"\d", label) for label in (before, after))
 
 
-def _labels(part: str, taxonomy: "Taxonomy", annex: str) -> list[Entry] | None:
+def _labels(part: str, taxonomy: Terms, annex: str) -> list[Entry] | None:
     """Returns the labels that make up all of a part, taking the longest first, or None if anything is left over."""
     pieces = _JOINT.split(part)  # words, with a joint between each two
     labels: list[Entry] = []
@@ -132,7 +161,7 @@ def _labels(part: str, taxonomy: "Taxonomy", annex: str) -> list[Entry] | None:
     return labels
 
 
-def _read_part(part: str, taxonomy: "Taxonomy", annex: str) -> list[Entry]:
+def _read_part(part: str, taxonomy: Terms, annex: str) -> list[Entry]:
     part = _without_notes(part, taxonomy).strip(" ,")
     if part.casefold() in _NO_LABEL:
         return []
@@ -162,7 +191,7 @@ def _parts(cell: str) -> Iterator[str]:
     return map(clean, _PART.findall(cell))
 
 
-def read_cell(cell: str, taxonomy: "Taxonomy", annex: str = "") -> list[Entry]:
+def read_cell(cell: str, taxonomy: Terms, annex: str = "") -> list[Entry]:
     """Reads a cell of labels.
 
     Args:
@@ -181,7 +210,7 @@ class MistypedError(ValueError):
 
 
 class UnreadError(MistypedError):
-    """An entry of a typed decision has no code, or two."""
+    """An entry of a typed decision has no code, or several."""
 
     def __init__(self, entry: Entry) -> None:
         super().__init__(f"{entry.text[:80]!r} is no code.")
@@ -209,14 +238,14 @@ class TypedCell(NamedTuple):
         return cls(bool(agreement), added, removed)
 
 
-def _all_codes(parts: Iterable[str], taxonomy: "Taxonomy") -> Iterator[str]:
+def _all_codes(parts: Iterable[str], taxonomy: Terms) -> Iterator[str]:
     for entry in (entry for part in parts for entry in read_cell(part, taxonomy)):
         if entry.code is None:
             raise UnreadError(entry)
         yield entry.code
 
 
-def read_decision(typed: str, suggested: Iterable[str], taxonomy: "Taxonomy") -> tuple[str, ...]:
+def read_decision(typed: str, suggested: Iterable[str], taxonomy: Terms) -> tuple[str, ...]:
     """Reads a cell of `final_codes`: a cell of labels in which `ok` stands for the suggested codes.
 
     `not` takes away those that follow it before the next semicolon, as in "ok; not A0401; A0404".

@@ -56,7 +56,26 @@ def event_type(value: str) -> str:
 
 
 class Report(msgspec.Struct, gc=False):
-    """One report as a reader found it, with its problems still as the file's terms."""
+    """One report as a reader found it, with its problems still as the file's terms.
+
+    Attributes:
+        key: FDA's report key. A row of the user's own sheet has a hash of its id and text, from 2**52 up.
+        date_received: The day on which it was received.
+        date_changed: The day of its last change at FDA, which decides between two versions of it.
+        event_type: "Death", "Injury", "Malfunction" or another word.
+        product_code: FDA's three letters for the kind of device.
+        generic_name: The kind of device, in words.
+        brand_name: The device's brand. For a spreadsheet, what its columns for the device hold.
+        manufacturer: The device's maker.
+        operator: Who used the device.
+        description_blocks: The texts that describe the event, in order.
+        device_problems: Its device problems, as FDA's terms or numbers.
+        patient_problems: Its patient problems, likewise.
+        problems: A spreadsheet's cells of labels, each after the letter of its column's annex, or after "".
+        name: A spreadsheet's own id for it.
+        decision: What a person typed in `final_codes`, and the codes that had been suggested. It stands in place of
+            all its problems.
+    """
 
     key: int
     date_received: date | None = None
@@ -70,9 +89,8 @@ class Report(msgspec.Struct, gc=False):
     description_blocks: Sequence[str] = ()
     device_problems: Sequence[str] = ()
     patient_problems: Sequence[str] = ()
-    problems: Sequence[tuple[str, str]] = ()  # a spreadsheet's cells, each after its column's annex, if it has one
-    name: str = ""  # a spreadsheet's own id
-    # What a person typed in `final_codes`, and the codes that were suggested. It stands in place of all problems.
+    problems: Sequence[tuple[str, str]] = ()
+    name: str = ""
     decision: tuple[str, tuple[str, ...]] | None = None
 
     def description(self) -> str:

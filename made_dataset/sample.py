@@ -5,7 +5,7 @@ import json
 import random
 from datetime import date, timedelta
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 FIRST_DAY, LAST_DAY = date(2023, 1, 1), date(2025, 6, 30)
 # A coder misses a problem that the text describes, or codes one that it does not.
@@ -124,7 +124,15 @@ def _problems(entries: list[Entry], rng: random.Random) -> tuple[list[str], list
     return [rng.choice(entry.phrases) for entry in described], [entry.term for entry in coded]
 
 
-def _record(key: int, received: date, rng: random.Random) -> dict[str, Any]:
+class _Event(NamedTuple):
+    device: int
+    narrative: str
+    event_type: str
+    device_terms: list[str]
+    patient_terms: list[str]
+
+
+def _event(rng: random.Random) -> _Event:
     device = rng.randrange(len(DEVICES))
     faults, device_terms = _problems(DEVICE_PROBLEMS, rng)
     signs, patient_terms = _problems(PATIENT_PROBLEMS, rng)
@@ -132,29 +140,37 @@ def _record(key: int, received: date, rng: random.Random) -> dict[str, Any]:
         f"synthetic report. {rng.choice(SETTINGS)}, on day {rng.randint(1, 99)}, {' and '.join(faults)}. "
         f"the patient {' and '.join(signs)}. {rng.choice(ENDINGS)}"
     )
+    event_type = "Malfunction" if patient_terms == [PATIENT_PROBLEMS[0].term] else "Injury"
+    if rng.random() < 0.01:
+        device_terms.append(UNMAPPED_TERM)
+    return _Event(device, narrative, event_type, device_terms, patient_terms)
+
+
+def _record(key: int, received: date, event: _Event) -> dict[str, object]:
     return {
         "mdr_report_key": str(key),
         "date_received": f"{received:%Y%m%d}",
-        "event_type": "Malfunction" if patient_terms == [PATIENT_PROBLEMS[0].term] else "Injury",
-        "product_problems": device_terms + [UNMAPPED_TERM] * (rng.random() < 0.01),
-        "patient": [{"patient_problems": patient_terms}],
+        "event_type": event.event_type,
+        "product_problems": event.device_terms,
+        "patient": [{"patient_problems": event.patient_terms}],
         "device": [
             {
-                "generic_name": DEVICES[device].upper(),
-                "brand_name": f"SAMPLE {device + 1}",
-                "device_report_product_code": f"ZZ{chr(ord('A') + device)}",
+                "generic_name": DEVICES[event.device].upper(),
+                "brand_name": f"SAMPLE {event.device + 1}",
+                "device_report_product_code": f"ZZ{chr(ord('A') + event.device)}",
             }
         ],
-        "mdr_text": [{"text_type_code": "Description of Event or Problem", "text": narrative.upper()}],
+        "mdr_text": [{"text_type_code": "Description of Event or Problem", "text": event.narrative.upper()}],
     }
 
 
 def write_sample(folder: Path, reports: int = 4000, seed: int = 0) -> tuple[Path, Path]:
     """Writes the reports and their terminology, and returns the two files. They span the paper's three periods."""
-    rng, days = random.Random(seed), (LAST_DAY - FIRST_DAY).days
+    rng = random.Random(seed)
+    days = (LAST_DAY - FIRST_DAY).days
     # Denser at the start, so that most reports fall in the training period.
     received = sorted(FIRST_DAY + timedelta(int(days * rng.random() ** 2)) for _ in range(reports))
-    records = [_record(key, day, rng) for key, day in enumerate(received, 1)]
+    records = [_record(key, day, _event(rng)) for key, day in enumerate(received, 1)]
     page = {"meta": {"disclaimer": "Synthetic reports. No real event, device or person."}, "results": records}
     folder.mkdir(parents=True, exist_ok=True)
     files = folder / "synthetic-reports.json", folder / "synthetic-terminology.json"
@@ -170,8 +186,9 @@ def write_complaints(path: Path, reports: int = 300, seed: int = 1) -> Path:
         writer = csv.writer(file)
         writer.writerow(["Complaint", "Received", "Device", "Event type", "Description", "Codes"])
         for number in range(1, reports + 1):
-            own = _record(number, received := LAST_DAY + timedelta(number // 2), rng)
-            terms = "; ".join(dict.fromkeys([*own["product_problems"], *own["patient"][0]["patient_problems"]]))
-            device, text = own["device"][0]["generic_name"].title(), own["mdr_text"][0]["text"].capitalize()
-            writer.writerow([f"C-{number:04}", received, device, own["event_type"], text, terms])
+            event = _event(rng)
+            received = LAST_DAY + timedelta(number // 2)
+            device = DEVICES[event.device].title()
+            terms = "; ".join(dict.fromkeys([*event.device_terms, *event.patient_terms]))
+            writer.writerow([f"C-{number:04}", received, device, event.event_type, event.narrative.capitalize(), terms])
     return path

@@ -1,22 +1,21 @@
 """Finds the terminology, which the project may not ship, and merges its files into one `Taxonomy`."""
 
 import os
-import shutil
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
 
 from made_core.errors import InputError
-from made_core.files import StrPath, cache_folder, replacing
+from made_core.files import StrPath, cache_folder
 from made_core.progress import log
 
+from .fetching.workbook import CACHED_NAME, FDA_ANNEXES_URL, download_terminology
 from .parsing.sources import Source, find_files, sources_of
 from .readers.terminology_files import Edition, NotTerminologyError, read_edition
-from .taxonomy import DEVICE, PATIENT, Taxonomy, Term, spelling
+from .taxonomy import DEVICE, LABEL_ANNEXES, PATIENT, Taxonomy, Term, spelling
 
-FDA_ANNEXES_URL = "https://www.fda.gov/media/192166/download?attachment"
-CACHED_NAME = "fda-annexes.xlsx"
 RENAMED_TERMS = Path(__file__).with_name("renamed_terms.csv")
 
 
@@ -30,52 +29,79 @@ def _annex_of(dictionary: Edition, taxonomy: Taxonomy) -> str:
 
 def _precedence(edition: Edition) -> tuple[int, bool, bool, bytes]:
     """Within a year, a file with paths wins, and then FDA's, which has its numbers."""
-    terms = edition.terms.values()
-    content = msgspec.json.encode([edition.terms, edition.renamed, edition.numbered])
+    terms = (edition.terms or edition.other_terms).values()
+    content = msgspec.json.encode([edition.terms, edition.renamed, edition.numbered, edition.other_terms])
     return edition.year, any(t.paths for t in terms), any(t.fda_number for t in terms), content
 
 
-def merge(editions: Iterable[Edition]) -> Taxonomy:
-    """The newest edition wins; the others add codes, spellings and FDA numbers. The files' order does not matter."""
-    ordered = sorted(editions, key=_precedence)
-    terms: dict[str, Term] = {}
-    aliases: dict[str, dict[str, str]] = {DEVICE: {}, PATIENT: {}}
-    for edition in ordered:
-        for code, term in edition.terms.items():
-            old = terms.get(code, term)
-            aliases[code[0]][spelling(term.term)] = code
-            terms[code] = msgspec.structs.replace(
+class _Merged:
+    """The terms and spellings of some annexes, as one edition after another adds to them."""
+
+    def __init__(self, editions: Iterable[Mapping[str, Term]]) -> None:
+        self.terms: dict[str, Term] = {}
+        self.aliases: dict[str, dict[str, str]] = defaultdict(dict)
+        for code, term in (entry for edition in editions for entry in edition.items()):
+            old = self.terms.get(code, term)
+            self.aliases[code[0]][spelling(term.term)] = code
+            self.terms[code] = msgspec.structs.replace(
                 term,
                 definition=term.definition or old.definition,
                 paths=term.paths or old.paths,
                 fda_number=term.fda_number or old.fda_number,
             )
-    for term_text, code in read_edition(Source(RENAMED_TERMS)).renamed:
-        if code in terms:
-            aliases[code[0]].setdefault(spelling(term_text), code)
+
+    def add_dictionaries(self, editions: Iterable[Edition]) -> dict[str, dict[str, str]]:
+        """Adds FDA's numbers and their spellings. Returns, by annex, the terms of the numbers that have no code."""
+        known = Taxonomy(self.terms, self.aliases)
+        uncoded: dict[str, dict[str, str]] = {DEVICE: {}, PATIENT: {}}
+        for edition in (edition for edition in editions if edition.numbered and self.terms):
+            annex = _annex_of(edition, known)
+            for number, term in edition.numbered.items():
+                if code := known.lookup(str(number), annex) or known.lookup(term, annex):
+                    self.aliases[annex].setdefault(spelling(term), code)
+                    self.aliases[annex].setdefault(str(number), code)
+                else:
+                    uncoded[annex][str(number)] = term
+        return uncoded
+
+    def further_spellings(self) -> dict[str, dict[str, str]]:
+        """Returns the aliases, without those that are their codes' own terms."""
+        return {
+            annex: {key: code for key, code in keys.items() if key != spelling(self.terms[code].term)}
+            for annex, keys in sorted(self.aliases.items())
+        }
+
+
+def merge(editions: Iterable[Edition]) -> Taxonomy:
+    """The newest edition wins; the others add codes, spellings and FDA numbers. The files' order does not matter."""
+    ordered = sorted(editions, key=_precedence)
+    labels = _Merged(edition.terms for edition in ordered)
+    others = _Merged(edition.other_terms for edition in ordered)
+    for term, code in read_edition(Source(RENAMED_TERMS)).renamed:
+        if code in labels.terms:
+            labels.aliases[code[0]].setdefault(spelling(term), code)
     for edition in ordered:
-        for term_text, code in edition.renamed:
-            if code not in terms:
-                raise InputError(f"{edition.name}: {term_text!r} maps to {code}, which the terminology lacks. Mend it.")
-            aliases[code[0]][spelling(term_text)] = code
-
-    known, uncoded = Taxonomy(terms, aliases), {DEVICE: dict[str, str](), PATIENT: dict[str, str]()}
-    for edition in (edition for edition in ordered if edition.numbered and terms):
-        annex = _annex_of(edition, known)
-        for number, term_text in edition.numbered.items():
-            if found := known.lookup(str(number), annex) or known.lookup(term_text, annex):
-                aliases[annex].setdefault(spelling(term_text), found)
-                aliases[annex].setdefault(str(number), found)
-            else:
-                uncoded[annex][str(number)] = term_text
-
-    for annex, keys in aliases.items():
-        aliases[annex] = {key: code for key, code in keys.items() if key != spelling(terms[code].term)}
-    return Taxonomy(terms, aliases, str(ordered[-1].year) if ordered[-1].year else None, uncoded)
+        for term, code in edition.renamed:
+            merged = labels if code[0] in LABEL_ANNEXES else others
+            if code not in merged.terms:
+                raise InputError(f"{edition.name}: {term!r} maps to {code}, which the terminology lacks. Fix that row.")
+            merged.aliases[code[0]][spelling(term)] = code
+    uncoded = labels.add_dictionaries(ordered)
+    year = max((edition.year for edition in ordered if edition.bears_on_labels), default=0)
+    other_annexes = Taxonomy(others.terms, others.further_spellings()) if others.terms else None
+    return Taxonomy(labels.terms, labels.further_spellings(), str(year) if year else None, uncoded, other_annexes)
 
 
 def read_terminology(*paths: StrPath) -> Taxonomy:
-    """The taxonomy in these files or folders."""
+    """Reads IMDRF's terminology.
+
+    Args:
+        *paths: Files or folders: FDA's or IMDRF's workbook, IMDRF's JSON, NCI's list, FDA's dictionaries, or a table
+            with the columns `term` and `code`. Of several, the newest wins, and the others add spellings.
+
+    Returns:
+        The codes of Annexes A and E. Its `all_annexes` has those of all seven.
+    """
     return merge(read_editions(paths).values())
 
 
@@ -90,42 +116,6 @@ def read_editions(paths: Iterable[StrPath]) -> dict[Source, Edition]:
                     raise
                 log.warning(f"Skipped {source.name}, which holds no terms.")
     return editions
-
-
-def _not_downloaded(cause: str) -> InputError:
-    return InputError(
-        f"The IMDRF terminology is needed, and could not be downloaded ({cause}). Open {FDA_ANNEXES_URL} in a "
-        "browser, save the workbook, and give it with --terminology FILE, or set MADE_TERMINOLOGY to its path."
-    )
-
-
-def download_terminology(url: str = FDA_ANNEXES_URL, target: Path | None = None) -> Path:
-    """FDA's current workbook, into the cache and also to `target`. MADE_TERMINOLOGY_URL overrides the address."""
-    import requests
-
-    from .fetching.client import new_session
-
-    url = os.environ.get("MADE_TERMINOLOGY_URL", url)
-    cached = cache_folder() / CACHED_NAME
-    log.info(f"Downloading the terminology from {url}")
-    try:
-        with new_session() as session:
-            response = session.get(url, timeout=(10, 60))
-    except requests.RequestException as error:
-        raise _not_downloaded(type(error).__name__) from None
-    if not response.ok:
-        raise _not_downloaded(f"HTTP {response.status_code}")
-    with replacing(cached) as temporary:
-        temporary.write_bytes(response.content)
-        try:
-            read_edition(Source(temporary, name="The download"))
-        except InputError:
-            raise _not_downloaded(f"HTTP {response.status_code}, but it is not the workbook") from None
-    if target:
-        # A copy and not a link, so that editing it leaves the cache as it is.
-        with replacing(target) as temporary:
-            shutil.copyfile(cached, temporary)
-    return target or cached
 
 
 def find_terminology(
@@ -165,4 +155,14 @@ def with_hierarchy(editions: dict[Source, Edition]) -> Taxonomy:
     for annex in sorted({DEVICE, PATIENT} - {code[0] for code in terms}):
         log.warning(f"The terminology has no hierarchy for Annex {annex}, so none of its terms gets a code.")
     aliases = {annex: {k: code for k, code in keys.items() if code in terms} for annex, keys in merged.aliases.items()}
-    return Taxonomy(terms, aliases, merged.release, merged.uncoded)
+    return Taxonomy(terms, aliases, merged.release, merged.uncoded, merged.other_annexes)
+
+
+def with_other_annexes(taxonomy: Taxonomy, given: Sequence[StrPath] = ()) -> Taxonomy:
+    """Adds Annexes B, C, D, F and G to a stored taxonomy that lacks them, if they are at hand without a download."""
+    if taxonomy.all_annexes.annexes - set(LABEL_ANNEXES):
+        return taxonomy
+    editions = find_terminology(given, download=False).values()
+    if not any(edition.other_terms for edition in editions):
+        return taxonomy
+    return taxonomy.with_others(merge(editions).other_annexes)

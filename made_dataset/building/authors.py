@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 import pyarrow as pa
@@ -15,6 +15,7 @@ from made_core.files import StrPath, sha256
 from made_core.hub import HUB_PREFIX, download
 from made_core.progress import log
 
+from ..parsing.dates import quarter_of
 from ..readers.authors_layout import (
     FILES,
     LABELS,
@@ -28,11 +29,12 @@ from ..readers.authors_layout import (
     read_typed,
 )
 from ..report import OWN_KEYS
+from ..storage.manifest import InputFile, Provenance
 from ..storage.release import SCHEMA
 from ..storage.store import Draft, Split
 from ..taxonomy import Taxonomy, Term
 from ..vocabulary import buckets_of
-from .settings import PAPER_DATES, quarter_of
+from .settings import PAPER_DATES
 from .shards import SHARD_ROWS, write_shard
 
 # As a third party reports them; the gated files were not at hand.
@@ -58,7 +60,7 @@ def is_authors_layout(given: StrPath) -> bool:
     return str(given).startswith(HUB_PREFIX) or _layout_folder(Path(given)) is not None
 
 
-def _term(entry: str | dict[str, Any]) -> Term:
+def _term(entry: str | dict[str, object]) -> Term:
     """The names of the inner keys are not documented, so they are found by what they contain."""
     if isinstance(entry, str):
         return Term(entry)
@@ -75,9 +77,10 @@ def _term(entry: str | dict[str, Any]) -> Term:
 def _taxonomy(folder: Path, labels: list[str]) -> Taxonomy:
     for name in (name for name in (TERMS, PATHS) if not (folder / name).exists()):
         log.warning(f"{folder / name} is missing, so the release will lack what it holds.")
-    entries, paths = {}, read_paths(folder / PATHS) if (folder / PATHS).exists() else {}
+    paths = read_paths(folder / PATHS) if (folder / PATHS).exists() else {}
+    entries: dict[str, str | dict[str, object]] = {}
     if (folder / TERMS).exists():
-        entries = read_typed(folder / TERMS, dict[str, str | dict[str, Any]], "each code's term and definition")
+        entries = read_typed(folder / TERMS, dict[str, str | dict[str, object]], "each code's term and definition")
     codes = {*labels, *entries, *paths}
     return Taxonomy({c: msgspec.structs.replace(_term(entries.get(c, "")), paths=paths.get(c, ())) for c in codes})
 
@@ -91,10 +94,13 @@ def _rows(path: Path, labels: set[str]) -> Iterator[_Row]:
 
 def _import_split(path: Path, labels: list[str], scratch: Path) -> tuple[Split, Counter[str]]:
     index = {label: number for number, label in enumerate(labels)}
-    rows, files, counts, size = _rows(path, set(labels)), list[Path](), Counter[str](), 0
+    rows = _rows(path, set(labels))
+    files = list[Path]()
+    counts = Counter[str]()
+    size = 0
     while shard := list(islice(rows, SHARD_ROWS)):
         codes = [sorted(set(row.labels)) for row in shard]
-        columns: dict[str, Any] = {
+        columns: dict[str, object] = {
             "idx": [row.idx for row in shard],
             "text": [row.text for row in shard],
             "labels": codes,
@@ -137,18 +143,18 @@ def import_layout(given: StrPath, scratch: Path) -> Draft:
     counts = {label: imported["train"][1][label] for label in labels}
     hashes = {name: sha256(folder / name) for name in FILES if (folder / name).exists()}
     paper_splits = _paper_splits(hashes)
-    record = {
-        "source": "authors",
-        "is_paper_test_set": "test" in paper_splits,
-        "paper_splits": paper_splits,
-        "settings": {},
-        "inputs": [{"name": name, "sha256": digest} for name, digest in hashes.items()],
-        "records": sum(split.reports for split in splits.values()),
-        "dropped": {},
-        "train_label_counts": counts,
-    }
-    if _has_own_reports(folder, splits.values()):
-        record["has_own_reports"] = True
+    provenance = Provenance(
+        source="authors",
+        settings={},
+        inputs=[InputFile(name, digest) for name, digest in hashes.items()],
+        records=sum(split.reports for split in splits.values()),
+        dropped={},
+        train_label_counts=counts,
+        has_own_reports=_has_own_reports(folder, splits.values()),
+        is_paper_test_set="test" in paper_splits,
+        paper_splits=paper_splits,
+    )
     buckets = buckets_of(counts, splits["train"].reports)
     splits["test_full"] = splits["test"]
-    return Draft(quarter_of(PAPER_DATES["test_until"]), splits, labels, buckets, _taxonomy(folder, labels), record)
+    name = quarter_of(PAPER_DATES["test_until"])
+    return Draft(name, splits, labels, buckets, _taxonomy(folder, labels), provenance)

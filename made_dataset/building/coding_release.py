@@ -7,8 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from ..report import OWN_KEYS
-from ..storage.release import Release
-from ..vocabulary import buckets_of, multi_hot
+from ..storage.layout import Listed
+from ..storage.release import Release, label_columns
+from ..text.multi_hot import multi_hot
+from ..vocabulary import buckets_of
 
 FOLDS = 5
 HELD_OUT_SHARE = 0.3  # as a release's validation and test splits have together
@@ -21,7 +23,7 @@ _DATED_SPLITS = ("train", "validation", "test_full")
 
 
 class Resplit(Release):
-    """A release's reports, dealt anew into train and validation. Its test splits are empty.
+    """A release's reports, divided anew into train and validation. Its test splits are empty.
 
     It has the release's name and digest, and the vocabulary and the buckets of its own training reports.
 
@@ -35,13 +37,8 @@ class Resplit(Release):
     def __init__(
         self, release: Release, train: np.ndarray, validation: np.ndarray, label_sets: Sequence[Sequence[str]]
     ) -> None:
+        super().__init__(release.dataset, Listed(release.name, release.digest), release.address)
         self.release = release
-        self.address = release.address
-        self.dataset = release.dataset
-        self.name = release.name
-        self.digest = release.digest
-        self.folder = release.folder
-        self.metadata = release.metadata
         self.taxonomy = release.taxonomy
         self._label_sets = label_sets
         nothing = np.zeros(len(train), bool)
@@ -53,13 +50,12 @@ class Resplit(Release):
         self.labels = list(counts)
         self.buckets = buckets_of(counts, self.size("train"))
         last = self.table("train", ["date_received"])["date_received"][-1].as_py()
-        splits = {"train": {"reports": self.size("train"), "last": last and str(last)}}
-        self.manifest = release.manifest | {"train_label_counts": counts, "splits": splits}
+        self.metadata.train_label_counts = counts
+        self.metadata.splits["train"].last = last and str(last)
+        self.manifest |= {"train_label_counts": counts, "splits": {"train": {"last": last and str(last)}}}
 
     @cached_property
     def _label_columns(self) -> dict[str, pa.Array]:
-        from .shards import label_columns  # with the whole build, which every command would otherwise import
-
         return label_columns(multi_hot(self._label_sets, self.labels), self.labels)
 
     def size(self, split: str) -> int:

@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import duckdb
-import msgspec
 import pyarrow as pa
 
 from ..report import OWN_KEYS, description_of
 from ..reviews.corrections import Coding, resolve
 from ..reviews.decision import Decision
 from ..reviews.identity import SHORT, digest_from, text_digest
-from .staging import Part
+from .staging import Origin, Part
 
 # The user's own rows, and every version of the FDA reports that have the text or the id of a decision.
 _OWN_AND_DECIDED = f"""
@@ -64,34 +62,30 @@ def _wanted(decisions: Sequence[Decision]) -> dict[str, object]:
 
 
 def find_corrections(db: duckdb.DuckDBPyConnection, parts: Sequence[Part]) -> Corrections:
-    """Applies decisions and corrections to the staged rows, and warns of the conflicts.
-
-    Args:
-        db: Has the view `staged`.
-        parts: Those that the view reads, in the order in which their files were given.
-
-    Returns:
-        The corrections. FDA's files alone have none.
-    """
-    origins: dict[tuple[int, int], dict[str, Any]] = {
-        (number, int(position)): origin | {"decision": msgspec.convert(origin["decision"], Decision | None)}
+    """Applies decisions and corrections to the view `staged` of `parts`, and warns of the conflicts."""
+    origins = {
+        (number, position): origin
         for number, part in enumerate(parts)
-        for position, origin in part.origins.items()
+        for position, origin in part.summary.origins.items()
     }
     if not origins:
         return Corrections()
-    decisions = [origin["decision"] for origin in origins.values() if origin["decision"]]
+    decisions = [origin.decision for origin in origins.values() if origin.decision]
     places = {}
     unmapped = {}
     for row in db.execute(_OWN_AND_DECIDED, _wanted(decisions)).fetchall():
         part, position, key, short_hash, description_hash, text, assigned, n_unmapped, received = row
+        origin = origins.get((part, position), Origin())
         coding = Coding(
             key=key,
             digest=digest_from(short_hash, description_hash),
             text=description_of(text),
             codes=assigned.split(),
             received=received,
-            **origins.get((part, position), {}),
+            name=origin.name,
+            place=origin.place,
+            decision=origin.decision,
+            is_logged=origin.is_logged,
         )
         places[coding] = part, position
         unmapped[coding] = n_unmapped

@@ -15,13 +15,12 @@ from scipy import sparse
 from made_core.parallel import run_all
 from made_core.progress import progress
 
-from ..text.features import COLUMNS, hashed_counts, idf_of, unit_vectors
+from ..text.features import COLUMNS, NEAR_COPY, document_frequencies, hashed_counts, idf_of, pair_products, unit_vectors
 from .spill import read_group
 
-THRESHOLD = 0.8
-# A text's features are dealt into bins, and each bin keeps one. A band is a hash of four bins; it is equal for two
+# A text's features are hashed into bins, and each bin keeps one. A band is a hash of four bins; it is equal for two
 # texts at the threshold about one time in seven, so that forty bands seldom miss them.
-BINS, BINS_A_BAND, DEALS = 32, 4, 5
+BINS, BINS_A_BAND, ROUNDS = 32, 4, 5
 SCANNED = 4  # training reports taken from one band's bucket
 CHECKED = 12  # candidates whose cosine is computed: those that share the most bands
 _BATCH = 5_000
@@ -31,34 +30,34 @@ def _count(rows: Path, counted: Path) -> tuple[int, np.ndarray]:
     table = pq.read_table(rows, columns=["text"]) if rows.suffix == ".parquet" else read_group(rows)
     counts = hashed_counts(table["text"].to_pylist())
     sparse.save_npz(counted, counts, compressed=False)
-    return len(table), np.bincount(counts.indices, minlength=COLUMNS).astype(np.int32)
+    return len(table), document_frequencies(counts).astype(np.int32)
 
 
 @cache
-def _deals() -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """For each deal: every feature's bin, its luck, and the factors that hash a band.
+def _rounds() -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """For each round of hashing: every feature's bin, its exponential clock, and the factors that hash a band.
 
     They take 100 MiB, and are kept since drawing them takes longer than a small file's bands.
     """
     rng = np.random.default_rng(0)
-    deals = []
-    for _ in range(DEALS):
+    rounds = []
+    for _ in range(ROUNDS):
         bin_of = rng.integers(BINS, size=COLUMNS, dtype=np.int8)
-        luck = rng.standard_exponential(COLUMNS, np.float32)
-        deals.append((bin_of, luck, rng.integers(1 << 62, size=BINS_A_BAND)))
-    return deals
+        clock = rng.standard_exponential(COLUMNS, np.float32)
+        rounds.append((bin_of, clock, rng.integers(1 << 62, size=BINS_A_BAND)))
+    return rounds
 
 
 def bands(vectors: sparse.csr_array) -> np.ndarray:
     """Texts by bands; 0 where a band has too few features to mean anything."""
     result = []
-    for bin_of, luck, factors in _deals():
+    for bin_of, clock, factors in _rounds():
         winners = np.full(vectors.shape[0] * BINS, np.iinfo(np.int64).max)
         for start in range(0, vectors.shape[0], _BATCH):
             batch = vectors[start : start + _BATCH]
             rows = np.repeat(np.arange(start, start + batch.shape[0]), np.diff(batch.indptr))
-            # The least luck / weight wins, which picks a feature in proportion to its share of the squared length.
-            race = (luck[batch.indices] / batch.data**2).view(np.int32).astype(np.int64) << 32 | batch.indices
+            # The least clock / weight wins, which picks a feature in proportion to its share of the squared length.
+            race = (clock[batch.indices] / batch.data**2).view(np.int32).astype(np.int64) << 32 | batch.indices
             np.minimum.at(winners, rows * BINS + bin_of[batch.indices], race)
         features = (winners & 0xFFFFFFFF).reshape(vectors.shape[0], -1, BINS_A_BAND)
         hashed = (features * factors).sum(axis=2) >> 32
@@ -87,13 +86,15 @@ def _candidates(sorted_bands: np.ndarray, order: np.ndarray, asking: np.ndarray)
 
 def _confirm(own: Path, rows: np.ndarray, reports: np.ndarray, train: Sequence[Path], starts: np.ndarray) -> np.ndarray:
     vectors = sparse.load_npz(own)
-    is_copy, shard_of = np.zeros(vectors.shape[0], dtype=bool), np.searchsorted(starts, reports, "right") - 1
+    is_copy = np.zeros(vectors.shape[0], dtype=bool)
+    shard_of = np.searchsorted(starts, reports, "right") - 1
     for shard in np.unique(shard_of):
-        others, pairs = sparse.load_npz(train[shard]), np.flatnonzero(shard_of == shard)
+        others = sparse.load_npz(train[shard])
+        pairs = np.flatnonzero(shard_of == shard)
         for batch in np.array_split(pairs, len(pairs) // _BATCH + 1):
             batch = batch[~is_copy[rows[batch]]]
-            cosines = vectors[rows[batch]].multiply(others[reports[batch] - starts[shard]]).sum(axis=1)
-            is_copy[rows[batch][cosines >= THRESHOLD]] = True
+            cosines = pair_products(vectors, rows[batch], others, reports[batch] - starts[shard])
+            is_copy[rows[batch][cosines >= NEAR_COPY]] = True
     return is_copy
 
 
@@ -101,12 +102,15 @@ def find_near_duplicates(
     train: Sequence[Path], others: Sequence[Path], scratch: Path, workers: int
 ) -> list[np.ndarray]:
     """For each of the `others`, a mask of its rows. All are spilled or Parquet files with a `text` column."""
-    files, reports_with, n_train = [*train, *others], np.zeros(COLUMNS, dtype=np.int64), 0
+    files = [*train, *others]
+    reports_with = np.zeros(COLUMNS, dtype=np.int64)
+    n_train = 0
     counted = [scratch / f"counts-{number}.npz" for number in range(len(files))]
     with progress(None, "Finding near-copies", total=2 * len(files) + len(others), unit="step") as bar:
         for number, (size, own) in enumerate(run_all(_count, list(zip(files, counted, strict=True)), workers)):
             if number < len(train):
-                reports_with, n_train = reports_with + own, n_train + size
+                reports_with = reports_with + own
+                n_train = n_train + size
             bar.update()
         idf = idf_of(reports_with, n_train)
         banded = []
@@ -115,7 +119,8 @@ def find_near_duplicates(
             bar.update()
 
         starts = np.cumsum([0, *map(len, banded[: len(train)])])
-        index, asking = np.concatenate(banded[: len(train)]).T.copy(), banded[len(train) :]
+        index = np.concatenate(banded[: len(train)]).T.copy()
+        asking = banded[len(train) :]
         del banded
         order = np.empty_like(index)
         for band, values in enumerate(index):

@@ -10,9 +10,11 @@ from made_core.errors import InputError
 from made_core.files import StrPath, as_list
 from made_core.progress import log
 
+from ..parsing.dates import quarter_of
 from ..readers.formats import OWN_FORMATS, SHEETS, Inputs, find_inputs
 from ..readers.sheets import spreadsheet
 from ..readers.sheets.spreadsheet import Columns
+from ..storage.manifest import Provenance
 from ..storage.release import Release
 from ..storage.store import Draft, commit, require_dataset_folder, workspace
 from ..terminology import find_terminology, with_hierarchy
@@ -21,7 +23,7 @@ from ..vocabulary import buckets_of, vocabulary
 from . import authors
 from .assembly import Assembly
 from .selection import Selection, has_too_few_days, select, split, split_by_order, split_dates
-from .settings import BuildSettings, quarter_of, require_release_name
+from .settings import BuildSettings, require_release_name
 from .staging import stage
 from .unknown_terms import require_known_terms, require_some_label
 
@@ -60,8 +62,10 @@ def build(
     Returns:
         The new release, which is now the dataset's default.
     """
-    inputs, terminology = as_list(inputs), as_list(terminology)
-    settings, dataset = settings or BuildSettings(), Path(out)
+    inputs = as_list(inputs)
+    terminology = as_list(terminology)
+    settings = settings or BuildSettings()
+    dataset = Path(out)
     if release is not None:
         require_release_name(release)
     require_dataset_folder(dataset)
@@ -77,8 +81,9 @@ def build(
             found = find_inputs(inputs, skip_damaged, columns, encoding)
             settings = _for_own_reports(settings, found, columns)
             draft = _from_reports(found, terminology, settings, work, workers, allow_unknown_terms)
-            draft.record |= _own_inputs(settings, found, columns)
-        draft.name, draft.synthetic = release or draft.name, synthetic
+            _note_own_inputs(draft.provenance, settings, found, columns)
+        draft.name = release or draft.name
+        draft.synthetic = synthetic
         return commit(draft, dataset, work / "scratch", overwrite=overwrite)
 
 
@@ -96,15 +101,13 @@ def _for_own_reports(settings: BuildSettings, found: Inputs, columns: Columns | 
     return msgspec.structs.replace(settings, split="auto")
 
 
-def _own_inputs(settings: BuildSettings, found: Inputs, columns: Columns | None) -> dict[str, object]:
-    """Returns what the manifest keeps on how the user's own files were given, for a model that codes more of them."""
-    facts: dict[str, object] = {}
-    if found.formats() & set(OWN_FORMATS):
-        facts["dates_given"] = bool(settings.dates())
+def _note_own_inputs(provenance: Provenance, settings: BuildSettings, found: Inputs, columns: Columns | None) -> None:
+    """Keeps how the user's own files were given, for a model that codes more of them."""
+    if provenance.has_own_reports:
+        provenance.dates_given = bool(settings.dates())
     if columns and found.formats() & set(SHEETS):
         names = ("text", "id", "device", "event_type", "labels", "date")
-        facts["columns"] = {name: getattr(columns, name) for name in names}
-    return facts
+        provenance.columns = {name: getattr(columns, name) for name in names}
 
 
 def _warn_of_lost_decisions(selection: Selection) -> None:
@@ -125,17 +128,17 @@ def _from_reports(
     workers: int | None,
     allow_unknown_terms: bool,
 ) -> Draft:
-    workers, known = found.workers(workers), settings.dates()
+    known = settings.dates()
     if settings.downsample:
         load_embedder(settings.embedder)  # so that a missing library is named before the long work
     editions = find_terminology(terminology, found.terminology)
     taxonomy = with_hierarchy(editions)
 
-    parts = stage(found, taxonomy, work / "parts", workers)
+    staged = stage(found, taxonomy, work, workers)
     period = known.get("train_from", date.min), known.get("test_until", date.max)
-    require_known_terms(parts, taxonomy, *period, allow_unknown_terms)
-    selection = select(parts, *period, settings.drop_partly_mapped, work / "scratch")
-    require_some_label(parts, selection)
+    require_known_terms(staged, taxonomy, *period, allow_unknown_terms)
+    selection = select(staged, *period, settings.drop_partly_mapped)
+    require_some_label(staged, selection)
     _warn_of_lost_decisions(selection)
     if shares_days := has_too_few_days(selection, settings):
         splits, dates = split_by_order(selection)
@@ -143,18 +146,13 @@ def _from_reports(
         dates = split_dates(selection, settings)
         splits = split(selection, dates)
     settings = msgspec.structs.replace(settings, **dates)
-    assembly = Assembly(found, editions, taxonomy, parts, selection, settings, workers, work / "scratch")
+    assembly = Assembly(found, editions, taxonomy, staged, selection, settings)
     splits = assembly.thin(splits)
 
     counts = assembly.code_counts(splits["train"])
     labels = vocabulary(counts, settings.min_label_count)
     counts = {label: counts[label] for label in labels}
-    written, record = assembly.write(splits, labels)
-    if conflicts := selection.corrections.open_conflicts:
-        record["open_conflicts"] = conflicts
-    if shares_days:
-        record["splits_share_days"] = True
+    written, provenance = assembly.write(splits, counts)
+    provenance.splits_share_days = shares_days
     buckets = buckets_of(counts, len(splits["train"]))
-    return Draft(
-        quarter_of(dates["test_until"]), written, labels, buckets, taxonomy, record | {"train_label_counts": counts}
-    )
+    return Draft(quarter_of(dates["test_until"]), written, labels, buckets, taxonomy, provenance)

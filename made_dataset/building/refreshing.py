@@ -1,5 +1,6 @@
 """The next release: train, validation, vocabulary and buckets stay, and the test window moves on."""
 
+from collections import Counter
 from collections.abc import Sequence
 from datetime import date, timedelta
 from itertools import pairwise
@@ -7,28 +8,31 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+import pyarrow.parquet as pq
 
 from made_core.errors import InputError
 from made_core.files import StrPath, as_list
 from made_core.hub import is_on_hub
 from made_core.progress import log
 
+from ..parsing.dates import quarter_of
 from ..readers.formats import find_inputs
+from ..storage.manifest import Change, EarlierRelease, Provenance, RefreshChanges, most_common
 from ..storage.release import Release, load, releases
 from ..storage.store import Draft, Split, commit, copy_dataset, require_dataset_folder, workspace
 from ..taxonomy import Taxonomy, spelling
 from ..terminology import find_terminology, with_hierarchy
 from .assembly import Assembly
-from .changes import changes_between
 from .freshness import KEPT, Identities, files_of, known_files
 from .selection import Rows, Selection, newest_date, select
-from .settings import BuildSettings, quarter_of, require_release_name
+from .settings import BuildSettings, require_release_name
 from .staging import stage
 from .unknown_terms import require_known_terms
 from .verification import damaged_files
 
 # FDA receives few reports at weekends, so input that ends this close to a date covers it.
 SLACK = timedelta(3)
+LARGEST_SHIFTS = 20
 
 
 def _quarter_start(day: date) -> date:
@@ -74,7 +78,7 @@ def _with_old_paths(old: Taxonomy, new: Taxonomy) -> Taxonomy:
         annex: {spelling(t.term): code for code, t in old.items() if code[0] == annex} | keys | new.aliases[annex]
         for annex, keys in old.aliases.items()
     }
-    return Taxonomy(terms, aliases, new.release, new.uncoded)
+    return Taxonomy(terms, aliases, new.release, new.uncoded, new.other_annexes or old.other_annexes)
 
 
 def _unseen(selection: Selection, base: Release, earlier: Sequence[Release]) -> Rows:
@@ -88,11 +92,55 @@ def _unseen(selection: Selection, base: Release, earlier: Sequence[Release]) -> 
     return rows
 
 
+def _code_counts(files: Sequence[Path], taxonomy: Taxonomy) -> Counter[str]:
+    """After propagation, also of the codes outside the vocabulary."""
+    sets = Counter(tuple(codes) for path in files for codes in pq.read_table(path, columns=["assigned"])[0].to_pylist())
+    counts = Counter[str]()
+    for assigned, reports in sets.items():
+        counts.update(dict.fromkeys(taxonomy.propagate(assigned), reports))
+    return counts
+
+
+def _changes(base: Release, latest: Taxonomy, test_full: Split) -> RefreshChanges:
+    old = base.taxonomy
+    shared = [code for code in old if code in latest]
+    live = {code for code, term in latest.items() if not term.retired}
+    kept_paths = Taxonomy(latest.terms | old.terms)
+    before = _code_counts(base.files("test_full"), kept_paths)
+    after = _code_counts(test_full.files, kept_paths)
+    reports = Change(base.size("test_full"), test_full.reports)
+    shares = {label: Change(before[label] / reports.before, after[label] / reports.after) for label in base.labels}
+    shifts = {label: abs(share.after - share.before) for label, share in shares.items() if share.after != share.before}
+    totals = [max(sum(counts[label] for label in base.labels), 1) for counts in (before, after)]
+    return RefreshChanges(
+        test_full_reports=reports,
+        new_codes=sorted(set(latest) - set(old)),
+        retired_codes=[code for code, term in old.items() if not term.retired and code not in live],
+        renamed_codes=[code for code in shared if old[code].term != latest[code].term],
+        moved_codes=[code for code in shared if old[code].paths != latest[code].paths],
+        outside_vocabulary=most_common(Counter({code: n for code, n in after.items() if code not in shares})),
+        label_shift=sum(abs(before[label] / totals[0] - after[label] / totals[1]) for label in base.labels) / 2,
+        largest_shifts={code: shares[code] for code in sorted(shifts, key=lambda code: -shifts[code])[:LARGEST_SHIFTS]},
+    )
+
+
+def _carry_over(base: Release, provenance: Provenance) -> None:
+    """Adds what the old manifest says about the splits that are kept."""
+    old = base.metadata
+    provenance.refreshed_from = EarlierRelease(base.name, base.digest)
+    provenance.has_own_reports |= old.has_own_reports
+    provenance.own_ids = old.own_ids | provenance.own_ids
+    provenance.splits_share_days = old.splits_share_days
+    if old.decided_keys:
+        kept = np.intersect1d(Identities.of(files_of([base], KEPT)).keys, old.decided_keys).tolist()
+        provenance.decided_keys = sorted({*kept, *provenance.decided_keys})
+
+
 def _base(dataset: Path, name: str | None) -> Release:
     """The default release, or the one before it where that is the very release being made again."""
     default = load(dataset)
     base = next((release for release in releases(dataset) if release.name != name), default)
-    if base.manifest["source"] != "fda":
+    if base.metadata.source != "fda":
         raise InputError(f"A refresh needs dates, and {base.name} was imported without them. Build from FDA's files.")
     if faults := damaged_files(base):
         raise InputError(f"{base.name} is damaged, and cannot be carried on: {faults[0]} Restore the file.")
@@ -155,16 +203,13 @@ def refresh(
         latest = with_hierarchy(editions) if any(edition.terms for edition in editions.values()) else base.taxonomy
         if latest is base.taxonomy and editions:
             raise InputError("These terminology files only extend the annexes. Give those too, with --terminology.")
-        taxonomy, old = (
-            _with_old_paths(base.taxonomy, latest),
-            msgspec.convert(base.manifest["settings"], BuildSettings),
-        )
+        taxonomy = _with_old_paths(base.taxonomy, latest)
+        old = msgspec.convert(base.metadata.settings, BuildSettings)
 
-        workers = found.workers(workers)
-        parts = stage(found, taxonomy, work / "parts", workers)
-        first, last = window(old, newest_date(parts), test_from, test_until)
-        require_known_terms(parts, taxonomy, first, last, allow_unknown_terms)
-        selection = select(parts, first, last, old.drop_partly_mapped, work / "scratch")
+        staged = stage(found, taxonomy, work, workers)
+        first, last = window(old, newest_date(staged.parts), test_from, test_until)
+        require_known_terms(staged, taxonomy, first, last, allow_unknown_terms)
+        selection = select(staged, first, last, old.drop_partly_mapped)
         name = release or quarter_of(last)
         earlier = [other for other in releases(folder) if other.name != name]
         rows = _unseen(selection, base, earlier)
@@ -173,23 +218,14 @@ def refresh(
         _warn_of_gaps(selection.rows.date_received, first, last)
 
         settings = msgspec.structs.replace(old, test_from=first, test_until=last)
-        assembly = Assembly(found, editions, taxonomy, parts, selection, settings, workers, work / "scratch")
-        splits = assembly.thin({"test_full": rows})
-        written, record = assembly.write(splits, base.labels, known_files(base, earlier))
-        kept = {split: Split(**base.manifest["splits"][split] | {"files": base.files(split)}) for split in KEPT}
-        record |= {
-            "train_label_counts": base.manifest["train_label_counts"],
-            "refreshed_from": {"name": base.name, "digest": base.digest},
-            "fresh_against": [{"name": other.name, "digest": other.digest} for other in earlier],
-            "changes": changes_between(base, latest, written["test_full"]),
-        }
-        if base.has_own_reports:
-            own_ids = base.manifest.get("own_ids", {}) | record.get("own_ids", {})
-            record |= {"has_own_reports": True, "own_ids": own_ids}
-        if decided := base.metadata.decided_keys:
-            carried = np.intersect1d(Identities.of(files_of([base], KEPT)).keys, decided).tolist()
-            record["decided_keys"] = sorted({*carried, *record.get("decided_keys", ())})
-        if base.manifest.get("splits_share_days"):
-            record["splits_share_days"] = True
-        draft = Draft(name, kept | written, base.labels, base.buckets, taxonomy, record, base.synthetic)
+        assembly = Assembly(found, editions, taxonomy, staged, selection, settings)
+        counts = {label: base.metadata.train_label_counts[label] for label in base.labels}
+        written, provenance = assembly.write(assembly.thin({"test_full": rows}), counts, known_files(base, earlier))
+        for split in KEPT:
+            stored = base.metadata.splits[split]
+            written[split] = Split(base.files(split), stored.reports, stored.first, stored.last)
+        _carry_over(base, provenance)
+        provenance.fresh_against = [EarlierRelease(other.name, other.digest) for other in earlier]
+        provenance.changes = _changes(base, latest, written["test_full"])
+        draft = Draft(name, written, base.labels, base.buckets, taxonomy, provenance, base.synthetic)
         return commit(draft, folder, work / "scratch", overwrite=overwrite)

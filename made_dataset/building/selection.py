@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
 import duckdb
 import numpy as np
@@ -17,9 +17,10 @@ from made_core.errors import InputError
 
 from ..report import OWN_KEYS
 from ..reviews.corrections import Reason
+from ..storage.manifest import YearCount
 from .correcting import Corrections, find_corrections
 from .settings import PAPER_DATES, BuildSettings, require_order
-from .staging import Part
+from .staging import Part, Staged
 
 DATED_SPLITS = ("train", "validation", "test_full")
 # With `--split auto`, the shares of the reports that come before validation and before test.
@@ -101,13 +102,9 @@ class Selection:
     rows: Rows
     label_sets: list[list[str]]  # the distinct sets of assigned codes
     dropped: dict[str, int]
-    partly_mapped_by_year: dict[str, dict[str, int]]
+    partly_mapped_by_year: dict[str, YearCount]
     received: tuple[date | None, date | None]  # the first and last date in the input
     corrections: Corrections = field(default_factory=Corrections)
-
-    def is_decided(self, rows: Rows) -> np.ndarray:
-        """Marks the reports whose codes a person decided in a review."""
-        return rows.is_decided
 
     def why_so_few(self) -> str:
         first, last = self.received
@@ -117,7 +114,7 @@ class Selection:
 
 
 @contextmanager
-def _database(parts: Sequence[Part], **config: Any) -> Iterator[duckdb.DuckDBPyConnection]:
+def _database(parts: Sequence[Part], **config: str) -> Iterator[duckdb.DuckDBPyConnection]:
     with duckdb.connect(config={"memory_limit": MEMORY_LIMIT, "autoinstall_known_extensions": False, **config}) as db:
         db.execute("SET enable_progress_bar = false")
         db.execute("SET VARIABLE parts = ?", [[_literal_glob(part.path) for part in parts]])
@@ -155,10 +152,10 @@ def count_unknown_terms(parts: Sequence[Part], first: date, last: date) -> tuple
     return reports, dict(counts), {code for (code,) in codes}
 
 
-def select(parts: Sequence[Part], first: date, last: date, drop_partly_mapped: bool, scratch: Path) -> Selection:
-    with _database(parts, temp_directory=str(scratch / "duckdb")) as db:
+def select(staged: Staged, first: date, last: date, drop_partly_mapped: bool) -> Selection:
+    with _database(staged.parts, temp_directory=str(staged.scratch / "duckdb")) as db:
         db.execute(_STAGED)
-        corrections = find_corrections(db, parts)
+        corrections = find_corrections(db, staged.parts)
         db.from_arrow(corrections.changes).create("corrections")
         db.execute(_JUDGE.format(first=first, last=last, drop_partly_mapped=drop_partly_mapped))
         counts = dict(db.sql("SELECT reason, count(*) FROM judged GROUP BY reason").fetchall())
@@ -172,7 +169,7 @@ def select(parts: Sequence[Part], first: date, last: date, drop_partly_mapped: b
         ordered = pa.table(db.sql(_IN_ORDER))
         label_sets = [codes.split() for (codes,) in db.sql("SELECT assigned FROM sets ORDER BY id").fetchall()]
         years = db.sql("SELECT year(date_received), count(*), count_if(partly_mapped) FROM kept GROUP BY 1 ORDER BY 1")
-        by_year = {str(year): {"reports": n, "partly_mapped": int(partly)} for year, n, partly in years.fetchall()}
+        by_year = {str(year): YearCount(n, int(partly)) for year, n, partly in years.fetchall()}
     dropped = {reason: counts.get(reason, 0) for reason in _REASONS}
     dropped |= {reason: counts[reason] for reason in get_args(Reason) if reason in counts}
     dropped |= {"duplicate_key": counts.get(None, 0) - keys, "duplicate_description": keys - descriptions}
@@ -187,7 +184,8 @@ def _literal_glob(path: Path) -> str:
 
 def split_dates(selection: Selection, settings: BuildSettings) -> dict[str, date]:
     """All four dates. Those that `--split auto` chooses fall between days, as near as can be to its shares."""
-    given, rows = settings.dates(), selection.rows
+    given = settings.dates()
+    rows = selection.rows
     if len(given) == len(PAPER_DATES):
         return given
     days = np.unique(rows.date_received)

@@ -4,7 +4,7 @@ import re
 from datetime import date
 from itertools import combinations
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -95,11 +95,7 @@ def require_release_name(name: str) -> str:
     return name
 
 
-def quarter_of(day: date) -> str:
-    return f"{day.year}q{(day.month + 2) // 3}"
-
-
-def read_config(config: StrPath) -> dict[str, Any]:
+def read_config(config: StrPath) -> dict[str, object]:
     """The keys of a YAML file, or of a shipped config."""
     shipped = {path.stem: path for path in SHIPPED_CONFIGS.glob("*.yaml")}
     path = Path(config) if Path(config).is_file() else shipped.get(str(config))
@@ -108,7 +104,7 @@ def read_config(config: StrPath) -> dict[str, Any]:
     return read_yaml(path)
 
 
-def make_settings(config: StrPath | None = None, **given: Any) -> BuildSettings:
+def make_settings(config: StrPath | None = None, **given: str | int | date | None) -> BuildSettings:
     """The config's settings, overridden by those given that are not None."""
     values = (read_config(config) if config else {}) | {key: value for key, value in given.items() if value is not None}
     for key, value in values.items():

@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from scipy import sparse
 
 from made_core.progress import progress
 
@@ -17,7 +16,7 @@ from ..storage.store import Split
 from .near_duplicates import find_near_duplicates
 from .selection import Rows
 from .spill import read_group, spill
-from .staging import Part
+from .staging import Staged
 
 SHARD_ROWS = 25_000
 _STAGED_COLUMNS = ("text", "unmapped_terms", "event_type", "product_code")
@@ -34,44 +33,33 @@ def write_shard(columns: Mapping[str, pa.Array | pa.ChunkedArray], path: Path) -
     return path
 
 
-def label_columns(matrix: sparse.csr_array, labels: Sequence[str]) -> dict[str, pa.Array]:
-    """`labels` and `label_ids` for each row of a multi-hot matrix."""
-    starts, ids = pa.array(matrix.indptr, pa.int32()), pa.array(matrix.indices, pa.int64())
-    return {
-        "labels": pa.ListArray.from_arrays(starts, pa.array(labels, pa.string()).take(ids)),
-        "label_ids": pa.ListArray.from_arrays(starts, ids),
-    }
-
-
 def write_splits(
-    parts: Sequence[Part],
-    splits: Mapping[str, Rows],
-    by_set: Mapping[str, pa.Array],
-    scratch: Path,
-    near_duplicates: bool,
-    published: Sequence[Path],
-    workers: int,
+    staged: Staged, splits: Mapping[str, Rows], by_set: Mapping[str, pa.Array], published: Sequence[Path] | None
 ) -> dict[str, Split]:
-    """`by_set` holds the columns that follow from a report's label set. `published` are earlier releases' files."""
+    """Writes the splits. `by_set` holds the columns that follow from a report's label set.
+
+    Near-copies of training reports, and of those in the `published` files, are marked unless that is None.
+    """
     shards = [
         (name, rows[start : start + SHARD_ROWS])
         for name, rows in splits.items()
         for start in range(0, len(rows), SHARD_ROWS)
     ]
     names = np.array([name for name, _ in shards])
-    spilled = np.array(spill(parts, [rows for _, rows in shards], _STAGED_COLUMNS, scratch / "shards"))
+    spilled = np.array(spill(staged.parts, [rows for _, rows in shards], _STAGED_COLUMNS, staged.scratch / "shards"))
     copies = None
-    if near_duplicates:
+    if published is not None:
         # `test` lies within `test_full`, and takes its marks from there.
         judged = [name for name in ("validation", "test_full") if name in splits]
         others = [path for name in judged for path in spilled[names == name]]
-        marks = find_near_duplicates([*published, *spilled[names == "train"]], others, scratch, workers)
+        marks = find_near_duplicates([*published, *spilled[names == "train"]], others, staged.scratch, staged.workers)
         copies = np.concatenate([splits[name].idx for name in judged])[np.concatenate(marks)]
 
     def write(shard: tuple[str, Rows], path: Path) -> Path:
-        (split, rows), staged = shard, read_group(path)
+        split, rows = shard
+        table = read_group(path)
         path.unlink()
-        columns = {name: staged[name] for name in _STAGED_COLUMNS}
+        columns = {name: table[name] for name in _STAGED_COLUMNS}
         # A person's codes stand in place of all the report's terms.
         no_terms = pa.scalar([], columns["unmapped_terms"].type)
         columns["unmapped_terms"] = pc.if_else(rows.is_decided, no_terms, columns["unmapped_terms"])

@@ -42,10 +42,11 @@ def _one_pass(parts: Sequence[Part], groups: Sequence[Rows], columns: list[str],
                 for block in range(file.num_row_groups):
                     last = first + file.metadata.row_group(block).num_rows
                     wanted = np.arange(*np.searchsorted(place, [first, last]))
-                    table = file.read_row_group(block, columns) if len(wanted) else None
+                    if len(wanted):
+                        table = file.read_row_group(block, columns)
                     for target in np.unique(group[wanted]):
                         own = wanted[group[wanted] == target]
-                        taken = table.take(place[own] - first)  # type: ignore[union-attr]
+                        taken = table.take(place[own] - first)
                         writers[target].write_table(taken.append_column("order", pa.array(order[own])))
                     first = last
 

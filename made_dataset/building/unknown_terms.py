@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Collection, Sequence
 from datetime import date
 from difflib import SequenceMatcher
@@ -14,7 +13,7 @@ from made_core.progress import log
 from ..readers.fda.openfda import UNNAMED
 from ..taxonomy import Taxonomy, spelling
 from .selection import Selection, count_unknown_terms
-from .staging import Part
+from .staging import Staged
 
 # Older reports have many terms that predate IMDRF, and rightly have no code.
 CHECKED_FROM = date(2022, 1, 1)
@@ -62,13 +61,11 @@ def _known_to_have_no_code(taxonomy: Taxonomy) -> set[str]:
     return {spelling(UNNAMED)} | {spelling(term) for annex in annexes for term in taxonomy.uncoded[annex].values()}
 
 
-def require_known_terms(
-    parts: Sequence[Part], taxonomy: Taxonomy, first: date, last: date, allow_unknown_terms: bool
-) -> None:
+def require_known_terms(staged: Staged, taxonomy: Taxonomy, first: date, last: date, allow_unknown_terms: bool) -> None:
     """Checks FDA's reports that were received from `first` to `last`. A user's own rows are not counted."""
-    if not any(part.unmapped_terms for part in parts):
+    if not staged.unmapped_terms():
         return
-    reports, counts, in_use = count_unknown_terms(parts, max(first, CHECKED_FROM), last)
+    reports, counts, in_use = count_unknown_terms(staged.parts, max(first, CHECKED_FROM), last)
     codeless = _known_to_have_no_code(taxonomy)
     common = [term for term, count in counts.items() if count > MAX_SHARE * reports and spelling(term) not in codeless]
     if not common:
@@ -92,11 +89,11 @@ def require_known_terms(
     )
 
 
-def require_some_label(parts: Sequence[Part], selection: Selection) -> None:
+def require_some_label(staged: Staged, selection: Selection) -> None:
     """Names the cause where no report is left because none got a code, before an empty split takes the blame."""
     if len(selection.rows) or not selection.dropped["no_label"]:
         return
-    terms = sum((Counter(part.unmapped_terms) for part in parts), Counter[str]())
+    terms = staged.unmapped_terms()
     examples = ", ".join(repr(term[:80]) for term, _ in terms.most_common(3))
     cause = f"The terminology has none of their entries, such as {examples}." if terms else "Their labels are empty."
     raise InputError(

@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from datetime import date, timedelta
+from datetime import timedelta
 from itertools import combinations
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,11 +17,12 @@ from made_core.files import StrPath, sha256
 from made_core.hub import locate
 from made_core.progress import progress
 
-from ..storage.card import card_header
+from ..storage.card import data_files, features
 from ..storage.layout import CARD, SPLITS, Listed, listed_releases, read_header
 from ..storage.release import SCHEMA, Release, load, require_listed
 from ..vocabulary import buckets_of
 from .freshness import DISJOINT, Identities, repeated, unmarked_near_copies
+from .settings import PAPER_DATES, BuildSettings
 
 _EXAMPLES = 5
 
@@ -54,10 +56,10 @@ def damaged_files(release: Release) -> list[str]:
 
 
 def _card(release: Release) -> Iterator[str]:
-    header, expected = read_header(release.dataset), card_header([release])
-    for section, key in (("configs", "data_files"), ("dataset_info", "features")):
+    header = read_header(release.dataset)
+    for section, key, declare in (("configs", "data_files", data_files), ("dataset_info", "features", features)):
         entries = [entry.get(key) for entry in header.get(section, ()) if str(entry.get("config_name")) == release.name]
-        if entries != [expected[section][0][key]]:
+        if entries != [declare(release)]:
             yield f"{CARD} declares other {key} than the release has."
 
 
@@ -69,11 +71,9 @@ def _schema(release: Release) -> Iterator[str]:
 
 
 def _order(release: Release) -> Iterator[str]:
-    settings = release.manifest["settings"]
-    days = {
-        key: date.fromisoformat(settings[key]) for key in ("train_from", "validation_from", "test_from", "test_until")
-    }
-    gap = timedelta(0 if release.manifest.get("splits_share_days") else 1)
+    stored = msgspec.convert(release.metadata.settings, BuildSettings)
+    days = {key: getattr(stored, key) for key in PAPER_DATES}
+    gap = timedelta(0 if release.metadata.splits_share_days else 1)
     periods = {
         "train": (days["train_from"], days["validation_from"] - gap),
         "validation": (days["validation_from"], days["test_from"] - gap),
@@ -81,7 +81,8 @@ def _order(release: Release) -> Iterator[str]:
     }
     for split, (first, last) in periods.items():
         table = release.table(split, ["idx", "date_received"])
-        idx, received = table["idx"].to_numpy(), table["date_received"].to_numpy()
+        idx = table["idx"].to_numpy()
+        received = table["date_received"].to_numpy()
         if len(outside := idx[~((received >= np.datetime64(first)) & (received <= np.datetime64(last)))]):
             yield f"{split}: {_some(outside)}: received outside its period, {first} to {last}."
         if (np.lexsort((idx, received)) != np.arange(len(idx))).any():
@@ -110,7 +111,8 @@ def _overlap(release: Release) -> Iterator[str]:
 
 
 def _labels(release: Release) -> Iterator[str]:
-    index, counts = {label: number for number, label in enumerate(release.labels)}, Counter[str]()
+    index = {label: number for number, label in enumerate(release.labels)}
+    counts = Counter[str]()
     for split in SPLITS:
         wrong: dict[str, list[int]] = {}
         for batch in _batches(release, split, ["idx", "labels", "label_ids", "assigned"]):
@@ -127,7 +129,7 @@ def _labels(release: Release) -> Iterator[str]:
     in_train = {label: counts[label] for label in release.labels}
     if buckets_of(in_train, release.size("train")) != release.buckets:
         yield "buckets.json does not follow from the labels of train."
-    if in_train != release.manifest["train_label_counts"]:
+    if in_train != release.metadata.train_label_counts:
         yield "manifest.json has other label counts than train."
 
 
@@ -162,7 +164,7 @@ def _freshness(release: Release) -> Iterator[str]:
 
 def violations(release: Release) -> list[str]:
     found = damaged_files(release)
-    is_dated = release.manifest["source"] == "fda"
+    is_dated = release.metadata.source == "fda"
     for check in (_card, _schema, *[_order] * is_dated, _overlap, _labels, _freshness):
         try:
             for violation in check(release):
@@ -179,14 +181,28 @@ def _listed(path: StrPath, folder: Path, release: str | None) -> list[Listed]:
 
 
 def verify(path: StrPath = "made", release: str | None = None) -> dict[str, list[str]]:
-    """The violations of each release, or of the one that is named. A sound release has none."""
-    folder, found = locate(path, "dataset"), {}
+    """Checks that a dataset is what it claims to be, as `made verify` does.
+
+    Args:
+        path: The dataset: a folder, or a Hub repository.
+        release: The one release to check. By default, all.
+
+    Returns:
+        For each release's name, a sentence on each violation. A sound release has none.
+    """
+    folder = locate(path, "dataset")
+    found = {}
     for entry in progress(_listed(path, folder, release), "Verifying", unit="release"):
         try:
             found[entry.name] = violations(_UncheckedRelease(folder, entry))
         except InputError as error:
             found[entry.name] = [str(error)]
     return found
+
+
+def _test_from(release: Release) -> str:
+    """The authors' data has no dates."""
+    return str(release.metadata.settings.get("test_from", ""))
 
 
 def repeats(path: StrPath, name: str) -> list[str]:
@@ -198,6 +214,7 @@ def repeats(path: StrPath, name: str) -> list[str]:
     release = load(path, name)
     if release.metadata.fresh_against is not None:
         return []
-    start = release.metadata.settings.get("test_from", "")  # the authors' data has no dates
-    earlier = [other for other in _intact_others(release) if other.metadata.settings.get("test_from", start) < start]
+    if not (start := _test_from(release)):
+        return []
+    earlier = [other for other in _intact_others(release) if (_test_from(other) or start) < start]
     return list(_repeats(release, earlier, check_marks=True)) if earlier else []

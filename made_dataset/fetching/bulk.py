@@ -7,20 +7,22 @@ from dataclasses import dataclass
 from datetime import date
 from functools import partial
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
+import msgspec
 import requests
+from tqdm import tqdm
 
 from made_core.errors import InputError
 from made_core.files import sha256
+from made_core.ownership import is_as_written, is_plain_file, not_ours
 from made_core.progress import log, progress
 
-from ..building.settings import quarter_of
+from ..parsing.dates import quarter_of
 from ..parsing.sources import MIB, sources_of
 from ..readers.fda import openfda
-from .client import Client, TryAgainError
-from .notes import Note, has_digest, in_the_way, is_plain_file, read_note, require_folder_or_nothing
+from .client import Client, Fetched, TryAgainError
+from .notes import Note, read_note, require_folder_or_nothing
 
 # Undated reports, and the newest ones whenever FDA is late in opening their quarter.
 OTHER = "all_other"
@@ -40,24 +42,45 @@ class Part:
         return self.name.partition("/")[0]
 
 
+class _Partition(msgspec.Struct):
+    file: str
+    records: int
+    size_mb: float
+
+
+class _Export(msgspec.Struct):
+    export_date: str
+    partitions: list[_Partition]
+
+
+class _DeviceEndpoints(msgspec.Struct):
+    event: _Export
+
+
+class _Endpoints(msgspec.Struct):
+    device: _DeviceEndpoints
+
+
+class _Listing(msgspec.Struct):
+    results: _Endpoints
+
+
 def list_parts(client: Client, first: date | None, last: date | None) -> list[Part]:
     url = f"{client.base_url}/download.json"
-    response, listing = client.json(url, url)
-    try:
-        event = listing["results"]["device"]["event"]
-        parts = []
-        for entry in event["partitions"]:
-            name = _NAME.findall(urlsplit(entry["file"]).path)[0]
-            size = round(float(entry["size_mb"]) * MIB)
-            parts.append(Part(entry["file"], name, int(entry["records"]), size, event["export_date"]))
-    except (LookupError, TypeError, ValueError):
-        raise InputError(
-            f"{url} is not openFDA's list of downloads ({client.explain(response)}). Check --base-url."
-        ) from None
-    low, high = quarter_of(first or date(1900, 1, 1)), quarter_of(last or date.max)
-    return sorted(
-        (part for part in parts if part.quarter == OTHER or low <= part.quarter <= high), key=lambda p: p.name
-    )
+    response, listing = client.json(url, _Listing, url)
+    refusal = InputError(f"{url} is not openFDA's list of downloads ({client.explain(response)}). Check --base-url.")
+    if listing is None:
+        raise refusal
+    export = listing.results.device.event
+    parts = []
+    for entry in export.partitions:
+        if not (name := _NAME.search(urlsplit(entry.file).path)):
+            raise refusal
+        parts.append(Part(entry.file, name[1], entry.records, round(entry.size_mb * MIB), export.export_date))
+    low = quarter_of(first or date(1900, 1, 1))
+    high = quarter_of(last or date.max)
+    wanted = [part for part in parts if part.quarter == OTHER or low <= part.quarter <= high]
+    return sorted(wanted, key=lambda part: part.name)
 
 
 class PartNote(Note):
@@ -70,7 +93,7 @@ class PartNote(Note):
 
     def describes(self, path: Path) -> bool:
         """Whether `path` is the file that a fetch wrote."""
-        if has_digest(path, self.digests):
+        if is_as_written(path, self.digests, sha256):
             return True
         # Version 0.1.0 kept only the size.
         return not self.digests and is_plain_file(path) and path.stat().st_size == self.bytes
@@ -93,9 +116,9 @@ class _Download:
 
     def require_replaceable(self) -> None:
         if os.path.lexists(self.path) and not self.note.describes(self.path):
-            raise in_the_way(self.path)
+            raise not_ours(self.path)
         if os.path.lexists(self.partial) and not (is_plain_file(self.partial) and self.note_path.exists()):
-            raise in_the_way(self.partial)
+            raise not_ours(self.partial)
 
     def _may_be_current(self) -> bool:
         as_listed = self.note.listed == (self.part.records, self.part.size)
@@ -116,7 +139,7 @@ class _Download:
             return headers | {"If-None-Match" if '"' in version else "If-Modified-Since": version}
         return headers
 
-    def _receive(self, response: requests.Response, bar: Any) -> None:
+    def _receive(self, response: requests.Response, bar: tqdm) -> None:
         resumes = response.status_code == 206
         if not resumes:
             self.partial.unlink(missing_ok=True)
@@ -143,7 +166,7 @@ class _Download:
             self.partial.unlink()
             raise TryAgainError(fault)
 
-    def attempt(self, client: Client, bar: Any) -> bool:
+    def attempt(self, client: Client, bar: tqdm) -> bool:
         """Whether the file was downloaded, and not found unchanged."""
         with client.get(self.part.url, self._headers(), stream=True) as response:
             if response.status_code == 304:
@@ -200,20 +223,20 @@ def _remove_withdrawn(parts: list[Part], out: Path) -> None:
             note_path.unlink()
 
 
-def fetch_parts(client: Client, first: date | None, last: date | None, out: Path, dry_run: bool) -> dict[str, Any]:
-    """Downloads the parts for these dates that `out` lacks. Returns the counts of a `Fetched`."""
+def fetch_parts(client: Client, first: date | None, last: date | None, out: Path, dry_run: bool) -> Fetched:
+    """Downloads the parts for these dates that `out` lacks."""
     parts = list_parts(client, first, last)
     if not parts:
         raise InputError("openFDA lists no part for these dates. Check --from and --until.")
     wanted = [download for part in parts if not (download := _Download(part, out)).is_current()]
     size = sum(max(download.part.size - download.resumed_bytes(), 0) for download in wanted)
-    summary = {"files": len(parts), "reports": sum(part.records for part in parts), "downloaded": 0}
+    fetched = Fetched(out, files=len(parts), reports=sum(part.records for part in parts))
     log.info(
-        f"openFDA's export of {parts[0].exported} has {summary['reports']:,} reports in {len(parts):,} part(s) "
+        f"openFDA's export of {parts[0].exported} has {fetched.reports:,} reports in {len(parts):,} part(s) "
         f"for these dates. To check or download: {len(wanted):,} part(s), {size / MIB:,.1f} MiB."
     )
     if dry_run:
-        return summary
+        return fetched
     for download in wanted:
         download.require_replaceable()
     out.mkdir(parents=True, exist_ok=True)
@@ -226,7 +249,7 @@ def fetch_parts(client: Client, first: date | None, last: date | None, out: Path
     with progress(None, "Downloading", total=size, unit="B", unit_scale=True, unit_divisor=1024) as bar:
         for download in wanted:
             try:
-                summary["downloaded"] += client.patiently(download.part.name, partial(download.attempt, client, bar))
+                fetched.downloaded += client.with_retries(download.part.name, partial(download.attempt, client, bar))
             except MissingPartError as error:
                 missing.append(str(error))
     if missing:
@@ -235,4 +258,4 @@ def fetch_parts(client: Client, first: date | None, last: date | None, out: Path
             "FDA may be exporting just now: run this again later."
         )
     _remove_withdrawn(parts, out)
-    return summary
+    return fetched

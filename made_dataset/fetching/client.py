@@ -1,13 +1,16 @@
-"""HTTP as openFDA wants it: one request at a time, within its rate limit, and patiently retried."""
+"""HTTP as openFDA wants it: one request at a time, within its rate limit, and with retries."""
 
 import os
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from importlib import metadata
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import TypeVar
 from urllib.parse import urlsplit
 
+import msgspec
 import requests
 
 from made_core.errors import InputError
@@ -25,7 +28,8 @@ Result = TypeVar("Result")
 class TryAgainError(Exception):
     def __init__(self, cause: str, wait: float = 0, progressed: bool = False) -> None:
         super().__init__(cause)
-        self.wait, self.progressed = wait, progressed
+        self.wait = wait
+        self.progressed = progressed
 
 
 def new_session() -> requests.Session:
@@ -48,6 +52,25 @@ def retry_after(value: str | None) -> float:
             return parsedate_to_datetime(value or "").timestamp() - time.time()
         except ValueError:
             return 0
+
+
+@dataclass
+class Fetched:
+    """What a fetch found.
+
+    Attributes:
+        folder: Where the reports are.
+        files: How many files hold them.
+        reports: How many reports there are.
+        downloaded: How many of the files were downloaded. The others were current.
+        terminology: FDA's workbook, if it is there.
+    """
+
+    folder: Path
+    files: int
+    reports: int
+    downloaded: int = 0
+    terminology: Path | None = None
 
 
 def server_message(response: requests.Response) -> str:
@@ -75,7 +98,7 @@ class Client:
         message = server_message(response)
         return message.replace(self._key, "***") if self._key else message
 
-    def get(self, url: str, headers: Mapping[str, Any] | None = None, *, stream: bool = False) -> requests.Response:
+    def get(self, url: str, headers: Mapping[str, str] | None = None, *, stream: bool = False) -> requests.Response:
         """One attempt. The key travels as a user name, so that it is in no address, and only to the API itself."""
         time.sleep(max(self._last + INTERVAL - time.monotonic(), 0))
         self._last = time.monotonic()
@@ -85,7 +108,7 @@ class Client:
             raise TryAgainError(self.explain(response), retry_after(response.headers.get("Retry-After")))
         return response
 
-    def patiently(self, what: str, attempt: Callable[[], Result], advice: str = "") -> Result:
+    def with_retries(self, what: str, attempt: Callable[[], Result], advice: str = "") -> Result:
         failures = 0
         while True:
             try:
@@ -103,11 +126,20 @@ class Client:
             log.info(f"{what}: {again}. Trying again in {wait:.0f} s.")
             time.sleep(wait)
 
-    def json(self, url: str, what: str, advice: str = "") -> tuple[requests.Response, Any]:
-        """The response and, where its status is 200, its content."""
+    def json(
+        self, url: str, form: type[Result], what: str, advice: str = ""
+    ) -> tuple[requests.Response, Result | None]:
+        """Returns the response and, if its status is 200 and it fits `form`, its content."""
 
-        def attempt() -> tuple[requests.Response, Any]:
+        def attempt() -> tuple[requests.Response, Result | None]:
             response = self.get(url)
-            return response, response.json() if response.status_code == 200 else None
+            if response.status_code != 200:
+                return response, None
+            try:
+                return response, msgspec.json.decode(response.content, type=form, strict=False)
+            except msgspec.ValidationError:
+                return response, None
+            except msgspec.DecodeError:
+                raise TryAgainError("its reply is not whole JSON") from None
 
-        return self.patiently(what, attempt, advice)
+        return self.with_retries(what, attempt, advice)

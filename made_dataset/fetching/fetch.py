@@ -1,7 +1,6 @@
 """Everything that a build needs, into one folder."""
 
 from contextlib import nullcontext
-from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
@@ -9,18 +8,9 @@ from made_core.errors import InputError
 from made_core.files import StrPath, one_writer
 
 from .bulk import fetch_parts
-from .client import OPENFDA_URL, Client
+from .client import OPENFDA_URL, Client, Fetched
 from .search import fetch_search
 from .workbook import fetch_workbook
-
-
-@dataclass
-class Fetched:
-    folder: Path  # where the reports are
-    files: int
-    reports: int
-    downloaded: int  # files; the others were current
-    terminology: Path | None = None
 
 
 def fetch(
@@ -51,12 +41,13 @@ def fetch(
     if first and last and first > last:
         raise InputError(f"The dates are out of order: --from {first} is after --until {last}. Change one of them.")
     client = Client(base_url)
+    mirror = None if client.base_url == OPENFDA_URL else client.base_url
     out = Path(out)
     with client.session, nullcontext() if dry_run else one_writer(out / ".lock", out):
-        terminology = None if dry_run else fetch_workbook(client.base_url, out)
+        terminology = None if dry_run else fetch_workbook(mirror, out)
         if search is None:
-            fetched = Fetched(out, **fetch_parts(client, first, last, out, dry_run))
+            fetched = fetch_parts(client, first, last, out, dry_run)
         else:
-            fetched = Fetched(**fetch_search(client, search, first, last, out, dry_run))
+            fetched = fetch_search(client, search, first, last, out, dry_run)
     fetched.terminology = terminology
     return fetched

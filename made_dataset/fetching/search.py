@@ -6,17 +6,19 @@ import re
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote, urlsplit
 
+import msgspec
+import requests
 from isal import igzip
 
 from made_core.errors import InputError
 from made_core.files import digest_of, replacing, sha256
+from made_core.ownership import is_as_written, is_plain_file, not_ours
 from made_core.progress import log, progress
 
-from .client import KEY_VARIABLE, Client
-from .notes import Note, has_digest, in_the_way, is_plain_file, read_note, require_folder_or_nothing
+from .client import KEY_VARIABLE, Client, Fetched
+from .notes import Note, read_note, require_folder_or_nothing
 
 PAGE = 999  # openFDA documents 1,000, but clients report that it then asks for a key
 DAILY_REQUESTS = 1_000  # without a key
@@ -25,13 +27,36 @@ _PAGE_NAME = re.compile(r"page-(\d{5,})\.json\.gz")
 _ADVICE = "A malformed query can cause this too. "
 
 
+_Version = tuple[str | None, int]  # the date of openFDA's last update, and the number of matches
+
+
+class _Matches(msgspec.Struct):
+    total: int
+
+
+class _Meta(msgspec.Struct):
+    results: _Matches
+    last_updated: str | None = None
+
+
+class _Page(msgspec.Struct):
+    meta: _Meta
+    results: list[msgspec.Raw]
+
+
 class SearchNote(Note):
     search: str
-    version: list[Any]  # the date of openFDA's last update, and the number of matches
+    version: _Version
     next: str  # the parameters of the next request
     pages: int
     reports: int
-    digests: list[str] | None = None  # of the pages; version 0.1.0 kept none
+    digests: list[str] | None = None  # of the pages
+
+    def describes(self, number: int, path: Path) -> bool:
+        """Whether `path` is a page that a fetch wrote. Version 0.1.0 kept only their number."""
+        if self.digests is None:
+            return is_plain_file(path) and 1 <= number <= self.pages
+        return is_as_written(path, self.digests, sha256)
 
 
 def search_parameter(query: str, first: date | None, last: date | None) -> str:
@@ -42,14 +67,14 @@ def search_parameter(query: str, first: date | None, last: date | None) -> str:
     return "search=" + quote("+".join(query.split()), safe="+:[]()*%")
 
 
-def _page(client: Client, parameters: str) -> tuple[Any, Any]:
+def _page(client: Client, parameters: str) -> tuple[requests.Response, _Page | None]:
     """The response and its content, which is None where nothing (more) matches."""
-    response, page = client.json(f"{client.base_url}/device/event.json?{parameters}", "The search", _ADVICE)
+    response, page = client.json(f"{client.base_url}/device/event.json?{parameters}", _Page, "The search", _ADVICE)
     if response.status_code == 404 and "NOT_FOUND" in response.text:
         return response, None
-    if not isinstance(page, dict) or not {"meta", "results"} <= set(page):
-        way_out = f"Check the key in {KEY_VARIABLE}" if response.status_code in (401, 403) else "Check the query"
-        raise InputError(f"{client.base_url} refused the search ({client.explain(response)}). {way_out}.")
+    if page is None:
+        advice = f"Check the key in {KEY_VARIABLE}" if response.status_code in (401, 403) else "Check the query"
+        raise InputError(f"{client.base_url} refused the search ({client.explain(response)}). {advice}.")
     return response, page
 
 
@@ -70,14 +95,8 @@ def _has_all_pages(folder: Path, note: SearchNote) -> bool:
 def _require_replaceable(folder: Path, note: SearchNote | None) -> None:
     """Refuses a folder in which something named like a page is not as a fetch wrote it."""
     for number, path in _pages_in(folder).items():
-        if note is None:
-            is_ours = False
-        elif note.digests is None:
-            is_ours = is_plain_file(path) and 1 <= number <= note.pages
-        else:
-            is_ours = has_digest(path, note.digests)
-        if not is_ours:
-            raise in_the_way(path)
+        if not (note and note.describes(number, path)):
+            raise not_ours(path)
 
 
 def _discard(draft: Path) -> None:
@@ -88,16 +107,16 @@ def _discard(draft: Path) -> None:
         draft.rmdir()
 
 
-def _open_draft(draft: Path, search: str, version: list[Any]) -> SearchNote:
+def _open_draft(draft: Path, search: str, version: _Version) -> SearchNote:
     """The note of a draft that can be continued, or else that of a new one."""
     if draft.is_symlink():
-        raise in_the_way(draft)
+        raise not_ours(draft)
     require_folder_or_nothing(draft)
     note = read_note(draft / _NOTE, SearchNote)
     for number, path in _pages_in(draft).items():
         # A fetch that was killed may have written one page more than it noted.
         if not is_plain_file(path) or number > (note.pages if note else 0) + 1:
-            raise in_the_way(path)
+            raise not_ours(path)
     if note and note.version == version and _has_all_pages(draft, note):
         return note
     _discard(draft)
@@ -110,7 +129,7 @@ def _download_pages(client: Client, draft: Path, note: SearchNote, total: int) -
     with progress(None, "Downloading", total=total, initial=note.reports, unit="report") as bar:
         while note.next and note.reports < total:
             response, page = _page(client, note.next)
-            if not page or not page["results"]:
+            if not page or not page.results:
                 break
             with replacing(_page_path(draft, note.pages + 1)) as temporary:
                 temporary.write_bytes(igzip.compress(response.content, mtime=0))
@@ -118,9 +137,9 @@ def _download_pages(client: Client, draft: Path, note: SearchNote, total: int) -
             following = urlsplit(response.links.get("next", {}).get("url", "")).query
             note.next = "&".join(pair for pair in following.split("&") if not pair.startswith("api_key="))
             note.pages += 1
-            note.reports += len(page["results"])
+            note.reports += len(page.results)
             note.save(draft / _NOTE)
-            bar.update(len(page["results"]))
+            bar.update(len(page.results))
 
 
 def _move_pages(draft: Path, folder: Path, note: SearchNote) -> None:
@@ -142,28 +161,28 @@ def _move_pages(draft: Path, folder: Path, note: SearchNote) -> None:
 
 def fetch_search(
     client: Client, query: str, first: date | None, last: date | None, out: Path, dry_run: bool
-) -> dict[str, Any]:
-    """Downloads the reports that match `query` into a folder under `out`. Returns the fields of a `Fetched`."""
+) -> Fetched:
+    """Downloads the reports that match `query` into a folder under `out`."""
     search = search_parameter(query, first, last)
     _, probe = _page(client, f"{search}&limit=1")
     if probe is None:
         dates = " in these dates" if first or last else ""
         raise InputError(f"No report matches {query!r}{dates}. Widen the search.")
-    total = probe["meta"]["results"]["total"]
-    version = [probe["meta"].get("last_updated"), total]
+    total = probe.meta.results.total
+    version = probe.meta.last_updated, total
     pages = math.ceil(total / PAGE)
     log.info(f"{total:,} reports match: {pages:,} request(s), and about {total / 1000:,.1f} MiB on disk.")
     if pages >= DAILY_REQUESTS and not client.has_key:
         log.warning(f"That is over a day's limit without a key. Put one in {KEY_VARIABLE}, or fetch the bulk parts.")
     folder = out / f"search-{digest_of(search)[:8]}"
-    summary = {"files": pages, "reports": total, "downloaded": 0, "folder": folder}
+    fetched = Fetched(folder, files=pages, reports=total)
     if dry_run:
-        return summary
+        return fetched
 
     require_folder_or_nothing(folder)
     previous = read_note(folder / _NOTE, SearchNote)
     if previous and previous.version == version and _has_all_pages(folder, previous):
-        return summary
+        return fetched
     _require_replaceable(folder, previous)
 
     draft = folder.with_name(f".{folder.name}.part")
@@ -177,4 +196,4 @@ def fetch_search(
         )
     _require_replaceable(folder, previous)  # again, since the download may have taken hours
     _move_pages(draft, folder, note)
-    return summary | {"files": note.pages, "downloaded": note.pages - resumed_pages}
+    return Fetched(folder, files=note.pages, reports=total, downloaded=note.pages - resumed_pages)

@@ -1,10 +1,9 @@
 """Dates as FDA and spreadsheets write them."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from datetime import date, datetime, timedelta
 from functools import lru_cache
-from typing import Any
 
 from made_core.errors import InputError
 from made_core.progress import log
@@ -23,11 +22,16 @@ class AmbiguousDateError(ValueError):
     """A date such as 03/04/2025, where nothing says which number is the day."""
 
 
+def quarter_of(day: date) -> str:
+    """Returns a day's quarter as FDA's folders and MADE's releases name it, such as "2025q2"."""
+    return f"{day.year}q{(day.month + 2) // 3}"
+
+
 def _without_time(text: str) -> str:
     return _TIME.sub("", " ".join(text.split())).lstrip("'")
 
 
-def day_comes_first(cells: Iterable[Any]) -> bool | None:
+def day_comes_first(cells: Iterable[object]) -> bool | None:
     """What a table's dates show about the order of day and month; None where they show nothing, or both."""
     seen = set()
     for cell in cells:
@@ -40,7 +44,7 @@ def day_comes_first(cells: Iterable[Any]) -> bool | None:
 
 
 @lru_cache(maxsize=1 << 16)
-def parse_date(cell: Any, day_first: bool | None = False) -> date | None:
+def parse_date(cell: Hashable, day_first: bool | None = False) -> date | None:
     """None for an empty cell; ValueError for one that is no date."""
     if isinstance(cell, date):
         return cell.date() if isinstance(cell, datetime) else cell
@@ -52,7 +56,8 @@ def parse_date(cell: Any, day_first: bool | None = False) -> date | None:
     if parts := _SERIAL.fullmatch(text):
         return _EXCEL_EPOCH + timedelta(int(parts[1]))
     if parts := _YEAR_LAST.fullmatch(text):
-        first, second = int(parts[1]), int(parts[3])
+        first = int(parts[1])
+        second = int(parts[3])
         if day_first is None and first != second and max(first, second) <= 12:
             raise AmbiguousDateError(text)
         month, day = (second, first) if day_first or first > 12 else (first, second)
@@ -66,7 +71,7 @@ def parse_date(cell: Any, day_first: bool | None = False) -> date | None:
 
 
 @lru_cache(maxsize=1 << 16)
-def fda_date(value: Any) -> date | None:
+def fda_date(value: Hashable) -> date | None:
     """From one of FDA's data files, where the month comes first and an unreadable date counts as none."""
     try:
         return parse_date(value)
@@ -74,7 +79,7 @@ def fda_date(value: Any) -> date | None:
         return None
 
 
-def table_date(cell: Any, day_first: bool | None, place: str, column: str) -> date | None:
+def table_date(cell: Hashable, day_first: bool | None, place: str, column: str) -> date | None:
     try:
         return parse_date(cell, day_first)
     except ValueError as error:
@@ -84,7 +89,9 @@ def table_date(cell: Any, day_first: bool | None, place: str, column: str) -> da
         ) from None
 
 
-def column_dates(cells: Mapping[int, Any], day_first: bool | None, table: str, column: str) -> dict[int, date | None]:
+def column_dates(
+    cells: Mapping[int, Hashable], day_first: bool | None, table: str, column: str
+) -> dict[int, date | None]:
     """Reads a column's cells, by row number. A few such as "unknown" count as blank, with a note; many are refused."""
     dates: dict[int, date | None] = {}
     unreadable = []

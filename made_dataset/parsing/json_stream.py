@@ -19,7 +19,7 @@ from .sources import MIB, Source, damaged, nested_too_deeply
 # FDA's longest narrative has 10 million characters.
 MAX_RECORD = 64 * MIB
 
-Record = TypeVar("Record")
+Item = TypeVar("Item")
 
 _RESULTS = re.compile(rb'"results"\s*:\s*$')
 _INDENT = re.compile(rb"\s*(\n[ \t]*)\{")
@@ -37,16 +37,17 @@ def brackets(data: bytes) -> tuple[np.ndarray, np.ndarray]:
     return positions[outside], np.cumsum(_STEP[marks[outside]])
 
 
-class RecordStream(Generic[Record]):
-    def __init__(self, source: Source, record: type[Record], what: str) -> None:
-        self.name, self.what = source.name, what
+class RecordStream(Generic[Item]):
+    def __init__(self, source: Source, record: type[Item], what: str) -> None:
+        self.name = source.name
+        self.what = what
         self.chunks = source.utf8_chunks()
         self.one = msgspec.json.Decoder(record)
-        self.many: msgspec.json.Decoder[list[Record]] = msgspec.json.Decoder(list[record])  # type: ignore[valid-type]
+        self.many: msgspec.json.Decoder[list[Item]] = msgspec.json.Decoder(list[record])  # type: ignore[valid-type]
         self.buffer = b""
         self.count = 0
 
-    def __iter__(self) -> Iterator[list[Record]]:
+    def __iter__(self) -> Iterator[list[Item]]:
         while self._skip_blank():
             if self.buffer.startswith(b"["):
                 self.buffer = self.buffer[1:]
@@ -59,7 +60,7 @@ class RecordStream(Generic[Record]):
             else:
                 yield self._loose_records()
 
-    def _records_or_pages(self) -> Iterator[list[Record]]:
+    def _records_or_pages(self) -> Iterator[list[Item]]:
         while not self.buffer.strip():
             self._read_more()
         while self.buffer.lstrip().startswith(b"{") and self._enter_results():
@@ -74,9 +75,10 @@ class RecordStream(Generic[Record]):
         if len(self.buffer) > MAX_RECORD:
             raise InputError(
                 f"{self.name}, record {self.count + 1:,}: it is over the limit of {MAX_RECORD // MIB} MiB, or a "
-                "bracket or quote in it is never closed. Mend or remove the record."
+                "bracket or quote in it is never closed. Fix or remove the record."
             )
-        parts, wanted = [self.buffer], len(self.buffer)
+        parts = [self.buffer]
+        wanted = len(self.buffer)
         for chunk in self.chunks:
             parts.append(chunk)
             if (wanted := wanted - len(chunk)) < 0 or len(self.buffer) * 2 - wanted > MAX_RECORD:
@@ -114,7 +116,7 @@ class RecordStream(Generic[Record]):
             self._read_more()
         self.buffer = self.buffer[scan[0][np.argmax(scan[1] < 0)] + 1 :]
 
-    def _list(self) -> Iterator[list[Record]]:
+    def _list(self) -> Iterator[list[Item]]:
         while True:
             if records := self._indented_records():
                 yield records
@@ -129,7 +131,7 @@ class RecordStream(Generic[Record]):
                 yield self._decode(int(ends[-1]) + 1)
             self._read_more()
 
-    def _indented_records(self) -> list[Record]:
+    def _indented_records(self) -> list[Item]:
         """A shortcut for FDA's layout, where a record ends at its own indent. A wrong guess cannot be valid JSON."""
         indent = _INDENT.match(self.buffer, self.buffer.startswith(b","))
         if not indent or (cut := self.buffer.rfind(indent[1] + b"},")) < 0:
@@ -141,22 +143,22 @@ class RecordStream(Generic[Record]):
             return []
         return self._advance(records, cut)
 
-    def _loose_records(self) -> list[Record]:
+    def _loose_records(self) -> list[Item]:
         positions, depths = brackets(self.buffer)
         return self._one_by_one(int(positions[depths == 0][-1]) + 1)
 
-    def _decode(self, end: int, skip: int = 0) -> list[Record]:
+    def _decode(self, end: int, skip: int = 0) -> list[Item]:
         try:
             return self._advance(self.many.decode(b"[" + self.buffer[:end].lstrip(b" \t\r\n,") + b"]"), end + skip)
         except (msgspec.DecodeError, RecursionError):
             return self._one_by_one(end, skip)
 
-    def _one_by_one(self, end: int, skip: int = 0) -> list[Record]:
+    def _one_by_one(self, end: int, skip: int = 0) -> list[Item]:
         """Slower, but it knows which record is at fault."""
         positions, depths = brackets(self.buffer[:end])
         cuts = [0, *(positions[depths == 0] + 1).tolist(), end]
         pieces = (self.buffer[start:stop].strip(b" \t\r\n,") for start, stop in pairwise(cuts))
-        records: list[Record] = []
+        records: list[Item] = []
         for piece in filter(None, pieces):
             try:
                 records.append(self.one.decode(piece))
@@ -170,6 +172,7 @@ class RecordStream(Generic[Record]):
                 ) from None
         return self._advance(records, end + skip)
 
-    def _advance(self, records: list[Record], end: int) -> list[Record]:
-        self.buffer, self.count = self.buffer[end:], self.count + len(records)
+    def _advance(self, records: list[Item], end: int) -> list[Item]:
+        self.buffer = self.buffer[end:]
+        self.count = self.count + len(records)
         return records

@@ -23,13 +23,17 @@ def _chunks(source: Source, usual: str) -> Iterator[bytes]:
 
 def lines_of(source: Source, usual: str = UTF8) -> Iterator[tuple[int, bytes]]:
     """Yields those that are not blank, as UTF-8. `usual` is the format's own encoding."""
-    number, start, size = 0, list[bytes](), 0
+    number = 0
+    start = list[bytes]()
+    size = 0
     for chunk in _chunks(source, usual):
         # Several times faster than `split` where lines are long.
         lines = io.BytesIO(chunk).readlines()
         rest = lines.pop() if lines and not lines[-1].endswith(b"\n") else b""
         if lines:
-            lines[0], start, size = b"".join([*start, lines[0]]), [], 0
+            lines[0] = b"".join([*start, lines[0]])
+            start = []
+            size = 0
         for line in lines:
             number += 1
             if not line.isspace():

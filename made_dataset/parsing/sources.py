@@ -10,15 +10,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
 from isal import igzip, igzip_lib, isal_zlib
 
 from made_core.errors import InputError
 from made_core.files import StrPath
 from made_core.progress import log
+from made_core.stored import MIB
 
-MIB = 1 << 20
 CHUNK = MIB // 2  # small enough to stay in the processor's cache between inflating and parsing
 # FDA's files expand about 10 times, and the largest to under 10 GiB.
 MAX_EXPANDED = 32 * 1024 * MIB
@@ -30,7 +29,7 @@ MAX_TABLE = 1024 * MIB
 ZIP, GZIP, EXCEL_97 = b"PK", b"\x1f\x8b", b"\xd0\xcf\x11\xe0"
 _DATA_SUFFIXES = {"", ".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".zip", ".gz", ".ods", ".xls"}
 _DATA_SUFFIXES |= {".xlsx", ".xlsm", ".xlsb"}
-_DAMAGE: tuple[Any, ...] = (
+_DAMAGE: tuple[type[Exception], ...] = (
     zipfile.BadZipFile,
     zlib.error,
     igzip_lib.IsalError,
@@ -38,7 +37,6 @@ _DAMAGE: tuple[Any, ...] = (
     EOFError,
     struct.error,
 )
-
 
 UTF8, FDA_ENCODING = "utf-8", "iso8859-1"  # `report.clean` reads the second as Windows-1252
 _NOT_ASCII = bytes(range(128, 256))
@@ -120,7 +118,8 @@ class Source:
             raise damaged(self.name, error) from None
 
     def read(self) -> bytes:
-        parts, size = [], 0
+        parts = []
+        size = 0
         for chunk in self.chunks():
             parts.append(chunk)
             size += len(chunk)
@@ -235,13 +234,16 @@ class Source:
         with self.path.open("rb") as file:
             file.seek(info.header_offset + 26)
             file.seek(sum(struct.unpack("<HH", file.read(4))), 1)
-            inflater, checksum, size = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_DEFLATE), 0, 0
+            inflater = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_DEFLATE)
+            checksum = 0
+            size = 0
             while not inflater.eof and size <= info.file_size:
                 packed = b""
                 if inflater.needs_input and not (packed := file.read(CHUNK // 2)):
                     raise EOFError("the data ends early")
                 if chunk := inflater.decompress(packed, CHUNK):
-                    checksum, size = isal_zlib.crc32(chunk, checksum), size + len(chunk)
+                    checksum = isal_zlib.crc32(chunk, checksum)
+                    size = size + len(chunk)
                     yield chunk
         if (checksum, size) != (info.CRC, info.file_size):
             raise zipfile.BadZipFile("its checksum does not match")

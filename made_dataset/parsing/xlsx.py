@@ -117,7 +117,8 @@ def _compacted(xml: bytes, layout: Layout, place: str) -> bytes | None:
     """Returns the sheet without its empty rows and columns, or None where it can be read as it is."""
     if not _BEYOND_Z9999.search(xml):
         return None
-    row_numbers, column_letters = set(), set()
+    row_numbers = set()
+    column_letters = set()
     cells = 0
     for reference in _REFERENCE.finditer(xml):
         column_letters.add(reference[2])
@@ -150,14 +151,15 @@ def prepare(data: bytes, name: str) -> tuple[bytes, dict[str, Layout]]:
         if "xl/workbook.xml" not in archive.namelist():
             return data, {}
         styles = _number_styles(archive)
-        layouts, replaced = {}, {}
+        layouts = {}
+        replaced = {}
         for sheet, member in _sheet_members(archive).items():
             xml = archive.read(member)
             layout = layouts[sheet] = Layout()
             for cell in re.finditer(_STYLED_NUMBER % b"|".join(styles), xml) if styles else ():
                 layout.formats.setdefault(int(cell[3]) - 1, {})[_column_index(cell[2])] = styles[cell[1]]
-            if mended := _without_odd_dimension(xml):
-                xml = replaced[member] = mended
+            if fixed := _without_odd_dimension(xml):
+                xml = replaced[member] = fixed
             if compacted := _compacted(xml, layout, f"{name}, sheet {sheet!r}"):
                 replaced[member] = compacted
         if not replaced:

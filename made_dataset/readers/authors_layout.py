@@ -1,13 +1,13 @@
 """The files in which the paper's authors publish their data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import ClassVar, Protocol, TypeVar
 
 import msgspec
 
 from made_core.errors import InputError
-from made_core.stored import as_typed, read_json, read_versioned
+from made_core.stored import read_json, read_record
 
 from ..parsing.lines import numbered_lines
 from ..parsing.sources import nested_too_deeply
@@ -20,6 +20,15 @@ ORIGIN = "made_origin.json"
 ORIGIN_VERSION = 1
 
 
+class _HasIdx(Protocol):
+    __struct_fields__: ClassVar[tuple[str, ...]]
+    idx: int
+
+
+Form = TypeVar("Form")
+RowForm = TypeVar("RowForm", bound=_HasIdx)
+
+
 class Origin(msgspec.Struct):
     """What an export must not forget about its rows."""
 
@@ -30,10 +39,10 @@ class Origin(msgspec.Struct):
 def read_origin(folder: Path) -> Origin | None:
     """Returns an export's note on its rows, if it has one."""
     path = folder / ORIGIN
-    return as_typed(read_versioned(path, ORIGIN_VERSION), Origin, path) if path.exists() else None
+    return read_record(path, Origin, ORIGIN_VERSION) if path.exists() else None
 
 
-def read_typed(path: Path, form: Any, what: str) -> Any:
+def read_typed(path: Path, form: type[Form], what: str) -> Form:
     try:
         return msgspec.convert(read_json(path), form)
     except RecursionError:
@@ -42,9 +51,10 @@ def read_typed(path: Path, form: Any, what: str) -> Any:
         raise InputError(f"{path} must hold {what} ({error}). Download it again.") from None
 
 
-def read_rows(path: Path, form: type[Any]) -> Iterator[tuple[int, Any]]:
+def read_rows(path: Path, form: type[RowForm]) -> Iterator[tuple[int, RowForm]]:
     """A split's rows as `form`, which has an `idx`, each with its line number."""
-    decoder, seen = msgspec.json.Decoder(form, strict=False), set()
+    decoder = msgspec.json.Decoder(form, strict=False)
+    seen = set()
     for number, line in numbered_lines(path):
         try:
             row = decoder.decode(line)
@@ -53,7 +63,7 @@ def read_rows(path: Path, form: type[Any]) -> Iterator[tuple[int, Any]]:
         except msgspec.DecodeError as error:
             raise InputError(
                 f"{path}, line {number:,}: this is no JSON row with {', '.join(form.__struct_fields__)} ({error}). "
-                "Mend it, or download the file again."
+                "Fix it, or download the file again."
             ) from None
         if row.idx in seen:
             raise InputError(f"{path}, line {number:,}: idx {row.idx} is there twice. Remove one of the rows.")
@@ -67,6 +77,7 @@ def read_paths(path: Path) -> dict[str, tuple[tuple[str, ...], ...]]:
     """Each code's paths, ending in it. The file's form is only reported, so one bare path will do as well."""
     paths = {}
     for code, listed in read_typed(path, dict[str, list[list[str] | str]], "each code's list of paths").items():
-        listed = [listed] if listed and all(isinstance(step, str) for step in listed) else listed
-        paths[code] = tuple(sorted({(*(step for step in own if step != code), code) for own in listed}))
+        steps = [step for step in listed if isinstance(step, str)]
+        own_paths: Sequence[Sequence[str]] = [steps] if steps and steps == listed else listed
+        paths[code] = tuple(sorted({(*(step for step in own if step != code), code) for own in own_paths}))
     return paths

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from made_core.errors import InputError
 from made_core.files import StrPath, digest_of, sha256, write_json
 from made_core.parallel import cores, run_all
 from made_core.progress import log, progress
-from made_core.stored import read_json
+from made_core.stored import as_typed, read_json
 
 from ..parsing.json_tables import is_json
 from ..parsing.sources import MIB, Source, find_files, require_encoding, sources_of
@@ -19,6 +19,7 @@ from ..parsing.workbooks import is_workbook, open_workbook
 from ..report import Report
 from ..reviews import log as decision_log
 from ..reviews.columns import MARKS
+from ..storage.manifest import InputFile, SkippedFile
 from ..taxonomy import Taxonomy
 from .fda import openfda, pipe, pipe_join, web_export
 from .record import Record
@@ -37,6 +38,7 @@ _EXPORT_DATE = re.compile(rb'"last_updated"\s*:\s*"([\d-]+)"')
 _OPENFDA_KEYS = re.compile(rb'"(?:mdr_report_key|mdr_text|results)"\s*:')
 # Below this, starting workers takes longer than reading.
 _WORTH_WORKERS = 8 * MIB
+_ENTRY = "entry.json"  # which says that a pipe-delimited file has been partitioned
 
 Item = TypeVar("Item")
 
@@ -52,8 +54,9 @@ class ReportFile:
         """Of a pipe-delimited file, which holds only a part of each report."""
         return self.format.removeprefix(pipe.PREFIX) if self.format.startswith(pipe.PREFIX) else None
 
-    def stamp(self) -> Any:
-        return [self.source.stamp(), self.source.encoding, vars(self.columns) if self.columns else None]
+    def stamp(self) -> str:
+        """Changes when the file does, or how it is to be read."""
+        return digest_of([self.source.stamp(), self.source.encoding, vars(self.columns) if self.columns else None])
 
     @property
     def is_table(self) -> bool:
@@ -88,33 +91,40 @@ class ReportFile:
         yield first
         yield from reports
 
-    def entry(self) -> dict[str, Any]:
-        """For a manifest. FDA rewrites files under their old names, so the hash and the export's date tell."""
-        exported = self.format == "openfda" and _EXPORT_DATE.search(self.source.head()[:4096])
-        entry = {"name": self.source.short_name, "format": self.format, "sha256": sha256(self.source.path)}
-        return entry | ({"exported": exported[1].decode()} if exported else {})
+    def entry(self, records: int) -> InputFile:
+        """Describes it for a manifest."""
+        entry = InputFile(self.source.short_name, sha256(self.source.path), self.format, records=records)
+        if self.format == "openfda" and (exported := _EXPORT_DATE.search(self.source.head()[:4096])):
+            entry.exported = exported[1].decode()
+        return entry
 
 
 # What one worker reads at a time.
-Unit = ReportFile | pipe_join.Share
+Unit = ReportFile | pipe_join.Partition
 
 
-def _deal(file: ReportFile, shares: int, folder: Path) -> InputError | None:
+def _partition(file: ReportFile, partitions: int, folder: Path) -> InputError | None:
+    rows = pipe.PipeFile(file.source, file.family or "")
     try:
-        counts = pipe_join.deal(file.source, file.family or "", shares, folder)
+        pipe_join.partition(rows, partitions, folder)
     except InputError as error:
         return error
-    write_json(folder / "entry.json", file.entry() | counts)
+    entry = file.entry(rows.records)
+    entry.malformed_rows = rows.malformed
+    entry.first_malformed_line = rows.first_malformed_line
+    write_json(folder / _ENTRY, entry)
     return None
 
 
 @dataclass
 class Inputs:
+    """The files that a command was given, by what they hold."""
+
     skip_damaged: bool = False
     files: list[ReportFile] = field(default_factory=list)
     terminology: list[Source] = field(default_factory=list)
-    skipped: list[dict[str, str]] = field(default_factory=list)
-    dealt: dict[ReportFile, dict[str, Any]] = field(default_factory=dict)  # the entries of pipe-delimited files
+    skipped: list[SkippedFile] = field(default_factory=list)
+    partitioned: dict[ReportFile, InputFile] = field(default_factory=dict)  # the pipe-delimited files, once read
 
     def workers(self, asked: int | None) -> int:
         if asked is not None:
@@ -126,7 +136,7 @@ class Inputs:
         if not self.skip_damaged:
             raise error
         log.warning(f"Skipped: {error}")
-        self.skipped.append({"name": path.name, "why": str(error).replace(str(path), path.name)})
+        self.skipped.append(SkippedFile(path.name, str(error).replace(str(path), path.name)))
 
     def formats(self) -> set[str]:
         return {file.format for file in self.files}
@@ -135,30 +145,29 @@ class Inputs:
         return {file.family for file in self.files if file.family}
 
     def units(self, folder: Path, workers: int) -> list[Unit]:
-        """Pipe-delimited files are dealt into `folder` first, but for those that are there already."""
+        """Returns the parts to read. Pipe-delimited files are partitioned into `folder`, unless they are there."""
         pipes = [file for file in self.files if file.family]
-        shares = pipe_join.share_count([file.source for file in pipes])
-        folders = {file: folder / digest_of([shares, file.stamp()])[:24] for file in pipes}
-        tasks = [(file, shares, own) for file, own in folders.items() if not (own / "entry.json").exists()]
-        for task, error in zip(
-            progress(tasks, "Sorting rows", unit="file"), run_all(_deal, tasks, workers), strict=True
-        ):
+        count = pipe_join.partition_count([file.source for file in pipes])
+        folders = {file: folder / digest_of([count, file.stamp()])[:24] for file in pipes}
+        pending = [file for file in pipes if not (folders[file] / _ENTRY).exists()]
+        errors = run_all(_partition, [(file, count, folders[file]) for file in pending], workers)
+        for file, error in zip(progress(pending, "Sorting rows", unit="file"), errors, strict=True):
             if error:
-                self.fail(task[0].source.path, error)
-                del folders[task[0]]
+                self.fail(file.source.path, error)
+                del folders[file]
         for file, own in folders.items():
-            entry = self.dealt[file] = read_json(own / "entry.json")
-            if entry["malformed_rows"]:
+            entry = self.partitioned[file] = as_typed(read_json(own / _ENTRY), InputFile, own / _ENTRY)
+            if entry.malformed_rows:
                 log.warning(
-                    f"{file.source.name}: left out {entry['malformed_rows']:,} row(s) with the wrong number of fields, "
-                    f"the first at line {entry['first_malformed_line']:,}."
+                    f"{file.source.name}: left out {entry.malformed_rows:,} row(s) with the wrong number of fields, "
+                    f"the first at line {entry.first_malformed_line:,}."
                 )
-        dealt = tuple(
-            pipe_join.Dealt(pipe.layer_of(file.source), _age(file.source), file.family or "", own)
+        on_disk = tuple(
+            pipe_join.PartitionedFile(pipe.layer_of(file.source), _age(file.source), file.family or "", own)
             for file, own in folders.items()
         )
         whole = [file for file in self.files if not file.family]
-        return [*whole, *(pipe_join.Share(number, dealt) for number in range(shares if dealt else 0))]
+        return [*whole, *(pipe_join.Partition(number, on_disk) for number in range(count if on_disk else 0))]
 
 
 def _age(source: Source) -> str:

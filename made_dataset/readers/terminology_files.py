@@ -12,7 +12,7 @@ from ..parsing.sources import Source, damaged, nested_too_deeply
 from ..parsing.tables import HEADER_WITHIN, SEPARATORS, cell_text, column_name, read_tables
 from ..parsing.workbooks import is_workbook
 from ..report import clean
-from ..taxonomy import CODE, Term, spelling
+from ..taxonomy import CODE, LABEL_ANNEXES, Term, spelling
 from .fda.openfda import parse_key
 
 _TERM_COLUMNS = ("level1term", "level2term", "level3term", "term", "cdrhpreferredterm")
@@ -26,9 +26,14 @@ class Edition:
 
     name: str
     year: int = 0
-    terms: dict[str, Term] = field(default_factory=dict)
+    terms: dict[str, Term] = field(default_factory=dict)  # of Annexes A and E
     renamed: list[tuple[str, str]] = field(default_factory=list)  # spelling, code
     numbered: dict[int, str] = field(default_factory=dict)  # FDA's number to its term, with no code
+    other_terms: dict[str, Term] = field(default_factory=dict)  # of the other five annexes
+
+    @property
+    def bears_on_labels(self) -> bool:
+        return bool(self.terms or self.renamed or self.numbered)
 
 
 def _first(row: Mapping[str, str], *columns: str) -> str:
@@ -37,17 +42,21 @@ def _first(row: Mapping[str, str], *columns: str) -> str:
 
 def _add_row(edition: Edition, row: Mapping[str, str], place: str) -> None:
     code = _first(row, "imdrfcode", "code").upper().removeprefix("IMDRF:")
-    term, number = _first(row, *_TERM_COLUMNS), parse_key(_first(row, "fdacode", "cdrhsourcecode"))
+    term = _first(row, *_TERM_COLUMNS)
+    number = parse_key(_first(row, "fdacode", "cdrhsourcecode"))
     if not code and number and term:
         edition.numbered[number] = term
     if not CODE.fullmatch(code):
-        return  # another annex, or a note
+        return  # a note
     # The consolidated JSON puts the annex itself at the root of each path.
     path = tuple(step for step in map(str.strip, row.get("codehierarchy", "").upper().split("|")) if len(step) > 1)
+    is_label = code[0] in LABEL_ANNEXES
     if not term or ("codehierarchy" in row and (path[-1:] != (code,) or not all(map(CODE.fullmatch, path)))):
-        raise InputError(f"{place}: {code} needs a term, and a CodeHierarchy that ends in it. Get the file again.")
+        if is_label:
+            raise InputError(f"{place}: {code} needs a term, and a CodeHierarchy that ends in it. Get the file again.")
+        path = ()  # a slip in another annex must not stop a build
     status = spelling(row.get("status", ""))
-    entry = edition.terms.setdefault(
+    entry = (edition.terms if is_label else edition.other_terms).setdefault(
         code,
         Term(term, _first(row, "definition", "cdrhdefinition"), (), number, "not selectable" not in status),
     )
@@ -66,7 +75,8 @@ def _read_json(source: Source, text: str) -> Edition:
         raise nested_too_deeply(source.name) from None
     except ValueError as error:
         raise damaged(source.name, error) from None
-    edition, notes = Edition(source.name), []
+    edition = Edition(source.name)
+    notes = []
     for number, item in enumerate(items if isinstance(items, list) else [], 1):
         if isinstance(item, dict):
             row = {
@@ -99,7 +109,7 @@ def _read_tables(source: Source) -> Edition:
             elif row.get("term") and CODE.fullmatch(row.get("code", "").upper()):
                 edition.renamed.append((row["term"], row["code"].upper()))
             elif any(row.values()) and not _is_header(set(map(column_name, row.values()))):
-                raise InputError(f"{table.name}, row {number}: give a term and an Annex A or E code, such as A0401.")
+                raise InputError(f"{table.name}, row {number}: give a term and an IMDRF code, such as A0401.")
     return edition
 
 
@@ -135,11 +145,11 @@ def read_edition(source: Source) -> Edition:
         edition = _read_json(source, text)
     else:
         edition = _read_tables(source)
-        if not (edition.terms or edition.renamed or edition.numbered):
+        if not (edition.bears_on_labels or edition.other_terms):
             edition.numbered = numbered_terms(text)
-    if not (edition.terms or edition.renamed or edition.numbered):
+    if not (edition.bears_on_labels or edition.other_terms):
         raise NotTerminologyError(
-            f"{source.name} holds no terms of Annex A or E. Give FDA's or IMDRF's annex workbook, IMDRF's JSON, NCI's "
+            f"{source.name} holds none of IMDRF's terms. Give FDA's or IMDRF's annex workbook, IMDRF's JSON, NCI's "
             "list, FDA's problem-code dictionaries, or a table with the columns `term` and `code`."
         )
     return edition

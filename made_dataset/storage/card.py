@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
+import pyarrow as pa
 import yaml
 
 from made_core.files import digest_of
@@ -85,37 +85,42 @@ SYNTHETIC = (
 )
 
 
-def _features(labels: list[str]) -> list[dict[str, Any]]:
-    features: list[dict[str, Any]] = []
-    for field in SCHEMA:
-        if field.name == "label_ids":
-            form = {"list": {"class_label": {"names": {str(i): label for i, label in enumerate(labels)}}}}
-        elif hasattr(field.type, "value_type"):
-            form = {"list": str(field.type.value_type)}  # type: ignore[dict-item]
-        else:
-            form = {"dtype": _DTYPES.get(str(field.type), str(field.type))}  # type: ignore[dict-item]
-        features.append({"name": field.name, **form})
-    return features
+def _feature(field: pa.Field, labels: list[str]) -> dict[str, object]:
+    if field.name == "label_ids":
+        return {"name": field.name, "list": {"class_label": {"names": {str(i): name for i, name in enumerate(labels)}}}}
+    if pa.types.is_list(field.type):
+        return {"name": field.name, "list": str(field.type.value_type)}
+    return {"name": field.name, "dtype": _DTYPES.get(str(field.type), str(field.type))}
 
 
-def _config(release: Release, is_default: bool) -> dict[str, Any]:
+def features(release: Release) -> list[dict[str, object]]:
+    """Returns the release's columns as the card declares them."""
+    return [_feature(field, release.labels) for field in SCHEMA]
+
+
+def data_files(release: Release) -> list[dict[str, object]]:
+    """Returns each split's files as the card declares them."""
+    return [{"split": split, "path": list(release.metadata.splits[split].files)} for split in SPLITS]
+
+
+def _config(release: Release, is_default: bool) -> dict[str, object]:
     return {
         "config_name": release.name,
         "default": is_default,
         # Part of the cache key of `datasets`. Without it, a rebuilt release can load with its old rows.
         "description": DIGEST_PREFIX + release.digest,
-        "data_files": [{"split": s, "path": list(release.manifest["splits"][s]["files"])} for s in SPLITS],
+        "data_files": data_files(release),
     }
 
 
 def _row(release: Release) -> str:
-    test = release.manifest["splits"]["test_full"]
-    period = f"{test['first']} to {test['last']}" if test["first"] else "not dated"
+    test = release.metadata.splits["test_full"]
+    period = f"{test.first} to {test.last}" if test.first else "not dated"
     counts = [f"{count:,}" for count in (*map(release.size, SPLITS), len(release.labels))]
     return f"| {' | '.join([release.name, *counts, period])} |"
 
 
-def card_header(releases: Sequence[Release]) -> dict[str, Any]:
+def _header(releases: Sequence[Release]) -> dict[str, object]:
     return {
         "pretty_name": "MADE (synthetic sample)" if releases[0].synthetic else "MADE",
         "language": ["en"],
@@ -128,7 +133,7 @@ def card_header(releases: Sequence[Release]) -> dict[str, Any]:
         "made_format_version": FORMAT_VERSION,
         LIST_CHECKSUM: list_checksum([Listed(release.name, release.digest) for release in releases]),
         "configs": [_config(release, release is releases[0]) for release in releases],
-        "dataset_info": [{"config_name": r.name, "features": _features(r.labels)} for r in releases],
+        "dataset_info": [{"config_name": r.name, "features": features(r)} for r in releases],
     }
 
 
@@ -142,7 +147,7 @@ def card_text(releases: Sequence[Release], location: str = "made", with_plot: bo
         default=releases[0].name,
         rows="\n".join(map(_row, releases)),
     )
-    text = f"---\n{yaml.safe_dump(card_header(releases), sort_keys=False)}---\n\n{body}"
+    text = f"---\n{yaml.safe_dump(_header(releases), sort_keys=False)}---\n\n{body}"
     return text + _SIGNATURE.format(digest_of(text)[:16])
 
 

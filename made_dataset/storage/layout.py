@@ -2,20 +2,21 @@
 
     README.md                 the card, whose `configs` list the releases
     data/HASH.parquet         rows, named by content so that releases share them
-    releases/NAME-DIGEST/     manifest.json, labels.json, buckets.json, taxonomy.json, definitions.json
+    releases/NAME-DIGEST/     manifest.json, labels.json, buckets.json, taxonomy.json, definitions.json,
+                              other_annexes.json
 
 A release exists once the card lists it. Replacing the card is one step, so a release appears whole or not at all.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from made_core.errors import InputError
 from made_core.files import digest_of
-from made_core.inventory import Layout
+from made_core.ownership import Layout
 from made_core.stored import MAX_YAML, parse_yaml, read_limited, require_version
 
 FORMAT_VERSION = 1
@@ -23,15 +24,18 @@ CARD = "README.md"
 SPLITS = ("train", "validation", "test", "test_full")
 DIGEST_PREFIX = "sha256:"
 DETAILS = ("labels.json", "buckets.json", "taxonomy.json")
-# IMDRF's wording lies apart and outside the digest, so that a release is the same release when published without it.
 DEFINITIONS = "definitions.json"
+OTHER_ANNEXES = "other_annexes.json"
+# These lie outside the digest, so that a release is the same release when it is published without them.
+OPTIONAL_DETAILS = (DEFINITIONS, OTHER_ANNEXES)
 LIST_CHECKSUM = "made_list_checksum"  # a key of the card
 _RELEASE_NAME = r"[A-Za-z0-9][\w.-]*"
 RELEASE_FILES = Layout(
     "dataset",
     [
         r"data/[0-9a-f]{24}\.parquet",
-        rf"releases/{_RELEASE_NAME}-[0-9a-f]{{12}}/(manifest|labels|buckets|taxonomy|definitions)\.json",
+        rf"releases/{_RELEASE_NAME}-[0-9a-f]{{12}}/"
+        r"(manifest|labels|buckets|taxonomy|definitions|other_annexes)\.json",
     ],
 )
 
@@ -44,11 +48,6 @@ class Listed:
     @property
     def folder(self) -> str:
         return f"releases/{self.name}-{self.digest[:12]}"
-
-
-def release_digest(splits: Mapping[str, Any], detail_hashes: Mapping[str, Any]) -> str:
-    """`splits` is the manifest's, in which files are named by their content."""
-    return digest_of([splits, {name: detail_hashes[name] for name in DETAILS}])
 
 
 def list_checksum(listed: Sequence[Listed]) -> str:

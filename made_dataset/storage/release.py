@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -15,13 +15,15 @@ from made_core.files import StrPath, digest_of, sha256
 from made_core.hub import is_on_hub, locate
 from made_core.stored import as_typed, damaged_file, naming_damage, read_json, read_versioned, require_file
 
-from .. import taxonomy
-from .layout import DEFINITIONS, FORMAT_VERSION, SPLITS, Listed, listed_releases
+from ..taxonomy import FORMAT_VERSION as TAXONOMY_VERSION
+from ..taxonomy import Taxonomy
+from .layout import DEFINITIONS, FORMAT_VERSION, OTHER_ANNEXES, SPLITS, Listed, listed_releases
 from .manifest import NAME as MANIFEST
 from .manifest import StoredSplit, checked_manifest
 
 if TYPE_CHECKING:
     import datasets
+    from scipy import sparse
 
 _STRINGS = pa.list_(pa.string())
 SCHEMA = pa.schema(
@@ -40,6 +42,16 @@ SCHEMA = pa.schema(
 )
 
 
+def label_columns(matrix: "sparse.csr_array", labels: Sequence[str]) -> dict[str, pa.Array]:
+    """`labels` and `label_ids` for each row of a multi-hot matrix."""
+    starts = pa.array(matrix.indptr, pa.int32())
+    ids = pa.array(matrix.indices, pa.int64())
+    return {
+        "labels": pa.ListArray.from_arrays(starts, pa.array(labels, pa.string()).take(ids)),
+        "label_ids": pa.ListArray.from_arrays(starts, ids),
+    }
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[pq.ParquetFile]:
     try:
@@ -52,18 +64,24 @@ def _opened(path: Path) -> Iterator[pq.ParquetFile]:
 class Release:
     """One release of a dataset. Each file is checked against its hash when it is first read.
 
-    `release["train"]` is a `datasets.Dataset`; `table` reads columns more cheaply. `manifest` holds all of
-    `manifest.json`, and `metadata` the typed part that MADE relies on.
+    `release["train"]` is a `datasets.Dataset`; `table` reads columns more cheaply. `load` opens a release.
+
+    Attributes:
+        name: Its name, such as "2025q2".
+        digest: The hash of its rows, vocabulary, buckets and taxonomy.
+        dataset: The folder of the dataset that holds it.
+        address: Where it can be found again: its repository on the Hub, or its folder.
+        metadata: Its manifest, which says what it consists of and how it was made.
+        manifest: The same as a dict, as `manifest.json` has it.
     """
 
     def __init__(self, dataset: Path, listed: Listed, address: StrPath | None = None) -> None:
-        # Where it can be found again: its repository, or its folder.
         self.address = str(address) if address and is_on_hub(address) else str(dataset.resolve())
         self.dataset = dataset
         self.name = listed.name
         self.digest = listed.digest
         self.folder = dataset / listed.folder
-        self.manifest: dict[str, Any] = read_versioned(self.folder / MANIFEST, FORMAT_VERSION)
+        self.manifest = read_versioned(self.folder / MANIFEST, FORMAT_VERSION)
         self.metadata = checked_manifest(self.manifest, listed, self.folder / MANIFEST)
         self._checked: set[str] = set()
 
@@ -87,11 +105,7 @@ class Release:
     @property
     def outputs(self) -> list[str]:
         """The release's files beside its manifest, as paths within the dataset."""
-        names = list(self.metadata.outputs)
-        # A manifest without a checksum lists the definitions even where they were left unpublished.
-        if self.metadata.checksum is None and not (self.folder / DEFINITIONS).exists():
-            return [name for name in names if name != self.detail(DEFINITIONS)]
-        return names
+        return list(self.metadata.outputs)
 
     @property
     def synthetic(self) -> bool:
@@ -101,8 +115,7 @@ class Release:
     @property
     def has_own_reports(self) -> bool:
         """Whether it was built from a user's spreadsheet, which may be confidential."""
-        formats = [entry.get("format") for entry in self.metadata.inputs]
-        return "spreadsheet" in formats or self.metadata.has_own_reports
+        return self.metadata.has_own_reports
 
     @cached_property
     def labels(self) -> list[str]:
@@ -119,16 +132,23 @@ class Release:
         path = self.checked(self.detail("buckets.json"))
         return as_typed(read_json(path), dict[str, list[str]], path)
 
-    @cached_property
-    def taxonomy(self) -> taxonomy.Taxonomy:
-        """The terminology that it was built with, which also has codes outside the vocabulary."""
-        path = self.checked(self.detail("taxonomy.json"))
-        content = read_versioned(path, taxonomy.FORMAT_VERSION)
+    def _read_taxonomy(self, name: str) -> Taxonomy:
+        path = self.checked(self.detail(name))
         with naming_damage(path):
-            if self.detail(DEFINITIONS) in self.outputs:
-                for code, definition in read_json(self.checked(self.detail(DEFINITIONS))).items():
-                    content["terms"][code]["definition"] = definition
-            return taxonomy.Taxonomy.from_json(content)
+            return Taxonomy.from_json(read_versioned(path, TAXONOMY_VERSION))
+
+    @cached_property
+    def taxonomy(self) -> Taxonomy:
+        """The terminology that it was built with, which also has codes outside the vocabulary."""
+        taxonomy = self._read_taxonomy("taxonomy.json")
+        if self.detail(DEFINITIONS) in self.outputs:
+            path = self.checked(self.detail(DEFINITIONS))
+            with naming_damage(path):
+                for code, definition in read_json(path).items():
+                    taxonomy[code].definition = definition
+        if self.detail(OTHER_ANNEXES) in self.outputs:
+            taxonomy.other_annexes = self._read_taxonomy(OTHER_ANNEXES)
+        return taxonomy
 
     @cached_property
     def splits(self) -> "datasets.DatasetDict":

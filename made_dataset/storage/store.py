@@ -5,18 +5,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+
+import msgspec
 
 from made_core.errors import InputError
-from made_core.files import copy_file, digest_of, one_writer, replacing, sha256, temporary_for, write_json, write_text
-from made_core.inventory import not_ours, remove_files
+from made_core.files import copy_file, digest_of, one_writer, replacing, sha256, write_json, write_text
+from made_core.ownership import not_ours, remove_files
 from made_core.progress import log
 
 from ..taxonomy import Taxonomy
 from .card import card_text, is_edited
-from .layout import CARD, DEFINITIONS, DETAILS, FORMAT_VERSION, RELEASE_FILES, SPLITS, Listed, read_card, release_digest
+from .layout import CARD, DEFINITIONS, FORMAT_VERSION, OTHER_ANNEXES, RELEASE_FILES, SPLITS, Listed, read_card
 from .manifest import NAME as MANIFEST
-from .manifest import data_file, with_checksum
+from .manifest import Provenance, StoredSplit, data_file, release_digest, with_checksum
 from .release import Release, releases
 
 # After a failure, less scratch data than this is quicker to make again than to explain.
@@ -40,7 +41,7 @@ class Draft:
     labels: list[str]
     buckets: dict[str, list[str]]
     taxonomy: Taxonomy
-    record: dict[str, Any]  # how it was made, for the manifest
+    provenance: Provenance
     synthetic: bool = False
 
 
@@ -99,28 +100,43 @@ def _require_replaceable(draft: Draft, digest: str, existing: list[Release], ove
             )
 
 
+def _details(draft: Draft) -> dict[str, object]:
+    """Returns the content of each file of the release's own folder, but for the manifest."""
+    taxonomy = draft.taxonomy
+    details: dict[str, object] = {
+        "labels.json": draft.labels,
+        "buckets.json": draft.buckets,
+        "taxonomy.json": taxonomy.with_others(None).without_definitions().to_json(),
+        DEFINITIONS: {code: term.definition for code, term in taxonomy.items() if term.definition},
+    }
+    if taxonomy.other_annexes:
+        details[OTHER_ANNEXES] = taxonomy.other_annexes.to_json()
+    return details
+
+
 def commit(draft: Draft, dataset: Path, scratch: Path, *, overwrite: bool = False) -> Release:
     """Makes the draft the dataset's default release."""
-    definitions = {code: term.definition for code, term in draft.taxonomy.items() if term.definition}
-    contents = (draft.labels, draft.buckets, draft.taxonomy.without_definitions().to_json(), definitions)
-    details = dict(zip((*DETAILS, DEFINITIONS), contents, strict=True))
+    details = _details(draft)
     for name, content in details.items():
         write_json(scratch / name, content)
     hashes = {path: sha256(path) for split in draft.splits.values() for path in split.files}
     stored = {path: data_file(digest) for path, digest in hashes.items()}
-    splits = {s: vars(draft.splits[s]) | {"files": [stored[path] for path in draft.splits[s].files]} for s in SPLITS}
+    splits = {}
+    for name in SPLITS:
+        split = draft.splits[name]
+        splits[name] = StoredSplit([stored[path] for path in split.files], split.reports, split.first, split.last)
     detail_hashes = {name: sha256(scratch / name) for name in details}
     listed = Listed(draft.name, release_digest(splits, detail_hashes))
 
     existing = require_dataset_folder(dataset)
     _require_replaceable(draft, listed.digest, existing, overwrite)
-    _remove_leftovers(dataset)
+    RELEASE_FILES.remove_leftovers(dataset, [CARD])
     for path, name in stored.items():
         # A file of this name has this content, unless it was damaged.
         if not (dataset / name).exists() or sha256(dataset / name) != hashes[path]:
             _move(path, dataset / name)
     folder = dataset / listed.folder
-    # A release that is there already keeps its manifest and its definitions, and damage to its files is mended.
+    # A release that is there already keeps its manifest and its definitions, and damage to its files is repaired.
     same = next((r for r in existing if r.folder == folder and r.synthetic == draft.synthetic), None)
     for name, digest in detail_hashes.items():
         is_wanted = same is None or same.metadata.outputs.get(same.detail(name)) == digest
@@ -130,7 +146,8 @@ def commit(draft: Draft, dataset: Path, scratch: Path, *, overwrite: bool = Fals
         outputs = {stored[path]: digest for path, digest in hashes.items()}
         outputs |= {f"{listed.folder}/{name}": digest for name, digest in detail_hashes.items()}
         header = {"format_version": FORMAT_VERSION, "name": draft.name, "digest": listed.digest}
-        manifest = header | {"synthetic": draft.synthetic, "splits": splits, **draft.record, "outputs": outputs}
+        provenance = {"is_paper_test_set": False, **msgspec.to_builtins(draft.provenance)}
+        manifest = {**header, "synthetic": draft.synthetic, "splits": splits, **provenance, "outputs": outputs}
         write_json(folder / MANIFEST, with_checksum(manifest))
 
     added = Release(dataset, listed)
@@ -167,9 +184,3 @@ def _keep_edited_card(dataset: Path) -> None:
         if not copy.exists():
             copy_file(dataset / CARD, copy)
         log.warning(f"{dataset / CARD} was edited, and is written anew. The edited one is kept as {copy.name}.")
-
-
-def _remove_leftovers(dataset: Path) -> None:
-    """Deletes the temporary files of a build that was killed."""
-    targets = {name: temporary_for(name) or "" for name in RELEASE_FILES.entries(dataset)}
-    remove_files(dataset, [name for name, target in targets.items() if target == CARD or RELEASE_FILES.matches(target)])

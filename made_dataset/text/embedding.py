@@ -3,13 +3,14 @@
 import hashlib
 import sqlite3
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
+from scipy import sparse
 
 from made_core.errors import InputError
 from made_core.extras import require_extra
@@ -18,6 +19,12 @@ from made_core.hub_code import refuse_hub_code
 from made_core.progress import progress
 
 from .features import hashed_counts, unit_vectors
+
+if TYPE_CHECKING:
+    from sentence_transformers import SentenceTransformer
+
+Vectors: TypeAlias = np.ndarray | sparse.csr_array  # a row for each text
+Embedder = Callable[[Sequence[str]], Vectors]
 
 HASHING = "hashing"
 _BATCH = 256  # texts between two writes to the cache
@@ -28,13 +35,15 @@ class SentenceEmbedder:
 
     def __init__(self, name: str, cached: bool = True) -> None:
         require_extra("embed", f"The embedder {name}")
-        self.name, self.cached, self._lock = name, cached, threading.Lock()
+        self.name = name
+        self.cached = cached
+        self._lock = threading.Lock()
         # A folder's model may be trained again under the same name.
         files = sorted((str(f.resolve()), f.stat().st_mtime_ns) for f in Path(name).rglob("*.safetensors"))
         self.cache = cache_folder() / "embeddings" / f"{digest_of([name, files])[:24]}.sqlite"
 
     @cached_property
-    def model(self) -> Any:
+    def model(self) -> "SentenceTransformer":
         from sentence_transformers import SentenceTransformer
 
         refuse_hub_code()
@@ -62,8 +71,9 @@ class SentenceEmbedder:
         with closing(sqlite3.connect(self.cache, timeout=60)) as db:
             db.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
 
-            def stored(text: str) -> tuple[bytes] | None:
-                return db.execute("SELECT vector FROM vectors WHERE key = ?", [keys[text]]).fetchone()
+            def stored(text: str) -> bytes:
+                row = db.execute("SELECT vector FROM vectors WHERE key = ?", [keys[text]]).fetchone()
+                return row[0] if row else b""
 
             missing = sorted((text for text in keys if not stored(text)), key=len)
             for start in progress(range(0, len(missing), _BATCH), "Embedding", unit="batch", leave=False):
@@ -72,13 +82,12 @@ class SentenceEmbedder:
                 with db:
                     db.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
             # Always as they were stored, so that a first and a later build see the same numbers.
-            return np.array([np.frombuffer(stored(text)[0], "<f2") for text in texts], np.float32)  # type: ignore[index]
+            return np.array([np.frombuffer(stored(text), "<f2") for text in texts], np.float32)
 
 
-def hashing_embedder(texts: Sequence[str]) -> Any:
+def hashing_embedder(texts: Sequence[str]) -> sparse.csr_array:
     return unit_vectors(hashed_counts(list(texts)))
 
 
-def load_embedder(name: str) -> Any:
-    """A function from texts to a matrix, sparse or dense."""
+def load_embedder(name: str) -> Embedder:
     return hashing_embedder if name == HASHING else SentenceEmbedder(name)

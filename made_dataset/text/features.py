@@ -10,7 +10,9 @@ from xxhash import xxh3_64_intdigest
 
 BITS = 22
 COLUMNS = 1 << BITS
+NEAR_COPY = 0.8  # the least cosine of two texts that are near-copies
 _BATCH = 2_000
+_PAIRS = 5_000  # whose products are computed at once
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 # Lower case, and a space for each ASCII character that is not part of a word.
 _FOLD = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256)).lower()
@@ -52,6 +54,11 @@ def hashed_counts(texts: list[str]) -> sparse.csr_array:
     return sparse.vstack(batches, format="csr") if batches else sparse.csr_array((0, COLUMNS), dtype=np.float32)
 
 
+def document_frequencies(counts: sparse.csr_array) -> np.ndarray:
+    """Returns how many of the texts have each feature."""
+    return np.bincount(counts.indices, minlength=counts.shape[1])
+
+
 def idf_of(reports_with: np.ndarray, n_reports: int) -> np.ndarray:
     """Returns the smoothed inverse document frequency; 0 for a feature that none of the reports has."""
     idf = np.zeros(len(reports_with), np.float32)
@@ -72,6 +79,15 @@ def unit_vectors(counts: sparse.csr_array, idf: np.ndarray | None = None) -> spa
     lengths = np.sqrt(np.add.reduceat(counts.data**2, counts.indptr[:-1][filled])) if filled.any() else np.ones(0)
     counts.data /= np.repeat(lengths, sizes[filled])
     return counts
+
+
+def pair_products(left: sparse.csr_array, rows: np.ndarray, right: sparse.csr_array, others: np.ndarray) -> np.ndarray:
+    """Returns the dot product of each of `left`'s `rows` with its counterpart among `right`'s `others`."""
+    products = [np.zeros(0)]
+    for start in range(0, len(rows), _PAIRS):
+        batch = slice(start, start + _PAIRS)
+        products.append(left[rows[batch]].multiply(right[others[batch]]).sum(axis=1))
+    return np.concatenate(products)
 
 
 def keep_largest(matrix: sparse.csr_array, count: int) -> sparse.csr_array:

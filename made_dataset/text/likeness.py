@@ -15,15 +15,13 @@ from scipy import sparse
 
 from made_core.progress import progress
 
-from .features import COLUMNS, hashed_counts, idf_of
+from .features import COLUMNS, NEAR_COPY, document_frequencies, hashed_counts, idf_of, pair_products
 
 # Stored leaderboards and cached results depend on everything here. A change of any result takes a new version.
 VERSION = 1
-NEAR_COPY = 0.8  # the least cosine
 
 _UNIT = 1 << 15  # the length of a vector, so that the product of two fits 32 bits
 _MOST_REPEATS = 1 << 12  # of a word in a text, beyond which its weight no longer grows
-_PAIRS = 5_000  # whose cosines are computed at once
 _MIN_BATCHES = 16
 _MAX_BATCH = 2_000
 _MAX_PRODUCTS = 20_000_000  # texts times the other texts of a batch, which bounds the memory
@@ -52,11 +50,7 @@ def _vectors(counts: sparse.csr_array, idf: np.ndarray) -> sparse.csr_array:
 
 def _cosines(left: sparse.csr_array, rows: np.ndarray, right: sparse.csr_array, others: np.ndarray) -> np.ndarray:
     """Returns the cosine of each of `left`'s `rows` with its counterpart among `right`'s `others`."""
-    products = [np.zeros(0)]
-    for start in range(0, len(rows), _PAIRS):
-        batch = slice(start, start + _PAIRS)
-        products.append(left[rows[batch]].multiply(right[others[batch]]).sum(axis=1))
-    return np.concatenate(products) / _UNIT**2
+    return pair_products(left, rows, right, others) / _UNIT**2
 
 
 def _weightiest(vectors: sparse.csr_array, texts_with: np.ndarray, matches: int) -> sparse.csr_array:
@@ -104,7 +98,7 @@ def near_copy_clusters(texts: Sequence[str]) -> np.ndarray:
     if not texts:
         return clusters
     counts = hashed_counts(list(texts))
-    texts_with = np.bincount(counts.indices, minlength=COLUMNS)
+    texts_with = document_frequencies(counts)
     vectors = _vectors(counts, _whole(idf_of(texts_with, len(texts))))
     weightiest = _weightiest(vectors, texts_with, _MATCHES_OF_COPIES)
     of_exact_copy = weightiest.power(2).sum(axis=1)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from made_core.errors import InputError
-from made_dataset.building.settings import quarter_of
+from made_dataset.parsing.dates import quarter_of
 from made_dataset.storage.release import Release
 from made_dataset.text.likeness import NEAR_COPY
 from made_metric.accuracy import f1_of, f1_terms, report_jaccard

@@ -56,7 +56,8 @@ def test_a_common_unknown_term_stops_a_build_and_the_row_shown_mends_it(made, te
     assert made("build", "r.json", "--terminology", terminology, "--terminology", "mine.csv").status == 0
     assert load().manifest["unmapped_terms"] == {}
     done = made("build", "r.json", "--terminology", terminology, "--allow-unknown-terms", "--overwrite")
-    assert "Break,s" in done.err and load().manifest["unmapped_terms"] == {"Break,s": 3}
+    assert "Break,s" in done.err
+    assert load().manifest["unmapped_terms"] == {"Break,s": 3}
 
 
 def test_five_percent_older_reports_and_ones_own_rows_do_not_stop_it(made, terminology):

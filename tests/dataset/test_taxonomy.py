@@ -41,7 +41,8 @@ def test_the_newest_file_wins_in_any_order_and_old_spellings_still_map(tmp_path)
     for files in permutations([old, new]):
         taxonomy = read_terminology(*files)
         assert (taxonomy["E0116"].term, taxonomy["E0116"].paths) == ("Headache", (("E23", "E0116"),))
-        assert taxonomy["E0116"].retired and taxonomy.release == "2024"
+        assert taxonomy["E0116"].retired
+        assert taxonomy.release == "2024"
         assert [taxonomy.lookup(term, "E") for term in ("Sore Head", "Gone")] == ["E0116", "E0199"]
 
 
@@ -92,7 +93,8 @@ def test_fdas_workbook_covers_the_papers_labels(real, annexes):
     taxonomy = read_terminology(annexes)
     buckets = json.loads((real / "terminology" / "paper-buckets.json").read_text())
     labels = [code for codes in buckets.values() for code in codes]
-    assert len(labels) == 1154 and all(taxonomy[code].paths for code in labels)
+    assert len(labels) == 1154
+    assert all(taxonomy[code].paths for code in labels)
     assert sum(len(term.paths) > 1 for code, term in taxonomy.items() if code[0] == "E") == 195
     assert sum(not taxonomy[code].selectable for code in labels) == 24
     assert sum(taxonomy[code].retired for code in labels) == 8

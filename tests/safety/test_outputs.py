@@ -22,7 +22,8 @@ PREDICT = ("predict", "stack", "in.csv", "--text-column", "Description", "--out"
 def test_a_run_in_the_working_directory_spares_the_dataset_beside_it(made, originals):
     assert made("baseline", "--model", "linear", "--dataset", originals / "made", "--out", ".").status == 0
     before = contents(shutil.copytree(originals / "made", "made"))
-    assert made("baseline", "--model", "linear", "--out", ".").status == 0 and contents("made") == before
+    assert made("baseline", "--model", "linear", "--out", ".").status == 0
+    assert contents("made") == before
 
 
 def test_an_output_never_replaces_a_stored_file_or_someone_elses(made, new):
@@ -158,14 +159,17 @@ def test_no_temporary_file_outlives_a_rerun(made, new, name):
     number = str(getattr(signal, name).value)
     assert subprocess.run([sys.executable, "-c", SIGNALLED_WHILE_WRITING, number, *command]).returncode
     assert bool(list(Path("run").rglob("*.tmp"))) == (name == "SIGKILL")
-    assert made(*command).status == 0 and not list(Path("run").rglob("*.tmp"))
+    assert made(*command).status == 0
+    assert not list(Path("run").rglob("*.tmp"))
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs a limit on file sizes")
 def test_a_limit_on_file_sizes_gets_a_message(new):
     limited = "import resource; from made_cli.main import main; resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000)); main()"  # noqa: E501
     message = python("-B", "-c", limited, "calibrate", "linear", "--out", "run", status=2).stderr
-    assert "ulimit -f" in message and "run" in message and "Traceback" not in message
+    assert "ulimit -f" in message
+    assert "run" in message
+    assert "Traceback" not in message
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a full device")

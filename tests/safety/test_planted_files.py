@@ -36,14 +36,16 @@ def plant(folders, rng):
 
     def all_survive():
         assert [path for path in files if not path.is_file() or path.read_bytes() != SECRET] == []
-        assert all(link.is_symlink() for link in links) and os.listdir(outside) == ["secret.jsonl"]  # noqa: PTH208
+        assert all(link.is_symlink() for link in links)
+        assert os.listdir(outside) == ["secret.jsonl"]  # noqa: PTH208
 
     return all_survive
 
 
 def assert_nothing_planted_in(folder):
     published = contents(folder)
-    assert "README.md" in published and not [name for name, data in published.items() if SECRET in data]
+    assert "README.md" in published
+    assert not [name for name, data in published.items() if SECRET in data]
     assert not [path for path in Path(folder).rglob("*") if path.is_symlink()]
 
 
@@ -79,7 +81,8 @@ def test_in_newly_written_folders(made, new, seed):
     all_survive()
     for name in ("linear", "calibrated", "prompted", "made"):
         assert_nothing_planted_in(f"up-{name}")
-    assert not Path("stack/model/stack.npz").exists() and not Path("linear/model/linear.npz").exists()
+    assert not Path("stack/model/stack.npz").exists()
+    assert not Path("linear/model/linear.npz").exists()
 
 
 @pytest.mark.slow

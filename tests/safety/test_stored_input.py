@@ -130,6 +130,7 @@ def test_a_dataset_loads_under_a_path_with_brackets(old):
 
     expected = datasets.load_dataset("made")["test"]
     found = load(shutil.copytree("made", "copy [1]/made"))["test"]
-    assert found.features == expected.features and found.to_list() == expected.to_list()
+    assert found.features == expected.features
+    assert found.to_list() == expected.to_list()
     with pytest.raises(InputError, match="no split 'val'"):
         load()["val"]

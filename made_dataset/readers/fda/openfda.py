@@ -124,7 +124,7 @@ def _reports(source: Source, form: type[_Form], convert: Callable[[int, _Form], 
         elif record.mdr_report_key not in (None, ""):
             raise InputError(
                 f"{source.name}, record {number:,}: mdr_report_key is {record.mdr_report_key!r}, not a number. "
-                "Mend or remove the record."
+                "Fix or remove the record."
             )
         elif record.report_number and record.mdr_text is not None:
             # Report numbers are not unique, so it is known as a sheet's row is: by that id and its text.

@@ -107,7 +107,8 @@ class PipeFile:
     """Iterates over (key, the family's columns). FDA ships a few rows with too many pipes, so those are counted."""
 
     def __init__(self, source: Source, family: str) -> None:
-        self.source, self.family = source, family
+        self.source = source
+        self.family = family
         self.records = self.malformed = self.first_malformed_line = 0
 
     def _whole_rows(self, lines: Iterator[tuple[int, bytes]], width: int) -> Iterator[tuple[int, bytes]]:
@@ -121,13 +122,17 @@ class PipeFile:
             # Fields are counted first, since a line that goes on with a ZIP code looks like a new row.
             if row and ((pipes < width - 1 and pipes + own < width) or not starts_row(line)):
                 row.append(line)
-                pipes, size = pipes + own, size + len(line)
+                pipes = pipes + own
+                size = size + len(line)
                 if size > MAX_RECORD:
                     raise damaged(self.source.name, f"the row at line {first:,} is over {MAX_RECORD // MIB} MiB")
                 continue
             if row:
                 yield first, b" ".join(row)
-            row, first, pipes, size = [line], number, own, len(line)
+            row = [line]
+            first = number
+            pipes = own
+            size = len(line)
         if row and pipes < width - 1:
             raise damaged(self.source.name, f"its last row, at line {first:,}, has {pipes + 1} of {width} fields")
         if row:

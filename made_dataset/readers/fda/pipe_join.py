@@ -1,6 +1,6 @@
 """Joins the pipe-delimited families into reports.
 
-Their rows are first dealt by key into shares on disk. A share then has all rows of its reports, and fits in memory.
+Their rows are first partitioned by key on disk. A partition then has all rows of its reports, and fits in memory.
 """
 
 import shutil
@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from datetime import date
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import msgspec
 from isal import igzip
 
 from made_core.errors import InputError
+from made_core.files import digest_of
 from made_dataset.parsing.dates import fda_date
 from made_dataset.parsing.sources import MIB, Source
 from made_dataset.report import Report, event_type
@@ -24,13 +24,13 @@ from .openfda import parse_key
 from .operators import OPERATORS
 from .pipe import FAMILIES, PipeFile
 
-PACKED_BYTES_A_SHARE = 16 * MIB
+PARTITION_BYTES = 16 * MIB  # of packed input
 _BATCH_ROWS = 200_000
 _Rows = list[tuple[int, list[str]]]
 
 
-def share_count(sources: Sequence[Source]) -> int:
-    return sum(path.stat().st_size for path in {source.path for source in sources}) // PACKED_BYTES_A_SHARE + 1
+def partition_count(sources: Sequence[Source]) -> int:
+    return sum(path.stat().st_size for path in {source.path for source in sources}) // PARTITION_BYTES + 1
 
 
 def require_families(present: set[str]) -> None:
@@ -42,29 +42,24 @@ def require_families(present: set[str]) -> None:
         )
 
 
-def deal(source: Source, family: str, shares: int, folder: Path) -> dict[str, int]:
-    """Writes the file's rows into `folder`, a file for each share, and returns what it counted."""
+def partition(file: PipeFile, partitions: int, folder: Path) -> None:
+    """Writes the file's rows into `folder`, which gets a file for each partition."""
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    file, encoder = PipeFile(source, family), msgspec.json.Encoder()
+    encoder = msgspec.json.Encoder()
     rows = iter(file)
     while batch := list(islice(rows, _BATCH_ROWS)):
-        dealt = defaultdict(list)
+        by_partition = defaultdict(list)
         for key, fields in batch:
-            is_used = family != "patient" and (family != "text" or fields[2].strip().upper() == "D")
-            dealt[key % shares].append((key, fields if is_used else ()))
-        for share, own in dealt.items():
-            with (folder / f"{share}.gz").open("ab") as out:
+            is_used = file.family != "patient" and (file.family != "text" or fields[2].strip().upper() == "D")
+            by_partition[key % partitions].append((key, fields if is_used else ()))
+        for number, own in by_partition.items():
+            with (folder / f"{number}.gz").open("ab") as out:
                 out.write(igzip.compress(encoder.encode(own) + b"\n", 1))
-    return {
-        "records": file.records,
-        "malformed_rows": file.malformed,
-        "first_malformed_line": file.first_malformed_line,
-    }
 
 
 @dataclass(frozen=True, order=True)
-class Dealt:
+class PartitionedFile:
     """One file's rows on disk. In this order, a later row overrides an earlier one."""
 
     layer: int
@@ -117,15 +112,19 @@ class _Pieces(msgspec.Struct, gc=False):
 
 
 @dataclass(frozen=True)
-class Share:
-    number: int
-    files: tuple[Dealt, ...]
+class Partition:
+    """The reports whose keys leave one remainder."""
 
-    def stamp(self) -> Any:
-        return self.number, sorted(file.folder.name for file in self.files)
+    number: int
+    files: tuple[PartitionedFile, ...]
+
+    def stamp(self) -> str:
+        """Changes when what it holds does."""
+        return digest_of([self.number, sorted(file.folder.name for file in self.files)])
 
     def reports(self) -> Iterator[Report]:
-        pieces, decoder = defaultdict[int, _Pieces](_Pieces), msgspec.json.Decoder(_Rows)
+        pieces = defaultdict[int, _Pieces](_Pieces)
+        decoder = msgspec.json.Decoder(_Rows)
         for file in sorted(self.files):
             if not (path := file.folder / f"{self.number}.gz").exists():
                 continue

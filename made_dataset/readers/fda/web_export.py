@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from made_core.errors import InputError
 from made_core.progress import log
 from made_dataset.parsing.dates import column_dates, day_comes_first, fda_date
 from made_dataset.parsing.sources import Source, damaged
 from made_dataset.parsing.tables import Table, cell_text, column_name, listed_columns, read_tables, without_hidden
+from made_dataset.parsing.workbooks import Cell
 from made_dataset.readers.record import Record
 from made_dataset.report import Report, clean, event_type
 from made_dataset.reviews.columns import without_originals
@@ -35,19 +35,20 @@ def description_blocks(event_text: str) -> list[str]:
     return [unmarked, *blocks]
 
 
-def _terms(cell: Any) -> list[str]:
+def _terms(cell: Cell) -> list[str]:
     return [term for term in map(clean, cell_text(cell).split(";")) if term]
 
 
-def _may_be_report(cells: dict[str, Any]) -> bool:
+def _may_be_report(cells: dict[str, Cell]) -> bool:
     """A footer's sentences can reach any column, but they put no date under Date Received."""
     return fda_date(cells.get("datereceived")) is not None
 
 
-def _report_rows(table: Table) -> Iterator[tuple[int, dict[str, Any]]]:
+def _report_rows(table: Table) -> Iterator[tuple[int, dict[str, Cell]]]:
     """The rows that hold a report, with any narrative that spilled into the rows below joined on."""
-    columns, notes = table.columns, []
-    current: tuple[int, dict[str, Any]] | None = None
+    columns = table.columns
+    notes = []
+    current: tuple[int, dict[str, Cell]] | None = None
     in_disclaimer = False
     same_report = table.continued_rows(columns.index("webaddress"))
     same_text = table.continued_rows(columns.index("eventtext"))
@@ -69,7 +70,8 @@ def _report_rows(table: Table) -> Iterator[tuple[int, dict[str, Any]]]:
                 )
             if current:
                 yield current
-            current, in_disclaimer = (number, cells), False
+            current = (number, cells)
+            in_disclaimer = False
         elif any(_KEY.search(text) for text in filled[:3]) and len(filled) > 1:
             raise InputError(
                 f"{table.name}, row {number}: the report's address is not under 'Web Address'. Line the row up with "
@@ -101,7 +103,8 @@ def _read_table(table: Table) -> Iterator[Record]:
                 f"{table.name}, row {table.header + 1}: the column {name!r} is {'repeated' if count else 'missing'}. "
                 f"An export needs one each of: {', '.join(REQUIRED)}."
             )
-    rows, titles = list(_report_rows(table)), table.titles
+    rows = list(_report_rows(table))
+    titles = table.titles
     text_title = titles[table.columns.index("eventtext")]
     # FDA's export begins with a column that has neither a name nor a value.
     shown = {
@@ -113,7 +116,7 @@ def _read_table(table: Table) -> Iterator[Record]:
     dates = column_dates({n: cells.get("datereceived") for n, cells in rows}, day_first, table.name, "Date Received")
     for number, cells in rows:
         report = Report(
-            key=int(_KEY.findall(cells["webaddress"])[0]),
+            key=int(_KEY.findall(cell_text(cells["webaddress"]))[0]),
             date_received=dates[number],
             event_type=event_type(cell_text(cells.get("eventtype"))),
             product_code=clean(cell_text(cells.get("productcode"))).upper(),

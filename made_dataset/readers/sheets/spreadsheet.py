@@ -19,6 +19,14 @@ from .event_type_column import find_event_type_column
 
 FORMAT = "spreadsheet"
 _ANNEX_WORDS = {DEVICE: r"device|product|annex[\W_]*a\b", PATIENT: r"patient|clinical|health|annex[\W_]*e\b"}
+# These go first, since "health impact" and "device component" also have a word of those.
+_OTHER_ANNEX_WORDS = {
+    "B": r"type of investigation|investigation (type|method)|annex[\W_]*b\b",
+    "C": r"investigation finding|annex[\W_]*c\b",
+    "D": r"investigation conclusion|annex[\W_]*d\b",
+    "F": r"health.*impact|annex[\W_]*f\b",
+    "G": r"component|annex[\W_]*g\b",
+}
 _TOTAL = re.compile(
     r"(?:(?:grand |sub-? ?)?totals?|sum|count|summe|gesamt)(?: (?:complaints|reports|rows))?[\W\d]*", re.I
 )
@@ -28,16 +36,27 @@ _FIGURE = re.compile(r"[\W\d]*")
 
 @dataclass(frozen=True)
 class Columns:
-    """Names match whatever their case, spacing or punctuation."""
+    """Names the columns of a plain spreadsheet. A name matches whatever its case, spacing or punctuation.
+
+    Attributes:
+        text: The column that describes the event, or several, which are joined.
+        id: The column of the reports' ids.
+        device: The columns that name the device or its maker.
+        event_type: The column that says Death, Injury or Malfunction. By default, one that plainly does.
+        labels: The columns of codes, FDA numbers or terms.
+        date: The column of the days on which the reports were received.
+        sheet: The one sheet to read. By default, every visible sheet that has the columns.
+        optional: Of the names above, those that a sheet may lack.
+    """
 
     text: Sequence[str]
     id: str | None = None
     device: Sequence[str] = ()
     event_type: str | None = None
-    labels: Sequence[str] = ()  # codes, FDA numbers or terms
+    labels: Sequence[str] = ()
     date: str | None = None
-    sheet: str | None = None  # without it, every sheet that has the columns
-    optional: Sequence[str] = ()  # of the names above, those that a sheet may lack
+    sheet: str | None = None
+    optional: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         for field in ("text", "device", "labels", "optional"):
@@ -45,6 +64,23 @@ class Columns:
             object.__setattr__(self, field, (given,) if isinstance(given, str) else tuple(given))
         if not self.text:
             raise InputError("Name the column that holds each report's text with --text-column.")
+
+    @classmethod
+    def if_any(
+        cls,
+        *,
+        text: Sequence[str] | None = None,
+        id: str | None = None,
+        device: Sequence[str] | None = None,
+        event_type: str | None = None,
+        labels: Sequence[str] | None = None,
+        date: str | None = None,
+        sheet: str | None = None,
+    ) -> "Columns | None":
+        """Returns the columns that a command's options name, or None if they name none."""
+        if not (text or id or device or event_type or labels or date or sheet):
+            return None
+        return cls(text or (), id, device or (), event_type, labels or (), date, sheet)
 
     @property
     def named(self) -> list[str]:
@@ -136,9 +172,12 @@ def _filled_rows(table: Table) -> Iterator[tuple[int, Row]]:
 
 
 def _annex_of(column: str) -> str:
-    """Returns the one annex that a column's name speaks of, or "" if it may hold either."""
-    annexes = [annex for annex, words in _ANNEX_WORDS.items() if re.search(words, column, re.IGNORECASE)]
-    return annexes[0] if len(annexes) == 1 else ""
+    """Returns the one annex that a column's name speaks of, or "" if it may hold any."""
+    for table in (_OTHER_ANNEX_WORDS, _ANNEX_WORDS):
+        if annexes := [annex for annex, words in table.items() if re.search(words, column, re.IGNORECASE)]:
+            is_listing = table is _OTHER_ANNEX_WORDS and re.search(r"problem|clinical", column, re.IGNORECASE)
+            return annexes[0] if len(annexes) == 1 and not is_listing else ""
+    return ""
 
 
 def _positions_in_coded(table: Table, columns: Columns) -> dict[str, list[int]]:

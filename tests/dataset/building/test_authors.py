@@ -35,7 +35,8 @@ def test_rows_and_order_are_kept_with_null_for_what_they_lack(made, layout):
         ["assigned", "unmapped_terms", "date_received", "event_type", "product_code", "near_duplicate"]
     )
     assert release["train"][0] == {"idx": 9, "text": "Nine", "labels": ["E01", "E0116"], "label_ids": [1, 0], **lacking}
-    assert list(release["train"]["idx"]) == [9, 2] and list(release["test_full"]["idx"]) == [4]
+    assert list(release["train"]["idx"]) == [9, 2]
+    assert list(release["test_full"]["idx"]) == [4]
     assert release.buckets == {"head": ["E0116", "E01"], "medium": [], "tail": [], "extreme_tail": ["A04"]}
     assert release.taxonomy.propagate(["E0116"]) == ["E01", "E0116", "E23", "E2330"]
     assert (release.taxonomy["E0116"].term, release.taxonomy["E0116"].definition) == ("Headache", "It hurts.")
@@ -61,8 +62,10 @@ def test_the_papers_files_are_recognised_by_their_hashes(made, layout, monkeypat
     monkeypatch.setattr(authors, "PAPER_TRAIN_SHA256", sha256(layout / "train.jsonl"))
     monkeypatch.setattr(authors, "PAPER_VALIDATION_SHA256", sha256(layout / "val.jsonl"))
     done = made("build", layout)
-    assert "by their hashes: train, validation." in done.out and "but not test.jsonl" in done.err
-    assert load().manifest["paper_splits"] == ["train", "validation"] and not load().manifest["is_paper_test_set"]
+    assert "by their hashes: train, validation." in done.out
+    assert "but not test.jsonl" in done.err
+    assert load().manifest["paper_splits"] == ["train", "validation"]
+    assert not load().manifest["is_paper_test_set"]
 
 
 def test_their_longest_report_and_labels_that_the_test_set_lacks(made, layout):
@@ -80,7 +83,8 @@ def test_their_longest_report_and_labels_that_the_test_set_lacks(made, layout):
     write_lines("wrong.jsonl", [{"idx": 4, "predictions": ["A04"], "scores": {"A04": 0.9}}])
     assert made("report", "runs/baseline", "wrong.jsonl", "--out", "page.html").status == 0
     page = Path("page.html").read_text(encoding="utf-8")
-    assert "the pump leaked" in page and len(page) < 1_000_000
+    assert "the pump leaked" in page
+    assert len(page) < 1_000_000
 
 
 def test_settings_that_would_be_ignored_are_refused(made, layout):
@@ -91,7 +95,8 @@ def test_from_the_hub_once_its_terms_are_accepted(tmp_path, layout, hub):
     repo = hub.repos[f"datasets/{REPO}"] = Repo(contents(layout), gated=True)
     command = ("-m", "made_cli", "build", f"hf://{REPO}")
     refusal = python(*command, cwd=tmp_path, status=2, HF_ENDPOINT=hub.url).stderr
-    assert f"accept its terms at {hub.url}/datasets/{REPO}" in refusal and "Traceback" not in refusal
+    assert f"accept its terms at {hub.url}/datasets/{REPO}" in refusal
+    assert "Traceback" not in refusal
     repo.gated = False
     python(*command, cwd=tmp_path, HF_ENDPOINT=hub.url)
     assert load(Path(tmp_path, "made")).table("train")["idx"].to_pylist() == [9, 2]

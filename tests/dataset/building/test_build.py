@@ -11,7 +11,7 @@ from scipy import sparse
 
 from made_dataset import BuildSettings, InputError, build, load
 from made_dataset.building import shards
-from made_dataset.building.subset import stratified_subset
+from made_dataset.sampling import stratified_subset
 from made_dataset.storage import store
 from made_dataset.storage.layout import SPLITS
 from made_dataset.vocabulary import buckets_of
@@ -73,7 +73,8 @@ def test_every_dropped_report_is_counted_with_its_reason(built):
     assert {reason: n for reason, n in manifest["dropped"].items() if n} == dict.fromkeys(reasons, 1) | {
         "outside_dates": 2
     }
-    assert manifest["records"] == 11 and manifest["unmapped_terms"] == {"Device Issue": 2}
+    assert manifest["records"] == 11
+    assert manifest["unmapped_terms"] == {"Device Issue": 2}
 
 
 def test_of_one_keys_rows_the_latest_then_fullest_then_longest_is_kept(built):
@@ -115,7 +116,9 @@ def test_the_test_subset_keeps_shares_and_rare_labels():
     labels, idx = sparse.csr_array(matrix), np.arange(20_000)
     chosen = stratified_subset(labels, idx, 2_000, seed=0)
     whole, drawn = matrix.sum(axis=0), matrix[chosen].sum(axis=0)
-    assert len(set(chosen)) == 2_000 and ((drawn > 0) == (whole > 0)).all() and (whole == 1).any()
+    assert len(set(chosen)) == 2_000
+    assert ((drawn > 0) == (whole > 0)).all()
+    assert (whole == 1).any()
     at_random = matrix[rng.choice(20_000, 2_000, replace=False)].sum(axis=0)
     assert np.abs(drawn - whole / 10)[whole > 50].sum() < np.abs(at_random - whole / 10)[whole > 50].sum() / 2
     assert np.array_equal(chosen, stratified_subset(labels, idx, 2_000, seed=0))
@@ -131,8 +134,10 @@ def test_the_order_of_files_and_the_workers_change_nothing(tmp_path, sample, mon
     random.Random(0).shuffle(records)
     files = [write_json(tmp_path / f"[{n}].json", records[n::3]) for n in (2, 0, 1)]
     parts = build(files, tmp_path / "b[1]", terminology=sample[1], settings=settings, workers=2)
-    assert whole.digest == parts.digest and len(whole.files("train")) > 1
-    assert whole.size("test") == 40 and set(keys(whole, "test")) < set(keys(whole, "test_full"))
+    assert whole.digest == parts.digest
+    assert len(whole.files("train")) > 1
+    assert whole.size("test") == 40
+    assert set(keys(whole, "test")) < set(keys(whole, "test_full"))
 
 
 def test_split_auto_takes_the_dates_from_the_input(made, terminology):
@@ -140,7 +145,8 @@ def test_split_auto_takes_the_dates_from_the_input(made, terminology):
     made("build", "r.json", "--terminology", terminology).refused(
         "train split", "2026-01-01 to 2026-01-20", "--split auto"
     )
-    assert not Path("made").exists() and not Path(".made.work").exists()
+    assert not Path("made").exists()
+    assert not Path(".made.work").exists()
     assert made("build", "r.json", "--terminology", terminology, "--split", "auto").status == 0
     assert (load().name, [load().size(split) for split in SPLITS]) == ("2026q1", [14, 3, 3, 3])
 
@@ -191,7 +197,8 @@ def test_releases_load_by_name_stream_and_share_their_files(built, tmp_path, mon
     monkeypatch.chdir(tmp_path)
     first, second = built([], release="2024"), built([record(2, "20250101")], release="b")
     assert first.files("train") == second.files("train")
-    assert len(datasets.load_dataset("made")["test"]) == 2 and len(datasets.load_dataset("made", "2024")["test"]) == 1
+    assert len(datasets.load_dataset("made")["test"]) == 2
+    assert len(datasets.load_dataset("made", "2024")["test"]) == 1
     assert next(iter(datasets.load_dataset("made", split="test", streaming=True)))["idx"] == 2
     for name, digest in second.manifest["outputs"].items():
         assert hashlib.sha256(Path("made", name).read_bytes()).hexdigest() == digest
@@ -231,8 +238,10 @@ def test_the_slice(made, real, annexes):
     assert train[21891570]["assigned"] == ["A150208", "E2008", "E2328"]
     assert train[21891570]["labels"] == ["A15", "A1502", "A150208", "E20", "E2008", "E21", "E23", "E2328"]
     # These two spill into the rows below. Read whole, each repeats an earlier report; cut short, train has 4,291.
-    assert {21084391, 21188698} <= train.keys() and not {21084608, 21195317} & train.keys()
+    assert {21084391, 21188698} <= train.keys()
+    assert not {21084608, 21195317} & train.keys()
 
     assert made("baseline").status == made("score", "runs/baseline", "--output", "s.json").status == 0
     scores = json.loads(Path("s.json").read_text())
-    assert scores["macro_f1"]["overall"] >= 0.14 and scores["jaccard"] >= 0.52
+    assert scores["macro_f1"]["overall"] >= 0.14
+    assert scores["jaccard"] >= 0.52

@@ -12,7 +12,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from made_dataset import BuildSettings, InputError, build, load
 from made_dataset.building import downsampling, shards
-from made_dataset.building.clustering import crowding
+from made_dataset.building.downsampling import crowding
 from made_dataset.text import features
 from made_dataset.text.embedding import SentenceEmbedder
 from tests.helpers import SLICE, one_of_each_split, record, write_json
@@ -56,8 +56,12 @@ def test_near_copies_go_first_then_dense_clusters_and_rare_labels_keep_their_flo
 
     release = built(MIXED, train_size=55, label_floor=3)
     left, account = kinds(release), release.manifest["downsampling"]["train"]
-    assert left.total() == 55 and left[3] == 40 and left[4] == 3 and 1 <= left[1] <= 3
-    assert account["labels"]["E1020"] == {"before": 5, "after": 3} and account["reached_hdbscan"] == 80
+    assert left.total() == 55
+    assert left[3] == 40
+    assert left[4] == 3
+    assert 1 <= left[1] <= 3
+    assert account["labels"]["E1020"] == {"before": 5, "after": 3}
+    assert account["reached_hdbscan"] == 80
     assert sum(account["dropped"].values()) == release.manifest["dropped"]["downsampled"] == 126 - 55
 
 
@@ -67,7 +71,8 @@ def test_the_size_is_met_whatever_the_bounds(built, monkeypatch, size):
     release = built(MIXED, train_size=size, label_floor=2)
     counts = Counter(code for codes in release.table("train")["labels"].to_pylist() for code in codes)
     labels = release.manifest["downsampling"]["train"]["labels"]
-    assert release.size("train") == size and all(counts[code] == own["after"] >= 2 for code, own in labels.items())
+    assert release.size("train") == size
+    assert all(counts[code] == own["after"] >= 2 for code, own in labels.items())
 
 
 def test_an_impossible_size_is_refused_with_the_minimum(built):
@@ -158,4 +163,5 @@ def test_on_the_slice_the_index_finds_what_exact_cosine_finds(made, real, annexe
     tfidf = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
     known = tfidf.fit_transform(train["text"])
     nearest, marked = (tfidf.transform(test["text"]) @ known.T).toarray().max(axis=1), np.array(test["near_duplicate"])
-    assert marked[nearest >= 0.8].mean() >= 0.9 and nearest[marked].min() > 0.75
+    assert marked[nearest >= 0.8].mean() >= 0.9
+    assert nearest[marked].min() > 0.75

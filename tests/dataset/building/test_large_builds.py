@@ -34,9 +34,11 @@ def test_a_killed_build_goes_on_from_the_parts_that_it_has(made, dumps, terminol
     write_json(dumps / "20230101" / "part.zip", [record(7, "20230101")])  # FDA rewrote this one meanwhile
     stage, read = staging._stage, []
     monkeypatch.setattr(staging, "_stage", lambda *task: read.append(task[0].source.path.parent.name) or stage(*task))
-    assert "Going on from 1 of 4" in made(*command).err and read == ["20230101", "20240101", "20250101"]
+    assert "Going on from 1 of 4" in made(*command).err
+    assert read == ["20230101", "20240101", "20250101"]
     made(*command, "--out", "unbroken")
-    assert load().digest == load("unbroken").digest and not Path(".made.work").exists()
+    assert load().digest == load("unbroken").digest
+    assert not Path(".made.work").exists()
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:-30], lambda data: data.replace(b"EVENT 15", b"EVICT 15")])

@@ -59,7 +59,9 @@ def test_a_refresh_moves_the_test_on_and_changes_nothing_stored(made, first):
         record(50, "20250801", "event  3."),
     ]
     outcome = made("refresh", write_json("new.json", [*NEW, *rewritten, record(60, "20251015")]))
-    assert outcome.status == 0 and "2 in train or validation" in outcome.out and "1 before, 3 now" in outcome.out
+    assert outcome.status == 0
+    assert "2 in train or validation" in outcome.out
+    assert "1 before, 3 now" in outcome.out
     assert (load().name, keys(), load().labels, load().files("train")) == (
         "2025q3",
         [101, 115, 130],
@@ -85,8 +87,10 @@ def test_a_new_terminology_is_reported_and_moves_no_stored_label(made, first, te
         ["A0401"],
         ["A0401"],
     ]
-    assert changes["outside_vocabulary"] == {"A0499": 1} and changes["label_shift"] == 0
-    assert load("made", "2025q2").taxonomy["A0401"].term == "Break" and not any(verify().values())
+    assert changes["outside_vocabulary"] == {"A0499": 1}
+    assert changes["label_shift"] == 0
+    assert load("made", "2025q2").taxonomy["A0401"].term == "Break"
+    assert not any(verify().values())
 
 
 def test_a_window_that_the_input_lacks_is_refused_or_warned_of(made, first):
@@ -101,7 +105,8 @@ def test_a_window_that_the_input_lacks_is_refused_or_warned_of(made, first):
 )
 def test_a_killed_refresh_leaves_the_old_release_and_can_be_run_again(made, first, stage):
     python("-c", KILLED, f"made_dataset.{stage}", "refresh", "new.json", status=9)
-    assert load().digest == first.digest and verify() == {"2025q2": []}
+    assert load().digest == first.digest
+    assert verify() == {"2025q2": []}
     for _ in range(2):
         assert made("refresh", "new.json", "--release", "2025q3").status == 0
         assert keys() == [101, 115, 130]
@@ -120,7 +125,8 @@ def test_a_full_disk_or_a_second_refresh_gets_a_message(made, first, monkeypatch
             Path, "write_text", lambda path, *a, **k: (full if "README" in path.name else write)(path, *a, **k)
         )
         made("refresh", "new.json").refused("Free some disk space")
-    assert verify() == {"2025q2": []} and made("refresh", "new.json").status == 0
+    assert verify() == {"2025q2": []}
+    assert made("refresh", "new.json").status == 0
 
 
 def test_scores_after_a_date_and_by_period(made, first):
@@ -175,7 +181,8 @@ def test_verify_names_each_violation_and_such_a_dataset_is_not_published(made, f
     assert made("verify").out == "2025q2: sound.\n"
     damage(first)
     made("verify").refused(*words)
-    assert made("publish", "me/made", "--dry-run", "--out", "up").status == 2 and not Path("up").exists()
+    assert made("publish", "me/made", "--dry-run", "--out", "up").status == 2
+    assert not Path("up").exists()
 
 
 def test_verify_finds_a_test_report_outside_test_full(made, sample):
@@ -189,8 +196,10 @@ def test_a_dry_runs_folders_load_without_the_project(made, first):
     assert made("publish", "me/made", "--dry-run", "--out", "up").status == 0
     assert made("publish", "me/made", "--metrics", "--dry-run", "--out", "spaces").status == 0
     python("-c", WITHOUT_THE_PROJECT, "up", "spaces")
-    assert not any(verify("up").values()) and load("up").digest == load().digest
-    assert b"Synthetic definition" not in b"".join(contents("up").values()) and Path("up/long_tail.png").exists()
+    assert not any(verify("up").values())
+    assert load("up").digest == load().digest
+    assert b"Synthetic definition" not in b"".join(contents("up").values())
+    assert Path("up/long_tail.png").exists()
     made("publish", "me/made", "--dry-run", "--out", "up").refused("not empty")
     made("publish", "me/made", "--dry-run", "--out", "whole", "--with-definitions")
     assert load("whole").taxonomy.terms == load().taxonomy.terms
@@ -223,7 +232,8 @@ def test_a_quarter_on_the_hub_from_publishing_to_scoring(made, first, hub):
     online("publish", "me/model", "--run", "runs/baseline", "--public")
     online("publish", "me/made", "--metrics")
     shutil.rmtree("runs")
-    assert "Release 2025q3" in online("score", "me/model").stdout and not hub.repos["models/me/model"].private
+    assert "Release 2025q3" in online("score", "me/model").stdout
+    assert not hub.repos["models/me/model"].private
     assert {"made_uq.py", "inputs.py", "README.md"} < set(hub.repos["spaces/me/made_uq"].files)
 
 

@@ -53,7 +53,8 @@ def test_from_nothing_to_a_release_with_the_newest_reports_from_all_other(made, 
 
 
 def test_dates_choose_quarters_and_a_dry_run_writes_nothing(fetch):
-    assert "MiB" in fetch("--dry-run").err and not Path("dumps").exists()
+    assert "MiB" in fetch("--dry-run").err
+    assert not Path("dumps").exists()
     fetch("--from", "2024-03-31", "--until", "2024-06-30")
     assert sorted(path.parent.name for path in Path("dumps").glob("*/*.zip")) == ["2024q1", "all_other"]
     fetch("--from", "2025-01-01", "--until", "2024-01-01").refused("out of order")
@@ -64,7 +65,9 @@ def test_a_cut_connection_resumes_and_errors_are_retried(fetch, fda):
     assert fetch().status == 0
     assert all(Path("dumps", name).read_bytes() == zipped(records) for name, records in fda.parts.items())
     ranges = [request.get("Range") for request in parts_asked(fda) if FIRST in request["path"]]
-    assert ranges[0] is None and all(ranges[1:]) and ranges[1] != ranges[-1]
+    assert ranges[0] is None
+    assert all(ranges[1:])
+    assert ranges[1] != ranges[-1]
 
 
 def test_a_partial_file_of_an_older_export_is_not_continued(fetch, fda):
@@ -72,19 +75,22 @@ def test_a_partial_file_of_an_older_export_is_not_continued(fetch, fda):
     fetch().refused(FIRST, "HTTP 500", "goes on from here")
     fda.parts[FIRST] = fda.parts[FIRST][::-1]
     assert fetch().status == 0
-    assert Path("dumps", FIRST).read_bytes() == zipped(fda.parts[FIRST]) and len(parts_asked(fda)) == 4
+    assert Path("dumps", FIRST).read_bytes() == zipped(fda.parts[FIRST])
+    assert len(parts_asked(fda)) == 4
 
 
 def test_only_what_changed_is_downloaded_and_replaced_parts_go(fetch, fda):
     fetch()
-    assert "0 new" in fetch().out and not parts_asked(fda)
+    assert "0 new" in fetch().out
+    assert not parts_asked(fda)
     Path("dumps/2024q3/mine.zip").touch()
     fda.exported = "2026-10-21"
     fda.parts[SECOND] = [record(500, "20240106")]  # rewritten at the same size
     fda.parts["2024q3/device-event-0001-of-0002.json.zip"] = fda.parts.pop(THIRD)
     assert "2 new" in fetch().out
     assert Path("dumps", SECOND).read_bytes() == zipped(fda.parts[SECOND])
-    assert not Path("dumps", THIRD).exists() and Path("dumps/2024q3/mine.zip").exists()
+    assert not Path("dumps", THIRD).exists()
+    assert Path("dumps/2024q3/mine.zip").exists()
 
 
 def test_a_missing_part_is_named_after_the_others_are_fetched(fetch, fda):
@@ -104,7 +110,8 @@ def test_requests_keep_to_the_rate_limit_and_to_retry_after(fetch, fda, monkeypa
     slept = []
     monkeypatch.setattr(client.time, "sleep", slept.append)
     fetch()
-    assert 0.3 in slept and any(0 < seconds <= 0.05 for seconds in slept)
+    assert 0.3 in slept
+    assert any(0 < seconds <= 0.05 for seconds in slept)
     fda.faults, fda.fault_headers = {"download.json": [429]}, {"Retry-After": "40000"}
     fetch().refused("OVER_RATE_LIMIT", "OPENFDA_API_KEY")
 
@@ -128,15 +135,18 @@ def test_a_search_resumes_and_is_not_repeated_until_fda_updates(fetch, fda):
     fda.faults = {"search_after=20": [500] * 6}
     fetch("--search", "Death").refused("goes on from here")
     assert not list(Path("dumps").glob("search-*"))
-    assert "1 new" in fetch("--search", "Death").out and "0 new" in fetch("--search", "Death").out
+    assert "1 new" in fetch("--search", "Death").out
+    assert "0 new" in fetch("--search", "Death").out
     fda.records = fda.records[:12]
-    assert "2 new" in fetch("--search", "Death").out and inspect(["dumps"])["reports"] == 12
+    assert "2 new" in fetch("--search", "Death").out
+    assert inspect(["dumps"])["reports"] == 12
 
 
 def test_the_key_goes_to_the_api_alone_and_is_never_shown_or_saved(fetch, fda, monkeypatch):
     monkeypatch.setenv("OPENFDA_API_KEY", "s3cret")
     outcomes = fetch(), {request["user"] for request in fda.requests}, fetch("--search", "Death")
-    assert outcomes[1] == {""} and [request["user"] for request in fda.requests[:2]] == ["", "s3cret"]
+    assert outcomes[1] == {""}
+    assert [request["user"] for request in fda.requests[:2]] == ["", "s3cret"]
     assert "s3cret" not in repr((outcomes, contents("dumps"), [request["path"] for request in fda.requests]))
     monkeypatch.setenv("OPENFDA_API_KEY", "wrong")
     fetch("--search", "Death").refused("Check the key")
@@ -146,7 +156,9 @@ def test_the_key_goes_to_the_api_alone_and_is_never_shown_or_saved(fetch, fda, m
 def test_the_real_demo_needs_no_key(made, fda, monkeypatch):
     monkeypatch.setattr(search, "PAGE", 999)
     outcome = made("demo", "--real", "--base-url", fda.url)
-    assert outcome.status == 0 and "Macro-F1" in outcome.out and "synthetic" not in outcome.out
+    assert outcome.status == 0
+    assert "Macro-F1" in outcome.out
+    assert "synthetic" not in outcome.out
     assert [load().size(split) for split in ("train", "validation", "test")] == [20, 5, 5]
     assert made("demo", "--real", "--base-url", fda.url).status == 0
 
@@ -172,23 +184,27 @@ def test_every_request_names_the_program_and_the_workbook_comes_first(fetch, fda
     fetch(*options)
     agents = {request["User-Agent"] for request in fda.requests}
     assert agents == {f"made-benchmark/{metadata.version('made-benchmark')}"}
-    assert fda.requests[0]["path"].startswith("/media/") and WORKBOOK.read_bytes() == fda.terminology
+    assert fda.requests[0]["path"].startswith("/media/")
+    assert WORKBOOK.read_bytes() == fda.terminology
 
 
 def test_a_refused_workbook_shows_the_status_and_the_way_by_browser(fetch, fda):
     fda.faults = {"/media/": [403]}
     outcome = fetch()
-    assert outcome.status == 0 and Path("dumps", FIRST).exists()
+    assert outcome.status == 0
+    assert Path("dumps", FIRST).exists()
     assert outcome.err.index("HTTP 403") < outcome.err.index("in a browser") < outcome.err.index("403 reports")
 
 
 def test_the_workbook_is_updated_until_someone_edits_it(fetch, fda, tmp_path):
     fetch()
     new_export(fda)
-    assert "is kept" not in fetch().err and WORKBOOK.read_bytes() == fda.terminology
+    assert "is kept" not in fetch().err
+    assert WORKBOOK.read_bytes() == fda.terminology
     WORKBOOK.write_bytes(b"edited")
     assert (tmp_path / "cache" / WORKBOOK.name).read_bytes() == fda.terminology
-    assert "is kept" in fetch().err and WORKBOOK.read_bytes() == b"edited"
+    assert "is kept" in fetch().err
+    assert WORKBOOK.read_bytes() == b"edited"
 
 
 def test_a_users_workbook_stays_even_if_it_once_equalled_fdas(fetch, fda):
@@ -196,7 +212,8 @@ def test_a_users_workbook_stays_even_if_it_once_equalled_fdas(fetch, fda):
     WORKBOOK.write_bytes(mine := fda.terminology)
     assert "is kept" not in fetch().err
     new_export(fda)
-    assert "is kept" in fetch().err and WORKBOOK.read_bytes() == mine
+    assert "is kept" in fetch().err
+    assert WORKBOOK.read_bytes() == mine
 
 
 @pytest.mark.parametrize("name", [SECOND, f"2024q1/.{NAME}.part", f"2024q1/.{NAME}.json", "2024q1"])
@@ -209,7 +226,8 @@ def test_what_sits_in_the_place_of_a_part_is_refused_before_any_is_fetched(fetch
     if kind != "dangling link":
         path.write_text("mine")
     fetch().refused(str(path))
-    assert not parts_asked(fda) and path.is_symlink() == (kind != "file")
+    assert not parts_asked(fda)
+    assert path.is_symlink() == (kind != "file")
     assert not mine.exists() if kind == "dangling link" else path.read_text() == "mine"
 
 
@@ -218,9 +236,10 @@ def test_a_changed_part_is_neither_replaced_nor_removed(fetch, fda):
     mine = b"x" * Path("dumps", SECOND).stat().st_size
     Path("dumps", SECOND).write_bytes(mine)
     new_export(fda)
-    fetch().refused(str(Path(SECOND)), "Move or delete it")
+    fetch().refused(str(Path(SECOND)), "Move it away")
     fda.parts["2024q1/device-event-0001-of-0002.json.zip"] = fda.parts.pop(SECOND)
-    assert "It is kept" in fetch().err and Path("dumps", SECOND).read_bytes() == mine
+    assert "It is kept" in fetch().err
+    assert Path("dumps", SECOND).read_bytes() == mine
 
 
 def test_a_search_replaces_only_its_own_pages(fetch, fda):
@@ -232,7 +251,8 @@ def test_a_search_replaces_only_its_own_pages(fetch, fda):
         path.write_text("mine")
     assert "0 new" in fetch(*SEARCH).out
     new_export(fda)
-    assert "2 new" in fetch(*SEARCH).out and inspect(["dumps"])["reports"] == 12
+    assert "2 new" in fetch(*SEARCH).out
+    assert inspect(["dumps"])["reports"] == 12
     assert [path.read_text() for path in mine] == ["mine"] * 3
     (page := folder / "page-00002.json.gz").write_text("mine")
     fda.exported = "2026-10-28"
@@ -265,7 +285,8 @@ def test_a_folder_whose_notes_have_no_digests_is_still_updated(fetch, fda, tmp_p
         path.write_text(json.dumps(note))
     assert "0 new" in fetch().out
     new_export(fda)
-    assert "1 new" in fetch().out and "2 new" in fetch(*SEARCH).out
+    assert "1 new" in fetch().out
+    assert "2 new" in fetch(*SEARCH).out
     assert WORKBOOK.read_bytes() == fda.terminology
 
 

@@ -93,14 +93,16 @@ def test_build_refresh_and_predict_take_the_encoding(made, terminology, cpu_run)
     Path("fda.csv").write_bytes(as_csv([EXPORT_HEADER, *rows]).encode("cp1250"))
     made("build", "fda.csv", "--terminology", terminology, "--encoding", "cp1250")
     made("refresh", "fda.csv", "--encoding", "cp1250")
-    assert load()["train"][0]["text"].endswith("łyżka ę") and load()["test"][0]["text"].endswith("łyżka ęęęę")
+    assert load()["train"][0]["text"].endswith("łyżka ę")
+    assert load()["test"][0]["text"].endswith("łyżka ęęęę")
     made("predict", cpu_run.folder, "fda.csv", "--encoding", "cp1250", "--out", "o.jsonl")
     assert read_lines("o.jsonl")[0]["Event Text"] == "łyżka ę"
 
 
 def test_a_history_with_lists_builds_and_one_without_codes_is_told_so(made, terminology):
     assert made("build", SHEETS / "list-labels.csv", *NAMED, "--terminology", terminology).status == 0
-    assert load()["train"][0]["assigned"] == ["A0401"] and not any(load().manifest["dropped"].values())
+    assert load()["train"][0]["assigned"] == ["A0401"]
+    assert not any(load().manifest["dropped"].values())
     wrong = (*NAMED[:3], "Complaint", *NAMED[4:])
     made("build", SHEETS / "list-labels.csv", *wrong, "--terminology", terminology).refused("'L-1'", "--label-column")
 
@@ -113,7 +115,8 @@ def test_a_retired_term_is_read_as_we_write_it():
 
 def test_a_few_unreadable_dates_are_counted_and_a_column_of_them_is_refused(made, terminology):
     done = made("build", SHEETS / "one-unknown-date.csv", *NAMED, "--terminology", terminology)
-    assert "row 3: 'Received' 'unknown'" in done.err and load().manifest["dropped"]["no_date"] == 1
+    assert "row 3: 'Received' 'unknown'" in done.err
+    assert load().manifest["dropped"]["no_date"] == 1
     wrong = (*NAMED[:5], "Complaint")
     made("build", SHEETS / "one-unknown-date.csv", *wrong, "--terminology", terminology).refused("'U-1'", "5 of 5")
 
@@ -142,7 +145,8 @@ def test_a_header_that_is_too_low_is_told_the_limit(made):
 
 def test_inspect_takes_the_column_options_and_a_single_path(made, terminology):
     seen = json.loads(made("inspect", SHEETS / "totals.xlsx", *NAMED, "--json", "--terminology", terminology).out)
-    assert seen["files"][0]["format"] == "spreadsheet" and seen["reports"] == 3
+    assert seen["files"][0]["format"] == "spreadsheet"
+    assert seen["reports"] == 3
     assert inspect(str(write_json("one.json", [record(1)])), str(terminology))["reports"] == 1
 
 
@@ -154,14 +158,17 @@ def test_tables_of_terms_and_pipe_files_saved_another_way(tmp_path, separator, t
         return Source(tmp_path / "saved.txt")
 
     renamed = saved(["CODE", "TERM"], ["a0401", "Snapped, é"], ["", ""])
-    assert detect(renamed) == "terminology" and read_edition(renamed).renamed == [("Snapped, é", "A0401")]
+    assert detect(renamed) == "terminology"
+    assert read_edition(renamed).renamed == [("Snapped, é", "A0401")]
     dictionary = saved([1069, "Break"], [2379, "Issue, é"])
-    assert detect(dictionary) == "terminology" and read_edition(dictionary).numbered == {
+    assert detect(dictionary) == "terminology"
+    assert read_edition(dictionary).numbered == {
         1069: "Break",
         2379: "Issue, é",
     }
     texts = saved(["mdr_report_key", "mdr_text_key", "text_type_code", "foi_text"], [11, 5, "D", "A, B; é"], [""] * 4)
-    assert detect(texts) == "pipe-text" and list(PipeFile(texts, "text")) == [(11, ("A, B; é", "5", "D"))]
+    assert detect(texts) == "pipe-text"
+    assert list(PipeFile(texts, "text")) == [(11, ("A, B; é", "5", "D"))]
     problems = saved([11, 1069], [12, 1135])
     assert detect(problems) == "pipe-device-problems"
     assert list(PipeFile(problems, "device-problems")) == [(11, ("1069",)), (12, ("1135",))]

@@ -48,7 +48,8 @@ def test_a_hidden_sheet_is_left_out_with_a_note_unless_it_is_named(caplog):
     assert [row.id for row in read(SHEETS / "hidden-sheet.xlsx")] == IDS
     [hidden] = re.findall(r"sheet '(.*)' is hidden", caplog.text)
     named = read(SHEETS / "hidden-sheet.xlsx", Columns("Description", sheet=hidden))
-    assert len(named) == 1 and hidden in named[0].source
+    assert len(named) == 1
+    assert hidden in named[0].source
 
 
 def test_ids_are_as_excel_shows_them():

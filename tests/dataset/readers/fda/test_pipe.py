@@ -118,7 +118,7 @@ def test_a_narrative_of_ten_million_characters(read):
 
 
 def test_a_build_joins_across_shares_and_counts_what_it_cannot_use(made, write, terminology, monkeypatch):
-    monkeypatch.setattr(pipe_join, "PACKED_BYTES_A_SHARE", 300)
+    monkeypatch.setattr(pipe_join, "PARTITION_BYTES", 300)
     keys = {11: "01/05/2023", 12: "01/05/2024", 13: "01/05/2025", 14: "01/06/2023"}
     folder = write(
         mdrfoi=["10||01/05/2023|A|B|M||1", *(f"{key}||{day}||M||1" for key, day in keys.items())],
@@ -126,9 +126,8 @@ def test_a_build_joins_across_shares_and_counts_what_it_cannot_use(made, write, 
         foidevproblem=[f"{key}|1069" for key in keys],
     )
     outcome = made("build", folder, "--terminology", terminology)
-    assert (
-        outcome.status == 0 and "left out 1 row(s) with the wrong number of fields, the first at line 2" in outcome.err
-    )
+    assert outcome.status == 0
+    assert "left out 1 row(s) with the wrong number of fields, the first at line 2" in outcome.err
     manifest = load().manifest
     assert (manifest["dropped"]["no_date"], manifest["dropped"]["no_description"], load().size("train")) == (1, 1, 1)
     assert sum(entry["malformed_rows"] for entry in manifest["inputs"]) == 1

@@ -15,7 +15,8 @@ def test_a_history_is_built_alone_with_its_own_ids_and_dates(made, terminology):
     assert made("build", "history.csv", *NAMED, "--id-column", "complaint", "--terminology", terminology).status == 0
     release = load()
     first = release.table("train").to_pylist()[0]
-    assert verify() == {release.name: []} and release.manifest["own_ids"][str(first["idx"])] == "C-0001"
+    assert verify() == {release.name: []}
+    assert release.manifest["own_ids"][str(first["idx"])] == "C-0001"
     assert sum(map(release.size, ("train", "validation", "test"))) + sum(release.manifest["dropped"].values()) == 80
     made("baseline", "--for", "benchmark")
     made("predict", "runs/baseline", "history.csv", "--text-column", "Description", "--out", "o.jsonl")
@@ -39,7 +40,8 @@ def test_ids_never_collide_and_a_row_for_each_code_is_one_report(made, terminolo
     )
     rows = [row for split in ("train", "validation", "test") for row in load().table(split).to_pylist()]
     assert [row["assigned"] for row in rows] == [["A0401", "E2330"], ["A0401", "E2330"], ["A0401"], ["A24"]]
-    assert rows[0]["idx"] == 1 and len({row["idx"] for row in rows}) == 4
+    assert rows[0]["idx"] == 1
+    assert len({row["idx"] for row in rows}) == 4
 
 
 def test_what_a_history_lacks_is_named(made, terminology):

@@ -1,16 +1,17 @@
 """Makes the README's lines work in any folder. They name the dataset, the metrics and the scripts by relative paths."""
 
+import os
 from importlib.util import find_spec
 from pathlib import Path
 
 from made_core.errors import InputError
 from made_core.files import StrPath, write_text
-from made_core.inventory import remove_files
+from made_core.ownership import is_plain_file, remove_files
 from made_core.progress import log
 
-from .storage.layout import CARD, listed_releases
-from .storage.release import load, releases
-from .storage.store import copy_dataset, release_files
+from ..storage.layout import CARD, listed_releases
+from ..storage.release import load, releases
+from ..storage.store import copy_dataset, release_files
 
 _MARK = "# Written by `made link`.\n"
 
@@ -52,9 +53,10 @@ if __name__ == "__main__":
 
 def _is_users(path: Path) -> bool:
     """Whether writing `path` would replace a file that `made link` did not write, or go through a link."""
-    is_ours = path.is_file() and path.read_text(encoding="utf-8", errors="replace").startswith(_MARK)
-    is_blocked = path.is_symlink() or path.parent.is_symlink() or path.parent.is_file()
-    return is_blocked or (path.exists() and not is_ours)
+    if path.parent.is_symlink() or path.parent.is_file():
+        return True
+    is_ours = is_plain_file(path) and path.read_text(encoding="utf-8", errors="replace").startswith(_MARK)
+    return os.path.lexists(path) and not is_ours
 
 
 def _link_metrics(folder: Path) -> None:
@@ -109,11 +111,17 @@ def _link_dataset(dataset: Path, target: Path) -> None:
 def link(dataset: StrPath | None = None, folder: StrPath = ".") -> Path | None:
     """Makes `made`, the two metrics and the scripts in `training/` resolve in `folder`.
 
-    Returns the dataset that "made" now names there, if any. Without `dataset`, that is the folder's own, else the
-    one in the checkout that MADE is installed from.
+    Args:
+        dataset: The dataset that "made" is to name. By default the folder's own, or else the one in the checkout
+            that MADE is installed from.
+        folder: Where the names are to work.
+
+    Returns:
+        The dataset that "made" now names there, if there is one.
     """
     folder = Path(folder)
-    target, in_checkout = folder / "made", Path(__file__).parents[1] / "made"
+    target = folder / "made"
+    in_checkout = Path(__file__).parents[2] / "made"
     if dataset is None:
         dataset = next((path for path in (target, in_checkout) if listed_releases(path)), None)
     if dataset is not None:

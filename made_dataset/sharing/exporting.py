@@ -8,11 +8,12 @@ import pyarrow.parquet as pq
 
 from made_core.errors import InputError
 from made_core.files import StrPath, one_writer, replacing, write_json
-from made_core.inventory import Inventory, Layout
+from made_core.inventory import Inventory
+from made_core.ownership import Layout
 from made_core.progress import progress
 
-from .readers.authors_layout import FILES, LABELS, ORIGIN, ORIGIN_VERSION, PATHS, SPLIT_FILES, TERMS, Origin
-from .storage.release import Release
+from ..readers.authors_layout import FILES, LABELS, ORIGIN, ORIGIN_VERSION, PATHS, SPLIT_FILES, TERMS, Origin
+from ..storage.release import Release
 
 BUCKETS = "buckets.json"
 EXPORT = Layout("export", [re.escape(name) for name in (*FILES, BUCKETS, ORIGIN)])
@@ -59,7 +60,7 @@ def export(release: Release, out: StrPath, *, overwrite: bool = False) -> Path:
 
 def _write_files(release: Release, out: Path) -> None:
     if release.has_own_reports:
-        write_json(out / ORIGIN, msgspec.to_builtins(Origin(ORIGIN_VERSION, has_own_reports=True)))
+        write_json(out / ORIGIN, Origin(ORIGIN_VERSION, has_own_reports=True))
     encoder = msgspec.json.Encoder()
     for split, name in SPLIT_FILES.items():
         with replacing(out / name) as temporary, temporary.open("wb") as file:

@@ -8,19 +8,21 @@ from made_core.errors import InputError
 from made_core.files import StrPath, copy_file, write_json, write_text
 from made_core.hub import Destination
 
-from .building.verification import verify
-from .storage.card import LONG_TAIL, card_text
-from .storage.layout import CARD, DEFINITIONS, RELEASE_FILES, listed_releases
-from .storage.manifest import NAME as MANIFEST
-from .storage.manifest import with_checksum
-from .storage.release import Release, load, releases
+from ..building.verification import verify
+from ..storage.card import LONG_TAIL, card_text
+from ..storage.layout import CARD, OPTIONAL_DETAILS, RELEASE_FILES, listed_releases
+from ..storage.manifest import NAME as MANIFEST
+from ..storage.manifest import with_checksum
+from ..storage.release import Release, load, releases
 
 
 def _plot_long_tail(release: Release, path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(7, 3), layout="constrained")
-    axes, start, counts = figure.subplots(), 1, release.manifest["train_label_counts"]
+    axes = figure.subplots()
+    start = 1
+    counts = release.metadata.train_label_counts
     for name, codes in release.buckets.items():
         if codes:
             own = sorted((counts[code] for code in codes), reverse=True)
@@ -35,7 +37,7 @@ def _plot_long_tail(release: Release, path: Path) -> None:
 def _require_publishable(dataset: StrPath) -> list[Release]:
     listed = releases(load(dataset).dataset)
     for release in listed:
-        if release.manifest["source"] == "authors":
+        if release.metadata.source == "authors":
             raise InputError(
                 f"Release {release.name} was imported from the authors' gated data, which is theirs to share. "
                 "Publish a dataset that is built from FDA's files alone."
@@ -66,7 +68,8 @@ def _require_nothing_lost(local: list[Release], to: Destination) -> None:
 
 
 def _stage(release: Release, out: Path, with_definitions: bool) -> None:
-    names = [name for name in release.outputs if with_definitions or name != release.detail(DEFINITIONS)]
+    withheld = () if with_definitions else set(map(release.detail, OPTIONAL_DETAILS))
+    names = [name for name in release.outputs if name not in withheld]
     for name in names:
         copy_file(release.checked(name), out / name)
     outputs = {name: release.metadata.outputs[name] for name in names}
@@ -83,7 +86,7 @@ def publish(dataset: StrPath, to: Destination, *, with_definitions: bool = False
     Args:
         dataset: Its folder.
         to: The repository, or a folder for a dry run.
-        with_definitions: Also upload IMDRF's definitions of the codes.
+        with_definitions: Also upload IMDRF's definitions of the codes, and its annexes other than A and E.
 
     Returns:
         Where it went.
