@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
+from typing import cast
 
 from isal import igzip, igzip_lib, isal_zlib
 
@@ -29,14 +30,8 @@ MAX_TABLE = 1024 * MIB
 ZIP, GZIP, EXCEL_97 = b"PK", b"\x1f\x8b", b"\xd0\xcf\x11\xe0"
 _DATA_SUFFIXES = {"", ".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".zip", ".gz", ".ods", ".xls"}
 _DATA_SUFFIXES |= {".xlsx", ".xlsm", ".xlsb"}
-_DAMAGE: tuple[type[Exception], ...] = (
-    zipfile.BadZipFile,
-    zlib.error,
-    igzip_lib.IsalError,
-    igzip.BadGzipFile,
-    EOFError,
-    struct.error,
-)
+_ISAL_ERROR = cast(type[Exception], igzip_lib.IsalError)  # its stub declares an instance
+_DAMAGE = (zipfile.BadZipFile, zlib.error, _ISAL_ERROR, igzip.BadGzipFile, EOFError, struct.error)
 
 UTF8, FDA_ENCODING = "utf-8", "iso8859-1"  # `report.clean` reads the second as Windows-1252
 _NOT_ASCII = bytes(range(128, 256))

@@ -63,7 +63,7 @@ def test_a_part_that_is_not_read_whole_is_reported_whole(part):
 
 
 def test_a_code_or_number_that_is_unknown_is_reported_by_itself():
-    assert assigned("A0401, B01, 2379, A9999") == (["A0401"], ["2379", "A9999", "B01"])
+    assert assigned("A0401, B0X, 2379, A9999") == (["A0401"], ["2379", "A9999", "B0X"])
 
 
 def test_lists_and_notes_are_not_part_of_an_unknown_term():
