@@ -101,7 +101,13 @@ def test_a_window_that_the_input_lacks_is_refused_or_warned_of(made, first):
 
 
 @pytest.mark.parametrize(
-    "stage", ["building.refreshing:select", "building.shards:write_shard", "storage.store:write_json", "storage.store:card_text"]
+    "stage",
+    [
+        "building.refreshing:select",
+        "building.shards:write_shard",
+        "storage.store:write_json",
+        "storage.store:card_text",
+    ],
 )
 def test_a_killed_refresh_leaves_the_old_release_and_can_be_run_again(made, first, stage):
     python("-c", KILLED, f"made_dataset.{stage}", "refresh", "new.json", status=9)
