@@ -44,7 +44,7 @@ settings.load_profile("seeded")
 
 if not find_spec("torch"):  # elsewhere, a test that needs it skips itself
     collect_ignore = ["training/neural", "training/options", "training/prompting", "test_docs.py", "test_research.py"]
-    collect_ignore += ["training/test_models.py", "training/test_predict.py"]
+    collect_ignore += ["training/test_models.py", "training/test_predict.py", "training/distillation"]
 if not find_spec("playwright"):
     collect_ignore_glob = ["runs/reporting/*_in_browser.py"]
 

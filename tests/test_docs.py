@@ -20,7 +20,7 @@ from tests.helpers import ROOT
 from tests.manual import GUIDES, PAGES, Example, assert_prints, blocks, commands, examples
 from tests.openfda_stand_in import serve_openfda
 
-RUN_ELSEWHERE = ("research.md", "models.md", "start_analyst.md")
+RUN_ELSEWHERE = ("research.md", "own_methods.md", "distillation.md", "models.md", "start_analyst.md")
 RUN_HERE = [
     page for page in PAGES if page.name not in RUN_ELSEWHERE and blocks("sh", [page]) + blocks("python", [page])
 ]
