@@ -11,8 +11,7 @@ import made_dataset
 from made_dataset.text.embedding import SentenceEmbedder
 from made_runs import Gold, score_predictions
 from made_runs.decisions.calibrator import jaccard_errors
-from made_runs.evaluation.scoring import flat
-from made_runs.reporting.console import figure
+from made_runs.evaluation import flat, metric_of
 from made_runs.task import Task
 from made_training.cpu import ridge
 from made_training.cpu.stack import features
@@ -60,7 +59,12 @@ class Trial:
             decisions = cross_fitted(*arguments).first_labels(len(self.vocabulary))
             outputs = decisions.outputs(self.vocabulary, list(self.gold.references))
             scores.append(flat(score_predictions(outputs.for_scoring(), self.gold)))
-        print(name, *(figure(fmean(score[key] for score in scores), key) for key in METRICS), sep=" | ", flush=True)
+        print(
+            name,
+            *(metric_of(key).format(fmean(score[key] for score in scores)) for key in METRICS),
+            sep=" | ",
+            flush=True,
+        )
 
     def on_families(self, name: str, without: tuple[str, ...] = (), family_folds: bool = True) -> None:
         """Each half of the families is scored by a network and a decider that were fitted on the other half."""

@@ -9,8 +9,8 @@ from scoring import CLUSTER_SIZES, NAMED_BUCKETS
 
 from made_core.progress import progress
 from made_runs import Gold, Paired, Prediction
-from made_runs.evaluation.clusters import Clusters
 from made_runs.evaluation.intervals import contrast
+from made_runs.evaluation.near_copies import Clusters
 from made_uq_metric import LabelValues
 
 # About as many as the slice has, which has no extreme tail.

@@ -17,8 +17,9 @@ import made_dataset
 from made_core.progress import progress
 from made_dataset.building.settings import BuildSettings
 from made_runs import Prediction, write_predictions
-from made_runs.leaderboard import add_entry, adding, read_board
+from made_runs.leaderboard import add_entry, read_board
 from made_runs.leaderboard.folder import predictions_file, store_entry
+from made_runs.leaderboard.scoring import EntryScorer
 
 PARADIGMS = ("discriminative", "generative", "instruct", "thinking")
 TEST_FROM = date(2025, 4, 1)
@@ -103,7 +104,7 @@ def add_one(board: Path, release: made_dataset.Release, predictions: Path) -> st
     others = {str(path) for path in board.glob("releases/*/*/synthetic-model-*")}
     sys.addaudithook(watch)
     started = time.process_time()
-    with patch.object(adding, "score_rows", wraps=adding.score_rows) as scorer:
+    with patch.object(EntryScorer, "results", autospec=True, side_effect=EntryScorer.results) as scorer:
         add_entry(predictions, board, dataset=release.address, name="One more")
     seconds = time.process_time() - started
     is_watching = False

@@ -15,7 +15,7 @@ from made_runs import Gold, Prediction, Predictions, Run, score_predictions
 from made_runs.coding.rules.coded_report import CodedReport
 from made_runs.coding.sheet import CodedSheet
 from made_runs.coding.threshold.review_threshold import threshold_for_target
-from made_runs.evaluation.scoring import flat
+from made_runs.evaluation import flat
 from made_training.coding import code_reports
 
 TARGET = 0.8

@@ -14,9 +14,9 @@ from made_runs import Paired, Run, load_paired, score_paired, write_run
 from made_runs.decisions.calibrating import calibrate
 from made_runs.decisions.deciding import decide
 from made_runs.decisions.steps import MIN_REPORTS
+from made_runs.evaluation import flat
 from made_runs.evaluation.answer_notes import answer_notes
 from made_runs.evaluation.intervals import contrast
-from made_runs.evaluation.scoring import flat
 
 COLUMNS = {
     "macro_f1": "Macro-F1",

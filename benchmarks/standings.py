@@ -14,12 +14,10 @@ import numpy as np
 from made_core.text_tables import text_table
 from made_runs import Prediction
 from made_runs.decisions.deciding import decide
-from made_runs.evaluation import Gold, Paired, load_paired
-from made_runs.evaluation.intervals import ResampledRun, margin_of
-from made_runs.evaluation.pairing import pair
-from made_runs.evaluation.scoring import metrics_of
+from made_runs.evaluation import METRICS, Gold, Paired, load_paired, pair
+from made_runs.evaluation.intervals import Resampled, margin_of
+from made_runs.evaluation.sample import Contributions
 from made_runs.predictions import Predictions
-from made_runs.reporting.page.key import METRICS
 from made_runs.reporting.page.standings import Contender, Standings
 
 SHOWN = ("macro_f1", "macro_f1_tail", "jaccard", "aurc", "brier", "prr_stable", "spearman", "ece_plus")
@@ -159,13 +157,10 @@ EDITS: dict[str, Edit] = {
 }
 
 
-def standings_of(original: ResampledRun, edited: ResampledRun) -> tuple[Standings, Contender, Contender]:
+def standings_of(original: Resampled, edited: Resampled) -> tuple[Standings, Contender, Contender]:
     """Returns the standings of a page with both runs, and the row of each."""
     runs = (original, edited)
-    rows = [
-        Contender(number, name, "", runs[number].estimates, runs[number].intervals())
-        for number, name in enumerate(("original", "edited"))
-    ]
+    rows = [Contender(number, name, "", runs[number].scores()) for number, name in enumerate(("original", "edited"))]
     return Standings(rows, lambda _, __, metric: margin_of(runs, [1, -1], metric), {}), rows[0], rows[1]
 
 
@@ -177,19 +172,19 @@ def main() -> None:
     options = parser.parse_args()
     paired = load_paired(options.run, options.dataset)
     answers = Answers.of(paired)
-    original = ResampledRun(paired, options.bootstrap, 0)
+    original = Resampled(Contributions(paired), options.bootstrap, 0)
     rows = [
-        ["Edit", *(METRICS[key].name for key in SHOWN), "Clearly ahead in", "Trade-off in", "Warnings"],
+        ["Edit", *(METRICS[key].heading for key in SHOWN), "Clearly ahead in", "Trade-off in", "Warnings"],
         ["None", *(f"{original.estimates[key]:.4f}" for key in SHOWN), "", "", ""],
     ]
 
     def add_row(name: str, edited: Paired) -> None:
-        standings, first, second = standings_of(original, ResampledRun(edited, options.bootstrap, 0))
-        shared = [metric for metric in standings.metrics if metric.key in second.values]
-        ahead = [metric.name for metric in shared if standings.is_clearly_ahead(second, first, metric.key)]
-        traded = [metric.name for metric in shared if standings.mark(second, metric.key) == "traded"]
-        figures = (f"{second.values[key]:.4f}" for key in SHOWN)
-        n_warnings = len(metrics_of(edited)["warnings"])
+        standings, first, second = standings_of(original, Resampled(Contributions(edited), options.bootstrap, 0))
+        shared = [metric for metric in standings.metrics if metric.key in second.scores.values]
+        ahead = [metric.heading for metric in shared if standings.is_clearly_ahead(second, first, metric.key)]
+        traded = [metric.heading for metric in shared if standings.mark(second, metric.key) == "traded"]
+        figures = (f"{second.scores.values[key]:.4f}" for key in SHOWN)
+        n_warnings = len(Contributions(edited).warnings())
         rows.append([name, *figures, ", ".join(ahead) or "nothing", ", ".join(traded), str(n_warnings)])
 
     with TemporaryDirectory() as scratch:

@@ -41,7 +41,7 @@ def baseline(
     Example: made baseline --dataset made --out runs/baseline
     """
     chosen = made_dataset.load(dataset, release)
-    from made_runs.reporting.frequent import run_summary
+    from made_runs.reporting import run_summary
     from made_training.cpu.baseline import train_baseline
     from made_training.cpu.cross_fitting import coding_summary
 

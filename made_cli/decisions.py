@@ -26,7 +26,7 @@ def next_command(source: str, made: "Run") -> str:
 
 def _print_validation(sources: list[str], made: "Run") -> None:
     """Validation needs no dataset, and lets the user choose without looking at test."""
-    from made_runs.reporting.derived_runs import validation_table
+    from made_runs.reporting import validation_table
 
     print(validation_table([*sources, str(made.folder)]))
     print(f"The run is in {made.folder}. Type next: {next_command(sources[0], made)}")

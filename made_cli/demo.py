@@ -77,7 +77,7 @@ def demo(
     """
     release = _real_release(out, base_url) if real else _synthetic_release(out)
     from made_dataset.sample import write_complaints
-    from made_runs.reporting.frequent import run_summary
+    from made_runs.reporting import run_summary
     from made_training.cpu.baseline import train_baseline
 
     from .summaries import release_summary

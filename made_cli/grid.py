@@ -8,10 +8,16 @@ from typer import Argument, Exit, Option
 
 def grid(
     file: Annotated[str, Argument(metavar="GRID", help="A YAML file, or the shipped `cpu` or `paper`.")],
-    dataset: Annotated[str | None, Option(metavar="DIR", help="Default: the grid's, else made.")] = None,
-    release: Annotated[str | None, Option(metavar="NAME", help="Default: the grid's, else the default one.")] = None,
-    out: Annotated[Path | None, Option(metavar="DIR", help="Default: the grid's, else runs/GRID.")] = None,
-    bootstrap: Annotated[int, Option(metavar="N", help="Resamples for the 95% intervals.")] = 1000,
+    dataset: Annotated[
+        str | None, Option(metavar="DIR", help="The dataset. Default: the grid's, or else made.")
+    ] = None,
+    release: Annotated[
+        str | None, Option(metavar="NAME", help="Its release. Default: the grid's, or else the dataset's default.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Where the runs and tables go. Default: the grid's, or else runs/GRID.")
+    ] = None,
+    bootstrap: Annotated[int, Option(metavar="N", help="How many resamples the 95% intervals come from.")] = 1000,
     dry_run: Annotated[bool, Option("--dry-run", help="Only list the commands, for your own scheduler.")] = False,
 ) -> None:
     """Run models by paradigms by seeds, sweep settings, and write tables and a page.

@@ -9,7 +9,7 @@ from typer import Argument, BadParameter, Option
 from .options import Dataset
 
 if TYPE_CHECKING:
-    from made_runs.leaderboard import Entry, Scores
+    from made_runs.leaderboard import Entry
 
 HELP = "Keep a leaderboard across releases, in which every entry can be scored again."
 
@@ -17,7 +17,10 @@ Board = Annotated[str, Option(metavar="DIR", help="The board's folder.")]
 AnyBoard = Annotated[str, Option(metavar="DIR", help="The board: a folder, or a dataset repository on the Hub.")]
 Datasets = Annotated[
     list[str] | None,
-    Option(metavar="DIR", help="Holds its releases; repeatable. Default: made, and where entries were added from."),
+    Option(
+        metavar="DIR",
+        help="A dataset with the board's releases; repeatable. Default: made, and where entries were added from.",
+    ),
 ]
 Repository = Annotated[
     str | None, Option(metavar="URL", help="Where entries are sent: the git repository with MADE and board/.")
@@ -29,19 +32,15 @@ PublicDataset = Annotated[
 
 
 def _print_scores(entries: list["Entry"], is_synthetic: bool) -> None:
-    from made_core.text_tables import text_table
-    from made_runs.reporting.console import SYNTHETIC, figure
-
-    def with_interval(scores: "Scores", metric: str) -> str:
-        ends = ", ".join(map(figure, scores.intervals.get(metric, ())))
-        return figure(scores.values.get(metric)) + (f" [{ends}]" if ends else "")
+    from made_runs.reporting.result_tables import SYNTHETIC
+    from made_runs.reporting.table import Cell, Figure, Table
 
     titles = {"macro_f1": "Macro-F1", "jaccard": "Jaccard", "aurc": "AURC (lower is better)"}
-    rows = [["Entry", "Reports", *titles.values()]]
+    rows: list[list[Cell]] = []
     for entry in entries:
         scores = entry.results.scores
-        rows.append([entry.name, f"{scores.n_reports:,}", *(with_interval(scores, metric) for metric in titles)])
-    print(text_table(rows))
+        rows.append([entry.name, scores.n_reports, *(Figure.of(scores, key) for key in titles)])
+    print(Table(["Entry", "Reports", *titles.values()], rows).text())
     if is_synthetic:
         print(SYNTHETIC)
     for entry in entries:
@@ -53,17 +52,29 @@ def add(
     source: Annotated[str, Argument(metavar="RUN|FILE", help="A run's folder or repository, or a predictions file.")],
     board: Board = "board",
     name: Annotated[
-        str | None, Option("--name", metavar="NAME", help="The same in every release. Default: the run's or file's.")
+        str | None,
+        Option("--name", metavar="NAME", help="The model's name in every release. Default: the run's or the file's."),
     ] = None,
-    dataset: Annotated[str | None, Option(metavar="DIR", help="Default: a run's own; for a file, made.")] = None,
+    dataset: Annotated[
+        str | None,
+        Option(metavar="DIR", help="The dataset with the true labels. Default: a run's own, and for a file made."),
+    ] = None,
     release: Annotated[
-        str | None, Option(metavar="NAME", help="Default: a run's own; for a file, the dataset's newest.")
+        str | None,
+        Option(metavar="NAME", help="The release that was predicted. Default: a run's own, and for a file the newest."),
     ] = None,
-    paradigm: Annotated[str | None, Option(metavar="TEXT", help="The method. Default: a run's own.")] = None,
+    paradigm: Annotated[
+        str | None,
+        Option(metavar="TEXT", help="The method, such as instruct, by which the page filters. Default: a run's own."),
+    ] = None,
     size: Annotated[str | None, Option(metavar="TEXT", help="The number of parameters, such as 8B.")] = None,
     cutoff: Annotated[
         str | None,
-        Option(metavar="DATE", help="The last day or month that the model may have seen, in pretraining too."),
+        Option(
+            metavar="DATE",
+            help="The last day or month from which the model may have seen reports, in pretraining too. Default: the "
+            "end of the training split for a model without pretraining, and otherwise none.",
+        ),
     ] = None,
     link: Annotated[str | None, Option(metavar="URL", help="A page about the model.")] = None,
     repository: Annotated[
@@ -187,7 +198,7 @@ def refresh(
 
 def page(
     board: AnyBoard = "board",
-    out: Annotated[Path, Option(metavar="HTML", help="The page.")] = Path("leaderboard.html"),
+    out: Annotated[Path, Option(metavar="HTML", help="Where to write the page.")] = Path("leaderboard.html"),
     repository: Repository = None,
     dataset: PublicDataset = None,
 ) -> None:
@@ -206,7 +217,7 @@ def publish(
     board: AnyBoard = "board",
     public: Annotated[bool, Option("--public", help="Create the Space as public, and not private.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Upload nothing, and write what would go up to --out.")] = False,
-    out: Annotated[Path | None, Option(metavar="DIR", help="For --dry-run.")] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="The folder that --dry-run writes.")] = None,
     repository: Repository = None,
     dataset: PublicDataset = None,
 ) -> None:

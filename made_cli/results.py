@@ -1,13 +1,15 @@
 """Commands that judge runs."""
 
-from collections.abc import Mapping
+from datetime import date
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
 
-from .decisions import next_command
-from .options import Day, Overwrite, day_option
+from .options import Day, day_option
+
+if TYPE_CHECKING:
+    from made_runs.evaluation.pairing import Selection
 
 
 def _named(meaning: str, metavar: str = "FILE") -> object:
@@ -15,27 +17,37 @@ def _named(meaning: str, metavar: str = "FILE") -> object:
 
 
 _SOURCE = "A run's folder or Hub repository, or a predictions file."
-RunDataset = Annotated[str | None, _named("Default: made, else where the run was made.", "DIR")]
-RunRelease = Annotated[str | None, _named("Default: the run's own, else the dataset's default.", "NAME")]
-Output = Annotated[Path | None, _named("Write the result as JSON.", "JSON")]
-Resamples = Annotated[int, _named("Resamples for the 95% intervals.", "N")]
-Seed = Annotated[int, _named("For the resamples.", "N")]
-Split = Annotated[str, _named("Make every choice on validation.", "test|validation")]
-After = Annotated[Day | None, day_option("--after", "Only reports received later, as after a cut-off.")]
-Before = Annotated[Day | None, day_option("--before", "Only reports received earlier.")]
+_SIGNALS = "a saved signal, own, novelty, label_count, or your own as my_file.py:function"
+RunDataset = Annotated[
+    str | None, _named("The dataset with the true labels. Default: made, or else where the run was made.", "DIR")
+]
+RunRelease = Annotated[
+    str | None, _named("The release to score on. Default: the run's own, or else the dataset's default.", "NAME")
+]
+Output = Annotated[Path | None, _named("Also write the whole result to this file.", "JSON")]
+Resamples = Annotated[int, _named("How many resamples the 95% intervals come from. 1000 is usual.", "N")]
+Seed = Annotated[int, _named("The seed of the resamples.", "N")]
+Split = Annotated[str, _named("Which reports to score. Make every choice on validation.", "test|validation")]
+After = Annotated[Day | None, day_option("--after", "Score only reports that were received after this day.")]
+Before = Annotated[Day | None, day_option("--before", "Score only reports that were received before this day.")]
 By = Annotated[str | None, _named("Also score each quarter, month, product_code, event_type or novelty.", "GROUP")]
-PerReport = Annotated[Path | None, _named("Write each report's result.", "CSV")]
-Signal = Annotated[str | None, _named("Judge this saved signal, or my_file.py:function.", "NAME")]
+PerReport = Annotated[
+    Path | None, _named("Write each report's Jaccard, uncertainty and right, wrong and missed codes.", "CSV")
+]
+Signal = Annotated[str | None, _named(f"Judge another uncertainty than the run's: {_SIGNALS}.", "NAME")]
 ExcludeNearDuplicates = Annotated[
     bool, Option("--exclude-near-duplicates", help="Leave out close copies of training or earlier reports.")
 ]
-SkipMissing = Annotated[bool, Option("--skip-missing", help="Leave out reports that have no row.")]
+SkipMissing = Annotated[
+    bool, Option("--skip-missing", help="Leave out reports that have no row. Otherwise they count as empty answers.")
+]
 
 
-def _selection(given: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns the keywords of `load_paired`, from a command's arguments."""
-    days = {name: given[name] and given[name].date() for name in ("after", "before")}
-    return days | {name: given[name] for name in ("split", "signal", "exclude_near_duplicates", "skip_missing")}
+def _days(after: Day | None, before: Day | None) -> "Selection":
+    def as_date(day: Day | None) -> date | None:
+        return day.date() if day else None
+
+    return {"after": as_date(after), "before": as_date(before)}
 
 
 def _require_outputs(
@@ -72,7 +84,7 @@ def score(
     dataset: RunDataset = None,
     release: RunRelease = None,
     output: Output = None,
-    per_label: Annotated[Path | None, _named("Write each label's figures.", "CSV")] = None,
+    per_label: Annotated[Path | None, _named("Write each label's counts, precision, recall and F1.", "CSV")] = None,
     bootstrap: Resamples = 0,
     seed: Seed = 0,
     signal: Signal = None,
@@ -81,8 +93,10 @@ def score(
     exclude_near_duplicates: ExcludeNearDuplicates = False,
     skip_missing: SkipMissing = False,
     predictions: Annotated[str | None, _named("As in the authors' scorer: in place of RUN.")] = None,
-    data_dir: Annotated[Path | None, _named("As in the authors' scorer: gold data in their layout.", "DIR")] = None,
-    test_file: Annotated[Path | None, _named("As in the authors' scorer: the gold rows.")] = None,
+    data_dir: Annotated[
+        Path | None, _named("As in the authors' scorer: the true labels, in their layout.", "DIR")
+    ] = None,
+    test_file: Annotated[Path | None, _named("As in the authors' scorer: the rows with the true labels.")] = None,
     labels: Annotated[Path | None, _named("As in the authors' scorer: the vocabulary.")] = None,
     buckets: Annotated[Path | None, _named("As in the authors' scorer: each bucket's codes.")] = None,
     split: Split = "test",
@@ -93,34 +107,41 @@ def score(
 
     Example: made score runs/baseline --bootstrap 1000 --output scores.json
     """
-    selection = _selection(locals())
     source = run or predictions
     gold_files = (data_dir, test_file, labels, buckets)
     if source is None or (run and predictions):
         raise BadParameter("give one run or predictions file: made score RUN")
     if any(gold_files) and (dataset or release):
         raise BadParameter("the gold side is either a release (--dataset) or files (--data-dir, --test-file).")
-    import made_runs
+    from made_runs.evaluation import Gold, load_paired, write_label_table, write_report_table
     from made_runs.evaluation.groups import require_grouping
     from made_runs.evaluation.pairing import short_names
+    from made_runs.evaluation.scoring import result_of
+    from made_runs.reporting import score_table
 
+    selection = _days(after, before)
+    selection |= {"split": split, "exclude_near_duplicates": exclude_near_duplicates, "skip_missing": skip_missing}
+    selection["signal"] = signal
     require_grouping(by)
     _require_outputs(output, per_label, per_report, [source, *gold_files])
-    gold = made_runs.Gold.of_files(*gold_files, split=split) if any(gold_files) else None
-    paired = made_runs.load_paired(source, dataset, release, gold=gold, **selection)
+    if any(gold_files):
+        selection["gold"] = Gold.of_files(*gold_files, split=split)
+    paired = load_paired(source, dataset, release, **selection)
     [name] = short_names([source])
-    scores = made_runs.score_paired(paired, bootstrap=bootstrap, seed=seed, by=by)
-    print(made_runs.score_table({name: scores}, every_metric=True))
-    _write_result(output, scores)
+    result = result_of(paired, bootstrap=bootstrap, seed=seed, by=by)
+    print(score_table({name: result}, every_metric=True))
+    _write_result(output, result.to_dict())
     if per_label:
-        made_runs.write_label_table(paired, per_label)
+        write_label_table(paired, per_label)
     if per_report:
-        made_runs.write_report_table({name: paired}, per_report)
+        write_report_table({name: paired}, per_report)
 
 
 def compare(
     first: Annotated[str, Argument(metavar="RUN", help=_SOURCE)],
-    second: Annotated[str, Argument(metavar="RUN", help="The one to compare it with.")],
+    second: Annotated[
+        str | None, Argument(metavar="[RUN]", help="The one to compare it with. Leave it out to compare two signals.")
+    ] = None,
     dataset: RunDataset = None,
     release: RunRelease = None,
     output: Output = None,
@@ -131,46 +152,41 @@ def compare(
     before: Before = None,
     by: By = None,
     per_report: PerReport = None,
-    signal: Signal = None,
+    signal: Annotated[
+        list[str] | None,
+        _named(f"Twice to compare two signals of one run, or once to judge two runs by it: {_SIGNALS}.", "NAME"),
+    ] = None,
     exclude_near_duplicates: ExcludeNearDuplicates = False,
     skip_missing: SkipMissing = False,
 ) -> None:
-    """Compare two models on the same reports, with paired intervals.
+    """Compare two models on the same reports, or two uncertainty signals of one model, with paired intervals.
 
     Example: made compare runs/baseline runs/mine
     """
-    selection = _selection(locals())
-    import made_runs
-    from made_runs.reporting.console import comparison_table
+    signals = signal or []
+    if len(signals) not in ((0, 1) if second else (2,)):
+        raise BadParameter("give two runs, or one run and two signals: made compare RUN --signal A --signal B")
+    from made_runs.evaluation.comparing import CompareOptions, comparison_of_models, comparison_of_signals
+    from made_runs.evaluation.pairing import load_paired, load_together
+    from made_runs.reporting import comparison_table
 
+    selection = _days(after, before)
+    selection |= {"split": split, "exclude_near_duplicates": exclude_near_duplicates, "skip_missing": skip_missing}
+    options = CompareOptions(bootstrap, seed, by, per_report)
     _require_outputs(output, None, per_report, [first, second])
-    comparison = made_runs.compare(
-        first, second, dataset, release, bootstrap=bootstrap, seed=seed, by=by, per_report=per_report, **selection
-    )
+    options.require_valid([])
+    if second:
+        selection["signal"] = signals[0] if signals else None
+        comparison = comparison_of_models(load_together([first, second], dataset, release, **selection), options)
+    else:
+        comparison = comparison_of_signals(load_paired(first, dataset, release, **selection), first, signals, options)
     print(comparison_table(comparison))
-    _write_result(output, comparison)
-
-
-def calibrate(
-    run: Annotated[str, Argument(metavar="RUN", help="A run's folder or Hub repository.")],
-    out: Annotated[Path | None, _named("The new run's folder. Default: runs/NAME-calibrated.", "DIR")] = None,
-    overwrite: Overwrite = False,
-) -> None:
-    """Write a run whose scores are probabilities and whose uncertainty is its expected error. Fitted on validation.
-
-    Example: made calibrate runs/mine --out runs/mine-calibrated
-    """
-    from made_runs.decisions import calibrating
-
-    calibrated = calibrating.calibrate(
-        run, out or Path("runs", f"{Path(run).resolve().name}-calibrated"), overwrite=overwrite
-    )
-    print(f"The calibrated run is in {calibrated.folder}. Type next: {next_command(run, calibrated)}")
+    _write_result(output, comparison.to_dict())
 
 
 def report(
     runs: Annotated[list[str], Argument(metavar="RUN...", help="Runs or predictions files, all for one release.")],
-    out: Annotated[Path, _named("The page.", "HTML")] = Path("report.html"),
+    out: Annotated[Path, _named("Where to write the page.", "HTML")] = Path("report.html"),
     dataset: RunDataset = None,
     release: RunRelease = None,
     bootstrap: Resamples = 1000,
@@ -190,11 +206,24 @@ def report(
 
     Example: made report runs/baseline runs/mine --tables paper --figures paper
     """
-    selection = _selection(locals())
-    from made_runs.reporting.page import write_report
+    from made_runs.reporting import write_report
 
-    files = {"per_report": per_report, "tables": tables, "figures": figures}
-    page = write_report(runs, out, dataset, release, bootstrap=bootstrap, seed=seed, by=by, **files, **selection)
+    selection = _days(after, before)
+    selection |= {"split": split, "exclude_near_duplicates": exclude_near_duplicates, "skip_missing": skip_missing}
+    selection["signal"] = signal
+    page = write_report(
+        runs,
+        out,
+        dataset,
+        release,
+        bootstrap=bootstrap,
+        seed=seed,
+        by=by,
+        per_report=per_report,
+        tables=tables,
+        figures=figures,
+        **selection,
+    )
     print(f"The page is in {page}.")
     for name, path in (("tables are", tables), ("figures are", figures), ("result of each report is", per_report)):
         if path:

@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from .inputs import LabelSets, align, buckets_with_columns, mean_or_none, report_jaccard
+from .inputs import LabelInput, LabelSets, align, bucket_columns, mean_or_none, ratio_or_none, report_jaccard
 
 _IMDRF_CODE = re.compile(r"[AE](\d\d){1,3}")
 
@@ -29,38 +28,19 @@ def label_f1(predicted: LabelSets, gold: LabelSets) -> np.ndarray:
     return f1_of(*(terms.sum(axis=0) for terms in f1_terms(predicted, gold)))
 
 
-def label_groups(sets: LabelSets, buckets: Mapping[str, Sequence[str]] | None) -> dict[str, list[int]]:
-    """The columns behind each macro-F1. Only IMDRF codes have a level and an annex."""
+def label_groups(sets: LabelSets, buckets: Mapping[str, Sequence[str]] | None) -> dict[str, np.ndarray]:
+    """Returns `bucket_columns`, and likewise the columns of each level and annex, which only IMDRF codes have."""
     imdrf = {column: code for column, code in enumerate(sets.codes[: sets.n_labels]) if _IMDRF_CODE.fullmatch(code)}
-    groups = buckets_with_columns(buckets, sets)
-    groups |= {f"level_{n}": [column for column, code in imdrf.items() if len(code) // 2 == n] for n in (1, 2, 3)}
-    groups |= {f"annex_{a.lower()}": [column for column, code in imdrf.items() if code[0] == a] for a in "AE"}
-    return {"macro_f1": list(range(sets.n_labels))} | {f"macro_f1_{name}": own for name, own in groups.items()}
+    groups = {f"_level_{n}": [column for column, code in imdrf.items() if len(code) // 2 == n] for n in (1, 2, 3)}
+    groups |= {f"_annex_{a.lower()}": [column for column, code in imdrf.items() if code[0] == a] for a in "AE"}
+    return bucket_columns(buckets, sets) | {suffix: np.array(columns, dtype=int) for suffix, columns in groups.items()}
 
 
 def macro_f1_ceilings(gold: LabelSets, buckets: Mapping[str, Sequence[str]] | None) -> dict[str, float]:
     """Returns the most that each macro-F1 can be on these reports, since a label that none of them has scores 0."""
     occurs = gold.within.sum(axis=0) > 0
     groups = label_groups(gold, buckets)
-    return {name: int(occurs[columns].sum()) / len(columns) for name, columns in groups.items() if columns}
-
-
-def bucket_groups(sets: LabelSets, buckets: Mapping[str, Sequence[str]] | None) -> dict[str, list[int]]:
-    """The columns of the vocabulary and of each bucket, by the ending of their metrics' names, such as "_tail"."""
-    by_bucket = {f"_{name}": columns for name, columns in buckets_with_columns(buckets, sets).items()}
-    return {"": list(range(sets.n_labels))} | by_bucket
-
-
-def recall_and_precision(
-    hits: np.ndarray, predicted: np.ndarray, true: np.ndarray, groups: Mapping[str, Any]
-) -> dict[str, float | None]:
-    """Returns both, pooled over the labels of each of `bucket_groups`, from three counts for each label."""
-    found = {}
-    for name, counts in (("recall", true), ("precision", predicted)):
-        for ending, columns in groups.items():
-            total = counts[columns].sum()
-            found[name + ending] = float(hits[columns].sum() / total) if total else None
-    return found
+    return {f"macro_f1{suffix}": float(occurs[columns].mean()) for suffix, columns in groups.items() if len(columns)}
 
 
 def _breaking_hierarchy(predicted: LabelSets, paths: Paths) -> int:
@@ -71,7 +51,8 @@ def _breaking_hierarchy(predicted: LabelSets, paths: Paths) -> int:
         for code, column in index.items()
         for path in paths.get(code) or [[code]]
     ]
-    owner, lengths = np.array([column for column, _ in listed]), np.array([len(path) for _, path in listed])
+    owner = np.array([column for column, _ in listed])
+    lengths = np.array([len(path) for _, path in listed])
     steps = [step for _, path in listed for step in path]
     on_path = sparse.csr_array((np.ones(len(steps)), steps, np.cumsum([0, *lengths])), (len(listed), len(index)))
     present = (predicted.within @ on_path.T).tocoo()
@@ -81,13 +62,25 @@ def _breaking_hierarchy(predicted: LabelSets, paths: Paths) -> int:
     )
 
 
+def ill_formed_shares(predicted: LabelSets, paths: Paths | None) -> dict[str, float | None]:
+    """Returns the shares of the predicted codes that are no label, that are no code at all, and that lack a parent."""
+    total = predicted.matrix.nnz
+    is_no_code = np.array([code not in (paths or ()) for code in predicted.codes], dtype=bool)
+    is_no_code[: predicted.n_labels] = False
+    return {
+        "share_outside_vocabulary": ratio_or_none(total - predicted.within.nnz, total),
+        "share_not_a_code": mean_or_none(is_no_code[predicted.matrix.indices]),
+        "share_breaking_hierarchy": _breaking_hierarchy(predicted, paths) / total if paths and total else None,
+    }
+
+
 def accuracy_scores(
-    predictions: Any,
-    references: Any,
+    predictions: LabelInput | LabelSets,
+    references: LabelInput | LabelSets,
     labels: Sequence[str] | None = None,
     buckets: Mapping[str, Sequence[str]] | None = None,
     paths: Paths | None = None,
-) -> dict[str, Any]:
+) -> dict[str, float | None]:
     """Computes the accuracy metrics, as `evaluate.load("made_metric")` does.
 
     Args:
@@ -103,19 +96,19 @@ def accuracy_scores(
     """
     predicted, gold = align(predictions, references, labels)
     hits, sizes = (terms.sum(axis=0) for terms in f1_terms(predicted, gold))
-    f1, total = f1_of(hits, sizes), predicted.matrix.nnz
+    f1 = f1_of(hits, sizes)
     true = gold.within.sum(axis=0)
-    is_no_code = np.array(
-        [column >= gold.n_labels and code not in (paths or ()) for column, code in enumerate(gold.codes)]
-    )
+    by_bucket = bucket_columns(buckets, gold)
     return {
-        **{name: mean_or_none(f1[columns]) for name, columns in label_groups(gold, buckets).items()},
+        **{f"macro_f1{suffix}": mean_or_none(f1[columns]) for suffix, columns in label_groups(gold, buckets).items()},
         "micro_f1": float(f1_of(hits.sum(), sizes.sum())),
         "jaccard": float(report_jaccard(predicted, gold).mean()),
-        **recall_and_precision(hits, sizes - true, true, bucket_groups(gold, buckets)),
-        "share_outside_vocabulary": (total - predicted.within.nnz) / total if total else None,
-        "share_not_a_code": float(is_no_code[predicted.matrix.indices].mean()) if total else None,
-        "share_breaking_hierarchy": _breaking_hierarchy(predicted, paths) / total if paths and total else None,
+        **{
+            name + suffix: ratio_or_none(hits[columns].sum(), counts[columns].sum())
+            for name, counts in (("recall", true), ("precision", sizes - true))
+            for suffix, columns in by_bucket.items()
+        },
+        **ill_formed_shares(predicted, paths),
         "n_reports": gold.n_reports,
         "n_labels": gold.n_labels,
     }

@@ -6,27 +6,52 @@ Typed features would allow one input form only, make every input mandatory, and 
 import io
 import json
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import wraps
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 import numpy as np
 
-from .inputs import BUCKETS, as_label_rows, as_rows, has_ids, without_ids
+from .inputs import BUCKETS, LabelInput, Rows, as_label_rows, as_rows, has_ids, without_ids
 from .releases import ReleaseLabels, only_release, releases_of
+
+if TYPE_CHECKING:
+    from datasets import Features
+    from evaluate import CombinedEvaluations
 
 CITATION = "Agarwal et al., MADE, ACL 2026. https://aclanthology.org/2026.acl-long.2148/"
 LABEL_INPUTS = ("predictions", "references")
 ALL_INPUTS = (*LABEL_INPUTS, "scores", "uncertainties", "uncertainty")
-SETTINGS = ("dataset", "release", "labels", "buckets", "paths", "undefined")
 
 
-def _plain(value: Any) -> Any:
+class Settings(TypedDict, total=False):
+    """What is given once, to `evaluate.load` or to `compute`, and not with each batch."""
+
+    dataset: str
+    release: str
+    labels: Sequence[str] | None
+    buckets: Mapping[str, Sequence[str]]
+    paths: Mapping[str, Sequence[Sequence[str]]]
+    undefined: float
+
+
+SETTINGS = tuple(Settings.__annotations__)
+
+
+class Vocabulary(NamedTuple):
+    """The labels that are scored over, with their buckets and their hierarchy, as far as these are known."""
+
+    labels: Sequence[str] | None
+    buckets: Mapping[str, Sequence[str]] | None
+    paths: Mapping[str, Sequence[Sequence[str]]] | None
+
+
+def _plain(value: Iterable[object]) -> object:
     return value.tolist() if hasattr(value, "tolist") else list(value)
 
 
-def _pack(value: Any, name: str, n_reports: int) -> bytes:
+def _pack(value: object, name: str, n_reports: int) -> bytes:
     if value is None:
         return json.dumps(n_reports).encode()
     rows = as_label_rows(value, name) if name in LABEL_INPUTS else as_rows(value, name)
@@ -39,11 +64,12 @@ def _pack(value: Any, name: str, n_reports: int) -> bytes:
     return buffer.getvalue()
 
 
-def _unpack(blob: bytes) -> Any:
+def _unpack(blob: bytes) -> Rows | int:
+    """Returns a batch's rows, or their number where the batch lacked this input."""
     return np.load(io.BytesIO(blob), allow_pickle=False) if blob.startswith(b"\x93NUMPY") else json.loads(blob)
 
 
-def _as_list(batch: Any, name: str, labels: Sequence[str] | None) -> list[Any]:
+def _as_list(batch: Rows | int, name: str, labels: Sequence[str] | None) -> Sequence[object]:
     if isinstance(batch, int):
         return [None] * batch
     if isinstance(batch, list) or name not in LABEL_INPUTS:
@@ -53,58 +79,62 @@ def _as_list(batch: Any, name: str, labels: Sequence[str] | None) -> list[Any]:
     return [[labels[column] for column in np.flatnonzero(row).tolist()] for row in batch]
 
 
-def _length(batch: Any) -> int:
+def _length(batch: Rows | int) -> int:
     return batch if isinstance(batch, int) else len(batch)
 
 
-def joined(blobs: Sequence[bytes], name: str, labels: Sequence[str] | None) -> Any:
+def _joined(blobs: Sequence[bytes], name: str, labels: Sequence[str] | None) -> Rows | None:
     """All batches of one input as one value, or None where no batch had it."""
     batches = [_unpack(blob) for blob in blobs]
     if name in LABEL_INPUTS:
-        batches = [without_ids(batch, name, labels) for batch in batches]
+        batches = [without_ids(batch, name, labels) for batch in batches if not isinstance(batch, int)]
     # An empty batch has no form of its own, and must not make the others look mixed.
     batches = [batch for batch in batches if _length(batch)] or batches[:1]
     if all(isinstance(batch, int) for batch in batches):
         return None
-    if all(isinstance(batch, np.ndarray) for batch in batches):
-        return batches[0] if len(batches) == 1 else np.concatenate(batches)
+    matrices = [batch for batch in batches if isinstance(batch, np.ndarray)]
+    if len(matrices) == len(batches):
+        return matrices[0] if len(matrices) == 1 else np.concatenate(matrices)
     return [row for batch in batches for row in _as_list(batch, name, labels)]
 
 
-def _fits(references: Any, release: ReleaseLabels) -> bool:
+def _fits(references: Rows | int, release: ReleaseLabels) -> bool:
     """Whether a batch of references could be that release's. Bare ids could be of any vocabulary, so they fit none."""
+    if isinstance(references, int):
+        return True
     if isinstance(references, np.ndarray):
         return not len(references) or references.shape[1] == len(release.labels)
     return not has_ids(references) and set(chain.from_iterable(references)) <= set(release.labels)
 
 
-def with_release(
-    settings: Mapping[str, Any], references: Sequence[bytes], column_release: str | None
-) -> dict[str, Any]:
-    """Returns `labels`, `buckets` and `paths`: those of `settings`, or else of the release that is being scored.
+def _vocabulary(settings: Settings, references: Sequence[bytes], column_release: str | None) -> Vocabulary:
+    """Completes the user's settings from the release that is being scored.
 
-    Args:
-        settings: What the user gave.
-        references: The packed batches.
-        column_release: The name of the release that the references were a column of, if they were.
+    `column_release` names the release that the references were a column of, if they were.
     """
-    given = {name: settings.get(name) for name in ("labels", "buckets", "paths")}
+    labels = settings.get("labels")
     releases = releases_of(settings.get("dataset"), settings.get("release"))
     is_named = bool(settings.get("dataset") or settings.get("release"))
-    if given["labels"] is not None:
-        releases = [one for one in releases if sorted(one.labels) == sorted(map(str, given["labels"]))]
+    if labels is not None:
+        releases = [one for one in releases if sorted(one.labels) == sorted(map(str, labels))]
         if is_named and not releases:
             raise ValueError("`labels` is not the vocabulary of that dataset's release. Leave out one of the two.")
     elif not is_named:
         releases = [one for one in releases if all(_fits(_unpack(batch), one) for batch in references)]
     release = only_release([one for one in releases if one.name == column_release] or releases)
-    return {name: getattr(release, name, None) if value is None else value for name, value in given.items()}
+    if release is None:
+        return Vocabulary(labels, settings.get("buckets"), settings.get("paths"))
+    return Vocabulary(
+        release.labels if labels is None else labels,
+        settings.get("buckets", release.buckets),
+        settings.get("paths", release.paths),
+    )
 
 
-def unpack_inputs(packed: Mapping[str, Sequence[bytes]], labels: Sequence[str] | None) -> dict[str, Any]:
-    """Each input's batches as one value. Warns if the vocabulary will have to be taken from the codes that occur."""
-    inputs = {name: joined(blobs, name, labels) for name, blobs in packed.items()}
-    if labels is None and all(isinstance(inputs[name], list) and inputs[name] for name in LABEL_INPUTS):
+def _unpack_inputs(packed: Mapping[str, Sequence[bytes]], labels: Sequence[str] | None) -> dict[str, Rows]:
+    """Joins each given input's batches. Warns if the vocabulary will have to be taken from the codes that occur."""
+    inputs = {name: rows for name, blobs in packed.items() if (rows := _joined(blobs, name, labels)) is not None}
+    if labels is None and all(isinstance(inputs[name], list) and len(inputs[name]) for name in LABEL_INPUTS):
         warnings.warn(
             "No `labels` were given, so the vocabulary is only the codes in these predictions and references. The "
             "scores will differ from those of `made score` and of the benchmark, and macro-F1 is usually too high. "
@@ -126,7 +156,7 @@ def warn_of_missing_buckets(figure: str, buckets: Mapping[str, Sequence[str]] | 
         warnings.warn(f"{figure} is undefined for the buckets that hold no label: {', '.join(empty)}.", stacklevel=2)
 
 
-def _source_of(column: Any) -> tuple[list[str] | None, str | None]:
+def _source_of(column: object) -> tuple[list[str] | None, str | None]:
     """Returns the vocabulary and the release's name of the dataset that `column` was taken from, if it has them."""
     dataset = getattr(column, "source", None)
     label_ids = getattr(dataset, "features", {}).get("label_ids")
@@ -134,7 +164,7 @@ def _source_of(column: Any) -> tuple[list[str] | None, str | None]:
     return vocabulary, getattr(dataset, "config_name", None)
 
 
-class Scores(dict[str, Any]):
+class Scores(dict[str, float | None]):
     """A result that `Trainer.log_metrics` can print, though what is undefined is None.
 
     That method fails on None, but works on a `copy()`. So a copy does not list the undefined scores, though it
@@ -152,14 +182,14 @@ class Scores(dict[str, Any]):
         if name not in self._unlisted:
             raise KeyError(name)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type, tuple[dict[str, float | None]]]:
         # As a plain dict, since `evaluate` imports this file under a name that another process may not know.
         return dict, (dict(self),)
 
 
 def _with_optional_inputs(method: Callable[..., None]) -> Callable[..., None]:
     @wraps(method)
-    def wrapper(combined: Any, *args: Any, **kwargs: Any) -> None:
+    def wrapper(combined: "CombinedEvaluations", *args: object, **kwargs: object) -> None:
         for module in combined.evaluation_modules:
             kwargs = dict.fromkeys(getattr(module, "optional_inputs", ())) | kwargs
         method(combined, *args, **kwargs)
@@ -187,7 +217,7 @@ class PackedBatches:
     The arguments are those of `evaluate.Metric`. Any of `SETTINGS` among `kwargs` is the default for `compute`.
     """
 
-    features: Any
+    features: "Features"
 
     def __init__(
         self,
@@ -201,9 +231,9 @@ class PackedBatches:
         hash: str | None = None,
         max_concurrent_cache_files: int = 10_000,
         timeout: float = 100,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
-        self._settings = {name: kwargs.pop(name) for name in SETTINGS if name in kwargs}
+        self._settings = {name: value for name in SETTINGS if (value := kwargs.pop(name, None)) is not None}
         self._column_labels: list[str] | None = None
         self._column_release: str | None = None
         super().__init__(  # type: ignore[call-arg]
@@ -223,7 +253,9 @@ class PackedBatches:
         if self.optional_inputs:
             _allow_optional_inputs_in_combine()
 
-    def compute(self, *, predictions: Any = None, references: Any = None, **kwargs: Any) -> Any:
+    def compute(
+        self, *, predictions: LabelInput | None = None, references: LabelInput | None = None, **kwargs: Any
+    ) -> Scores | None:
         """Score these inputs together with those added before."""
         # `evaluate.combine` hands every input to every module, so one that is not ours is no mistake.
         inputs = {name: kwargs.pop(name) for name in ALL_INPUTS if name in kwargs}
@@ -241,14 +273,16 @@ class PackedBatches:
             return None
         return Scores({name: undefined if value is None else value for name, value in scores.items()})
 
-    def _unpacked(self, arguments: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Returns the inputs among the arguments of `_compute`, and the `labels`, `buckets` and `paths` for them."""
-        packed = {name: arguments[name] for name in self.features}
-        settings = {"labels": self._column_labels} | arguments
-        vocabulary = with_release(settings, packed["references"], self._column_release)
-        return unpack_inputs(packed, vocabulary["labels"]), vocabulary
+    def _compute(self, **arguments: Any) -> dict[str, float | None]:
+        packed = {name: arguments.pop(name) for name in self.features}
+        settings: Settings = {"labels": self._column_labels, **arguments}  # type: ignore[typeddict-item]
+        vocabulary = _vocabulary(settings, packed["references"], self._column_release)
+        return self._score(_unpack_inputs(packed, vocabulary.labels), vocabulary)
 
-    def add_batch(self, *, predictions: Any = None, references: Any = None, **kwargs: Any) -> None:
+    def _score(self, inputs: dict[str, Rows], vocabulary: Vocabulary) -> dict[str, float | None]:
+        raise NotImplementedError
+
+    def add_batch(self, *, predictions: object = None, references: object = None, **kwargs: object) -> None:
         """Add the inputs of several reports."""
         if unknown := sorted(set(kwargs) - set(ALL_INPUTS)):
             raise ValueError(f"`{unknown[0]}` is no input of a batch. {', '.join(SETTINGS)} go to `compute`.")
@@ -261,7 +295,7 @@ class PackedBatches:
         packed = {name: [_pack(inputs.get(name), name, len(references))] for name in self.features}
         super().add_batch(**packed)  # type: ignore[misc]
 
-    def add(self, *, prediction: Any = None, reference: Any = None, **kwargs: Any) -> None:
+    def add(self, *, prediction: object = None, reference: object = None, **kwargs: object) -> None:
         """Add the inputs of one report. As in `evaluate`, they may also be named `predictions` and `references`."""
         inputs = {"predictions": prediction, "references": reference}
         inputs |= {name: value for name, value in kwargs.items() if value is not None}

@@ -1,7 +1,7 @@
 """Label sets, given as lists of codes or ids, or as a multi-hot matrix, in the one form that both metrics work on."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -12,12 +12,22 @@ from scipy import sparse
 
 BUCKETS = ("head", "medium", "tail", "extreme_tail")
 
+# For each report its codes, its label ids or its row of a multi-hot matrix. Tensors, frames and Arrow columns fit too.
+LabelInput = Iterable[Iterable[str | float]]
+# What `as_rows` makes of a user's input, before its entries have been checked.
+Rows = np.ndarray | list[Any]
+
 
 @dataclass(frozen=True)
 class LabelSets:
-    """Every (report, code) entry of some label lists, in order and with repeats.
+    """The label lists of some reports, as one entry for each report and code, in order and with repeats.
 
-    `columns` index `codes`. The first `n_labels` codes are the vocabulary; the rest were met outside it.
+    Attributes:
+        rows: Each entry's report, as its position.
+        columns: Each entry's code, as its position in `codes`.
+        n_reports: The number of reports, some of which may have no entry.
+        n_labels: The size of the vocabulary.
+        codes: The vocabulary, followed by the codes that were met outside it.
     """
 
     rows: np.ndarray
@@ -40,9 +50,9 @@ class LabelSets:
         return self.matrix[:, : self.n_labels]
 
 
-def as_rows(value: Any, name: str) -> np.ndarray | list[Any]:
+def as_rows(value: object, name: str) -> Rows:
     """A numeric 2-D array where `value` is a tensor, frame or matrix of numbers, else a list of its rows."""
-    if sparse.issparse(value):
+    if isinstance(value, sparse.sparray | sparse.spmatrix):
         return value.toarray()
     if hasattr(value, "detach"):
         value = value.detach().cpu().float().numpy()
@@ -57,20 +67,20 @@ def as_rows(value: Any, name: str) -> np.ndarray | list[Any]:
     return [row.tolist() if hasattr(row, "tolist") else row for row in value]
 
 
-def _is_multi_hot(rows: np.ndarray | list[Any]) -> bool:
+def _is_multi_hot(rows: Rows) -> bool:
     if isinstance(rows, list) and len({len(row) for row in rows}) != 1:
         return False
     matrix = np.asarray(rows)
     return matrix.dtype == bool or (matrix.dtype.kind in "iuf" and bool(((matrix == 0) | (matrix == 1)).all()))
 
 
-def _are_ids(row: Any) -> bool:
+def _are_ids(row: Collection[object]) -> bool:
     return all(isinstance(one, int | np.integer) and not isinstance(one, bool) for one in row) and (
         len(set(row)) == len(row)
     )
 
 
-def as_label_rows(value: Any, name: str) -> np.ndarray | list[Any]:
+def as_label_rows(value: object, name: str) -> Rows:
     """Returns a boolean matrix, or for each report a list of codes or of label ids."""
     rows = as_rows(value, name)
     if isinstance(rows, list):
@@ -92,12 +102,12 @@ def as_label_rows(value: Any, name: str) -> np.ndarray | list[Any]:
     return np.array(rows, dtype=bool)
 
 
-def has_ids(rows: np.ndarray | list[Any]) -> bool:
+def has_ids(rows: Rows) -> bool:
     """Whether what `as_label_rows` returned holds label ids."""
     return isinstance(rows, list) and isinstance(next(chain.from_iterable(rows), None), int)
 
 
-def without_ids(rows: np.ndarray | list[Any], name: str, labels: Sequence[str] | None) -> np.ndarray | list[Any]:
+def without_ids(rows: Rows, name: str, labels: Sequence[str] | None) -> Rows:
     """Turns the label ids that `as_label_rows` returned, if it did, into codes."""
     if not has_ids(rows):
         return rows
@@ -110,20 +120,21 @@ def without_ids(rows: np.ndarray | list[Any], name: str, labels: Sequence[str] |
     return [[str(labels[one]) for one in row] for row in rows]
 
 
-def _vocabulary(labels: Sequence[str] | None, sides: list[Any]) -> list[str]:
+def _vocabulary(labels: Sequence[str] | None, sides: list[Rows]) -> list[str]:
     if labels is not None:
         codes = [str(label) for label in labels]
         if repeated := [code for code, count in Counter(codes).items() if count > 1]:
             raise ValueError(f"`labels` repeats {repeated[0]!r}.")
         return codes
-    if all(isinstance(side, np.ndarray) for side in sides):
-        return [str(column) for column in range(sides[0].shape[1])]
-    if any(isinstance(side, np.ndarray) for side in sides):
+    matrices = [side for side in sides if isinstance(side, np.ndarray)]
+    if len(matrices) == len(sides):
+        return [str(column) for column in range(matrices[0].shape[1])]
+    if matrices:
         raise ValueError("Give `labels`, so that the columns of the matrix can be matched with the codes.")
     return sorted({code for side in sides for row in side for code in row})
 
 
-def _entries(side: Any, name: str, index: dict[str, int], n_labels: int) -> tuple[np.ndarray, np.ndarray]:
+def _entries(side: Rows, name: str, index: dict[str, int], n_labels: int) -> tuple[np.ndarray, np.ndarray]:
     if isinstance(side, np.ndarray):
         if side.shape[1] != n_labels:
             raise ValueError(f"`{name}` has {side.shape[1]} columns, but there are {n_labels} labels.")
@@ -132,15 +143,17 @@ def _entries(side: Any, name: str, index: dict[str, int], n_labels: int) -> tupl
     return np.repeat(np.arange(len(side)), [len(row) for row in side]), np.array(columns, dtype=np.int64)
 
 
-def align(predictions: Any, references: Any, labels: Sequence[str] | None = None) -> tuple[LabelSets, LabelSets]:
+def align(
+    predictions: LabelInput | LabelSets, references: LabelInput | LabelSets, labels: Sequence[str] | None = None
+) -> tuple[LabelSets, LabelSets]:
     """Returns the predicted and the gold label sets over the same columns.
 
     Without `labels`, the vocabulary is every code on either side.
     """
-    if isinstance(predictions, LabelSets):
+    if isinstance(predictions, LabelSets) and isinstance(references, LabelSets):
         return predictions, references  # aligned already
-    sides = {"predictions": predictions, "references": references}
-    sides = {name: without_ids(as_label_rows(side, name), name, labels) for name, side in sides.items()}
+    given = {"predictions": predictions, "references": references}
+    sides = {name: without_ids(as_label_rows(side, name), name, labels) for name, side in given.items()}
     n_reports = len(sides["references"])
     if len(sides["predictions"]) != n_reports:
         raise ValueError(f"There are {len(sides['predictions'])} predictions for {n_reports} references.")
@@ -151,15 +164,6 @@ def align(predictions: Any, references: Any, labels: Sequence[str] | None = None
     entries = [_entries(side, name, index, n_labels) for name, side in sides.items()]
     predicted, gold = (LabelSets(rows, columns, n_reports, n_labels, list(index)) for rows, columns in entries)
     return predicted, gold
-
-
-def bucket_columns(buckets: Mapping[str, Sequence[str]], sets: LabelSets) -> dict[str, list[int]]:
-    """Each bucket's columns. As everywhere in F1, codes outside the vocabulary are ignored."""
-    index = {code: column for column, code in enumerate(sets.codes[: sets.n_labels])}
-    for name, codes in buckets.items():
-        if isinstance(codes, str):
-            raise ValueError(f"`buckets` maps a name to a list of codes, but {name!r} maps to {codes!r}.")
-    return {name: [index[str(code)] for code in codes if str(code) in index] for name, codes in buckets.items()}
 
 
 def mean_or_none(values: np.ndarray) -> float | None:
@@ -189,6 +193,19 @@ def report_jaccard(predicted: LabelSets, gold: LabelSets, *, within: bool = Fals
     return row_jaccard(predicted.matrix, gold.matrix, empty=empty)
 
 
-def buckets_with_columns(buckets: Mapping[str, Sequence[str]] | None, sets: LabelSets) -> dict[str, list[int]]:
-    """The paper's four, empty where they are not given, and any others."""
-    return {name: list[int]() for name in BUCKETS} | bucket_columns(buckets or {}, sets)
+def bucket_columns(buckets: Mapping[str, Sequence[str]] | None, sets: LabelSets) -> dict[str, np.ndarray]:
+    """Returns the columns of the vocabulary and of each bucket, by the suffix of their metrics' keys: "" or "_tail".
+
+    The paper's four buckets are always there, and are empty where they are not given.
+    """
+    index = {code: column for column, code in enumerate(sets.codes[: sets.n_labels])}
+    columns = {"": np.arange(sets.n_labels)}
+    for name, codes in {**dict.fromkeys(BUCKETS, ()), **(buckets or {})}.items():
+        if isinstance(codes, str):
+            raise ValueError(f"`buckets` maps a name to a list of codes, but {name!r} maps to {codes!r}.")
+        columns[f"_{name}"] = np.array([index[str(code)] for code in codes if str(code) in index], dtype=int)
+    return columns
+
+
+def ratio_or_none(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole else None

@@ -3,14 +3,12 @@
 `evaluate` copies only the siblings that this file imports itself, so it imports some that it does not use.
 """
 
-from typing import Any
-
 import datasets
 import evaluate
 
 from .accuracy import accuracy_scores
-from .batches import CITATION, PackedBatches, warn_of_missing_buckets
-from .inputs import LabelSets
+from .batches import CITATION, PackedBatches, Vocabulary, warn_of_missing_buckets
+from .inputs import Rows
 from .releases import ReleaseLabels
 
 INPUTS = """
@@ -40,8 +38,7 @@ class MadeMetric(PackedBatches, evaluate.Metric):
             ),
         )
 
-    def _compute(self, **arguments: Any) -> dict[str, Any]:
-        inputs, vocabulary = self._unpacked(arguments)
-        scores = accuracy_scores(**inputs, **vocabulary)
-        warn_of_missing_buckets("Macro-F1", vocabulary["buckets"])
+    def _score(self, inputs: dict[str, Rows], vocabulary: Vocabulary) -> dict[str, float | None]:
+        scores = accuracy_scores(inputs["predictions"], inputs["references"], *vocabulary)
+        warn_of_missing_buckets("Macro-F1", vocabulary.buckets)
         return scores

@@ -3,13 +3,21 @@
 `reporting.page.write_report` and `decisions.calibrating.calibrate` are not imported here, to keep scoring quick.
 """
 
-from .evaluation.comparing import compare
-from .evaluation.gold import Gold
-from .evaluation.label_table import label_rows, write_label_table
-from .evaluation.pairing import Paired, load_paired
-from .evaluation.report_table import report_rows, write_report_table
-from .evaluation.scoring import score, score_paired, score_predictions
-from .evaluation.trainer_metrics import compute_metrics
+from .evaluation import (
+    Gold,
+    Paired,
+    compare,
+    compare_signals,
+    compute_metrics,
+    label_rows,
+    load_paired,
+    report_rows,
+    score,
+    score_paired,
+    score_predictions,
+    write_label_table,
+    write_report_table,
+)
 from .generations import Generation
 from .model import BatchModel, Model, Outputs, ScoreModel
 from .predictions import Prediction, Predictions, read_predictions, write_predictions
@@ -29,6 +37,7 @@ __all__ = [
     "Run",
     "ScoreModel",
     "compare",
+    "compare_signals",
     "compute_metrics",
     "label_rows",
     "load_paired",

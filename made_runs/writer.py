@@ -16,9 +16,7 @@ from made_core.files import StrPath, write_array
 from made_dataset.storage.release import Release
 from made_dataset.vocabulary import multi_hot
 
-from .evaluation.gold import Gold
-from .evaluation.pairing import pair
-from .evaluation.scoring import scores_by_signal
+from .evaluation import Gold, pair, signal_values
 from .generations import Generation, write_generation_file
 from .metadata import EXTERNAL, AskedSplits, RunMetadata
 from .model import Outputs
@@ -157,8 +155,7 @@ def best_signal(validation: Outputs, gold: Gold, default: str) -> str:
     """Returns the saved signal with the best `prr_stable`, or `default` where there are too few reports to tell."""
     if len(validation.rows) < MIN_REPORTS_TO_CHOOSE:
         return default
-    scores = scores_by_signal(pair(validation.for_scoring(), gold, skip_missing=True))
-    merit = {name: found["prr_stable"] for name, found in scores.items() if found["prr_stable"] is not None}
+    merit = signal_values(pair(validation.for_scoring(), gold, skip_missing=True), "prr_stable")
     return max(merit, key=merit.__getitem__, default=default)
 
 

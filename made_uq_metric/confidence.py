@@ -1,22 +1,30 @@
 """A model's scores and uncertainties in the form that the arithmetic uses. NaN stands for "no value"."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
-from made_metric.inputs import LabelSets, as_rows
+from made_metric.inputs import LabelSets, Rows, as_rows
+
+# For each report a dict by code, a whole row of a matrix, or None.
+ValueInput = Iterable[Mapping[str, float] | Iterable[float] | None]
 
 
 @dataclass
 class LabelValues:
-    """Numbers for any subset of the (report, code) pairs."""
+    """Scores or uncertainties for some of the pairs of report and code.
 
-    matrix: np.ndarray  # reports by vocabulary
-    given: np.ndarray  # whether a report has any value
-    outside: dict[tuple[int, str], float] = field(default_factory=dict)  # codes outside the vocabulary
+    Attributes:
+        matrix: Reports by the vocabulary's labels, with NaN where there is no value.
+        given: For each report, whether it has any value.
+        outside: The values of codes outside the vocabulary, by the report's position and the code.
+    """
+
+    matrix: np.ndarray
+    given: np.ndarray
+    outside: dict[tuple[int, str], float] = field(default_factory=dict)
 
     @classmethod
     def absent(cls, n_reports: int, n_labels: int) -> "LabelValues":
@@ -32,22 +40,23 @@ class LabelValues:
         """The first `n_reports` rows of the blocks. They are used up, so that memory holds the values only once."""
         if not any(block.given.any() for block in blocks):
             return cls.absent(n_reports, n_labels)
-        whole, start = cls(np.empty((n_reports, n_labels)), np.empty(n_reports, dtype=bool)), 0
+        whole = cls(np.empty((n_reports, n_labels)), np.empty(n_reports, dtype=bool))
+        start = 0
         while blocks:
             block = blocks.pop(0)
             size = min(len(block.given), n_reports - start)
-            whole.matrix[start : start + size], whole.given[start : start + size] = (
-                block.matrix[:size],
-                block.given[:size],
-            )
+            whole.matrix[start : start + size] = block.matrix[:size]
+            whole.given[start : start + size] = block.given[:size]
             whole.outside |= {(start + row, code): value for (row, code), value in block.outside.items()}
             start += size
         return whole
 
     @classmethod
-    def parse(cls, value: Any, name: str, labels: Sequence[str], n_reports: int) -> "LabelValues":
+    def parse(
+        cls, value: "ValueInput | LabelValues | None", name: str, labels: Sequence[str], n_reports: int
+    ) -> "LabelValues":
         """From None, a matrix, or for each report a dict, a full row or None."""
-        if isinstance(value, cls):
+        if isinstance(value, LabelValues):
             return value
         if value is None:
             return cls.absent(n_reports, len(labels))
@@ -62,7 +71,7 @@ class LabelValues:
         return cls(rows, np.ones(n_reports, dtype=bool))
 
     @classmethod
-    def _from_rows(cls, rows: list[Any], name: str, labels: Sequence[str]) -> "LabelValues":
+    def _from_rows(cls, rows: Rows, name: str, labels: Sequence[str]) -> "LabelValues":
         index = {code: column for column, code in enumerate(labels)}
         values = cls.empty(len(rows), len(labels))
         for number, row in enumerate(rows):
@@ -96,7 +105,8 @@ class LabelValues:
             by_row[row].append((code, value))
         outside = {(new, code): value for new, old in enumerate(rows.tolist()) for code, value in by_row.get(old, ())}
         taken = LabelValues(self.matrix[rows], self.given[rows], outside)
-        taken.matrix[rows < 0], taken.given[rows < 0] = np.nan, False
+        taken.matrix[rows < 0] = np.nan
+        taken.given[rows < 0] = False
         return taken
 
     def at(self, sets: LabelSets) -> np.ndarray:
@@ -123,7 +133,7 @@ def require_probabilities(scores: LabelValues) -> None:
         raise ValueError(f"`scores[{min(rows)}]` has a value outside [0, 1]. Pass logits through a sigmoid first.")
 
 
-def _report_values(value: Any, n_reports: int) -> np.ndarray:
+def _report_values(value: Iterable[float | None] | None, n_reports: int) -> np.ndarray:
     """The `uncertainty` input as an array: a number or None for each report."""
     if value is None:
         return np.full(n_reports, np.nan)
@@ -141,7 +151,7 @@ def _mean_by_report(values: np.ndarray, predicted: LabelSets) -> np.ndarray:
     return np.where(counts > 0, totals / np.maximum(counts, 1), np.nan)
 
 
-def _stated(uncertainties: Any, predicted: LabelSets) -> tuple[np.ndarray, np.ndarray]:
+def _stated(uncertainties: ValueInput | None, predicted: LabelSets) -> tuple[np.ndarray, np.ndarray]:
     """The `uncertainties` of the predicted entries, and which reports have any. No others are ever used."""
     rows = None if uncertainties is None else as_rows(uncertainties, "uncertainties")
     if isinstance(rows, list) and len(rows) == predicted.n_reports and all(isinstance(r, dict | None) for r in rows):
@@ -155,10 +165,14 @@ def _stated(uncertainties: Any, predicted: LabelSets) -> tuple[np.ndarray, np.nd
 
 
 def resolve(
-    predicted: LabelSets, scores: LabelValues, uncertainties: Any, uncertainty: Any
+    predicted: LabelSets,
+    scores: LabelValues,
+    uncertainties: ValueInput | None,
+    uncertainty: Iterable[float | None] | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The uncertainty of each predicted entry and of each report, by the paper's order of preference."""
-    (stated, has_stated), from_scores = _stated(uncertainties, predicted), 1 - scores.at(predicted)
+    stated, has_stated = _stated(uncertainties, predicted)
+    from_scores = 1 - scores.at(predicted)
     of_report = _report_values(uncertainty, predicted.n_reports)
     for fallback in (stated, from_scores):
         of_report = np.where(np.isnan(of_report), _mean_by_report(fallback, predicted), of_report)

@@ -1,12 +1,12 @@
 """The `evaluate` module for MADE's uncertainty metrics."""
 
 import warnings
-from typing import Any
 
 import datasets
 import evaluate
 
-from made_metric.batches import ALL_INPUTS, CITATION, PackedBatches, warn_of_missing_buckets
+from made_metric.batches import ALL_INPUTS, CITATION, PackedBatches, Vocabulary, warn_of_missing_buckets
+from made_metric.inputs import Rows
 
 from .uncertainty import uncertainty_scores
 
@@ -27,7 +27,7 @@ Returns:
 """
 
 
-def _missing_inputs(scores: dict[str, Any]) -> list[str]:
+def _missing_inputs(scores: dict[str, float | None]) -> list[str]:
     """Says what each of the paper's metrics that is undefined would need."""
     needs = {
         "prr": "PRR needs `uncertainty`, `uncertainties` or `scores`, and reports that are not all equally right.",
@@ -46,11 +46,10 @@ class MadeUQ(PackedBatches, evaluate.Metric):
             features=datasets.Features({name: datasets.Value("large_binary") for name in ALL_INPUTS}),
         )
 
-    def _compute(self, **arguments: Any) -> dict[str, Any]:
-        inputs, vocabulary = self._unpacked(arguments)
-        scores = uncertainty_scores(**inputs, labels=vocabulary["labels"], buckets=vocabulary["buckets"])
+    def _score(self, inputs: dict[str, Rows], vocabulary: Vocabulary) -> dict[str, float | None]:
+        scores = uncertainty_scores(**inputs, labels=vocabulary.labels, buckets=vocabulary.buckets)
         for text in [*scores.pop("warnings"), *_missing_inputs(scores)]:
             warnings.warn(text, stacklevel=2)
         if scores["ece_plus"] is not None:
-            warn_of_missing_buckets("ECE+", vocabulary["buckets"])
+            warn_of_missing_buckets("ECE+", vocabulary.buckets)
         return scores

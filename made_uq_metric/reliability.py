@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from made_metric.inputs import LabelSets
+from made_metric.inputs import LabelSets, bucket_columns, ratio_or_none
 
 from .confidence import LabelValues
 
@@ -17,42 +17,41 @@ _BATCH = 1024
 
 @dataclass
 class Reliability:
-    """Sums for each report. The first four are over the whole vocabulary, and the others over each group of labels."""
+    """Sums for each report, from which any weighting of the reports gets its calibration.
 
-    squared_error: np.ndarray
-    pairs: np.ndarray  # reports by bins, like the next two
+    The dicts have an array for each group of labels, by the suffix of its metrics' keys. "" is the whole vocabulary.
+    """
+
+    pairs: np.ndarray  # reports by bins, like the next two, over the whole vocabulary
     scores: np.ndarray
     positives: np.ndarray
-    group_squared_error: np.ndarray  # reports by groups, like the next
-    group_positives: np.ndarray
-    group_excess: np.ndarray  # scores minus true labels: reports by bins by groups
-    groups: Sequence[str]
+    squared_errors: dict[str, np.ndarray]
+    true_labels: dict[str, np.ndarray]
+    excess: dict[str, np.ndarray]  # scores minus true labels, as reports by bins
 
-    @property
-    def brier(self) -> float:
-        return float(self.squared_error.sum() / self.pairs.sum())
+    def binned_error(self, weights: np.ndarray, group: str = "") -> float:
+        """Returns how far the scores in each bin are from its number of true labels, added up over the bins."""
+        return float(np.abs(weights @ self.excess[group]).sum())
 
-    @property
-    def ece(self) -> float:
-        return float(np.abs((self.scores - self.positives).sum(axis=0)).sum() / self.pairs.sum())
+    def score_total(self, group: str = "") -> float:
+        """Returns the sum of a group's scores."""
+        return float(self.excess[group].sum() + self.true_labels[group].sum())
 
-    def per_true_label(self, weights: np.ndarray | None = None) -> dict[str, float | None]:
-        """Returns each group's binned error, squared error and sum of scores, divided by its true labels.
+    def figures(self) -> dict[str, float | None]:
+        """Returns `brier`, `ece`, and each group's `PER_TRUE_LABEL`.
 
-        Scores of 0 give both errors as 1. Divided by all pairs, as in `ece` and `brier`, a tail's would vanish.
-
-        Args:
-            weights: How often each report counts. By default once.
+        Divided by the true labels, scores of 0 give both errors as 1. Divided by all pairs, a tail's would vanish.
         """
-        weights = np.ones(len(self.squared_error)) if weights is None else weights
-        positives = weights @ self.group_positives
-        excess = np.tensordot(weights, self.group_excess, 1)
-        totals = (np.abs(excess).sum(axis=0), weights @ self.group_squared_error, excess.sum(axis=0) + positives)
-        return {
-            name + ending: float(total / count) if count else None
-            for name, by_group in zip(PER_TRUE_LABEL, totals, strict=True)
-            for ending, total, count in zip(self.groups, by_group, positives, strict=True)
+        weights = np.ones(len(self.pairs))
+        found = {
+            "brier": ratio_or_none(self.squared_errors[""].sum(), self.pairs.sum()),
+            "ece": ratio_or_none(self.binned_error(weights), self.pairs.sum()),
         }
+        for group, true in self.true_labels.items():
+            totals = (self.binned_error(weights, group), self.squared_errors[group].sum(), self.score_total(group))
+            for name, total in zip(PER_TRUE_LABEL, totals, strict=True):
+                found[name + group] = ratio_or_none(total, true.sum())
+        return found
 
 
 def _by_bin(
@@ -66,19 +65,12 @@ def _by_bin(
 
 
 def reliability(
-    scores: LabelValues,
-    predicted: LabelSets,
-    gold: LabelSets,
-    groups: Mapping[str, Sequence[int] | np.ndarray] | None = None,
+    scores: LabelValues, predicted: LabelSets, gold: LabelSets, buckets: Mapping[str, Sequence[str]] | None = None
 ) -> Reliability:
-    """An absent score is 0. A report with no scores at all counts as sure of its predictions, and is not left out.
-
-    `groups` has the columns of each group of labels.
-    """
-    groups = groups or {}
-    members = np.zeros((gold.n_labels, 1 + len(groups)))  # labels by groups, after a first one of all labels
-    members[:, 0] = 1
-    for number, columns in enumerate(groups.values(), 1):
+    """An absent score is 0. A report with no scores at all counts as sure of its predictions, and is not left out."""
+    groups = bucket_columns(buckets, gold)
+    members = np.zeros((gold.n_labels, len(groups)))  # labels by groups, of which the first has all labels
+    for number, columns in enumerate(groups.values()):
         members[columns, number] = 1
 
     batches = []
@@ -108,12 +100,10 @@ def reliability(
 
     squared_error, pairs, sums, positives = map(np.concatenate, zip(*batches, strict=True))
     return Reliability(
-        squared_error=squared_error[:, 0].copy(),
         pairs=pairs,
         scores=sums[..., 0].copy(),
         positives=positives[..., 0].copy(),
-        group_squared_error=squared_error[:, 1:].copy(),
-        group_positives=positives[..., 1:].sum(axis=1),
-        group_excess=sums[..., 1:] - positives[..., 1:],
-        groups=list(groups),
+        squared_errors={group: squared_error[:, number].copy() for number, group in enumerate(groups)},
+        true_labels={group: positives[..., number].sum(axis=1) for number, group in enumerate(groups)},
+        excess={group: sums[..., number] - positives[..., number] for number, group in enumerate(groups)},
     )

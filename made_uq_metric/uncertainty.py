@@ -1,14 +1,15 @@
 """PRR, Spearman's rho and ECE+ as the MADE paper defines them, and companions that are harder to flatter."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from made_metric.inputs import BUCKETS, LabelSets, align, buckets_with_columns, mean_or_none, report_jaccard
+from made_metric.inputs import BUCKETS, LabelInput, LabelSets, align, bucket_columns, mean_or_none, report_jaccard
 
-from .confidence import LabelValues, require_probabilities, resolve
+from .confidence import LabelValues, ValueInput, require_probabilities, resolve
 from .reliability import PER_TRUE_LABEL, reliability
 
 # Two areas closer than this differ by rounding alone.
@@ -18,6 +19,7 @@ INFLATED_BUCKET = 2  # more, since a bucket's few true labels vary by chance
 WRONG_BELOW = 0.5  # a report with a lower Jaccard is more wrong than right
 TOP_K = (1, 3, 5)
 _BATCH = 1024
+_COVERAGES = np.linspace(1, 0, 20)[:-1][::-1]  # the shares of the reports that the paper's PRR keeps
 
 
 def _ratio(model: float, oracle: float, random: float) -> float | None:
@@ -28,6 +30,26 @@ def _running_mean(values: np.ndarray) -> np.ndarray:
     return np.cumsum(values) / np.arange(1, len(values) + 1)
 
 
+@lru_cache(maxsize=32)
+def _shuffle(size: int) -> np.ndarray:
+    """The paper's random order is one shuffle with this seed."""
+    return np.random.RandomState(42).permutation(size)
+
+
+def prr_of_ranks(ranks: np.ndarray, quality: np.ndarray) -> float | None:
+    """Returns `prr` from any numbers that order the reports as their uncertainties do. Small integers sort fastest."""
+    if len(quality) == 0:
+        return None
+    kept = np.ceil(_COVERAGES * len(quality)).astype(int)
+    orders = [
+        quality[np.argsort(ranks, kind="stable")],
+        np.sort(quality)[::-1],
+        quality[np.argsort(ranks[_shuffle(len(ranks))], kind="stable")],
+    ]
+    model, oracle, random = np.trapezoid(np.cumsum(orders, axis=1)[:, kept - 1] / kept, _COVERAGES).tolist()
+    return _ratio(model, oracle, random)
+
+
 def prr(uncertainty: np.ndarray, quality: np.ndarray) -> float | None:
     """Returns the paper's prediction rejection ratio: 0 for a random order of rejection, and 1 for the best one.
 
@@ -35,21 +57,9 @@ def prr(uncertainty: np.ndarray, quality: np.ndarray) -> float | None:
         uncertainty: A number for each report. Reports with NaN are left out.
         quality: Each report's Jaccard.
     """
-    uncertainty, quality = np.asarray(uncertainty, dtype=float), np.asarray(quality, dtype=float)
+    uncertainty = np.asarray(uncertainty, dtype=float)
     known = ~np.isnan(uncertainty)
-    uncertainty, quality = uncertainty[known], quality[known]
-    if len(quality) == 0:
-        return None
-    coverages = np.linspace(1, 0, 20)[:-1]
-    kept = np.ceil(coverages * len(quality)).astype(int)
-
-    def area(ordered: np.ndarray) -> float:
-        curve = _running_mean(ordered)[kept - 1]
-        return float(np.trapezoid(curve[::-1], coverages[::-1]))
-
-    shuffled = np.random.RandomState(42).permutation(uncertainty)
-    model, random = (area(quality[np.argsort(order_by, kind="stable")]) for order_by in (uncertainty, shuffled))
-    return _ratio(model, area(np.sort(quality)[::-1]), random)
+    return prr_of_ranks(uncertainty[known], np.asarray(quality, dtype=float)[known])
 
 
 def curve_of_ties(sizes: np.ndarray, qualities: np.ndarray) -> np.ndarray:
@@ -115,19 +125,32 @@ def spearman(uncertainty: np.ndarray, correct: np.ndarray) -> float | None:
     return float(np.corrcoef(ranks[0], ranks[1])[0, 1])
 
 
+def spearman_of_ties(sizes: np.ndarray, right: np.ndarray) -> float | None:
+    """`spearman`, from the number of answers and of right ones at each uncertainty, lowest first."""
+    total = sizes.sum()
+    centred_ranks = np.cumsum(sizes) - (sizes + total) / 2
+    n_right = right.sum()
+    spread = (sizes @ centred_ranks**2) * n_right * (total - n_right) / max(total, 1)
+    return float(right @ centred_ranks / np.sqrt(spread)) if spread > 0 else None
+
+
+def auroc_of_ties(sizes: np.ndarray, right: np.ndarray) -> float | None:
+    """`auroc`, from the number of answers and of right ones at each uncertainty, lowest first."""
+    wrong = sizes - right
+    pairs = wrong.sum() * right.sum()
+    return float(wrong @ (np.cumsum(right) - right / 2) / pairs) if pairs else None
+
+
 def auroc(uncertainty: np.ndarray, is_wrong: np.ndarray) -> float | None:
     """Returns the chance that a wrong answer is more uncertain than a right one.
 
     A tie counts half, and NaN is the least certain.
     """
     uncertainty = np.asarray(uncertainty, dtype=float)
-    is_wrong = np.asarray(is_wrong, dtype=bool)
-    n_wrong = int(is_wrong.sum())
-    n_right = len(is_wrong) - n_wrong
-    if not n_wrong or not n_right or np.isnan(uncertainty).all():
+    if np.isnan(uncertainty).all():
         return None
-    # The Mann-Whitney statistic.
-    return float((_ranks(uncertainty)[is_wrong].sum() - n_wrong * (n_wrong + 1) / 2) / (n_wrong * n_right))
+    _, ranks, sizes = np.unique(uncertainty, return_inverse=True, return_counts=True)
+    return auroc_of_ties(sizes, np.bincount(ranks, ~np.asarray(is_wrong, dtype=bool)))
 
 
 def report_precisions(scores: LabelValues, predicted: LabelSets, gold: LabelSets) -> dict[str, np.ndarray]:
@@ -157,7 +180,7 @@ def report_precisions(scores: LabelValues, predicted: LabelSets, gold: LabelSets
     return {f"precision_at_{k}": values for k, values in precisions.items()}
 
 
-def precision_scores(predicted: LabelSets, gold: LabelSets, scores: LabelValues) -> dict[str, float | None]:
+def _precision_scores(predicted: LabelSets, gold: LabelSets, scores: LabelValues) -> dict[str, float | None]:
     """Precision at k: the mean of `report_precisions`. None where no report has scores."""
     if not scores.given.any():
         return {f"precision_at_{k}": None for k in TOP_K}
@@ -167,7 +190,8 @@ def precision_scores(predicted: LabelSets, gold: LabelSets, scores: LabelValues)
 def positive_scores(scores: LabelValues, gold: LabelSets) -> tuple[sparse.csr_array, sparse.csr_array]:
     """Reports by labels, for the reports with scores: the score of each positive, absent being 0, and the positives."""
     rows, columns = gold.within.nonzero()
-    places, shape = (rows[scores.given[rows]], columns[scores.given[rows]]), gold.within.shape
+    places = (rows[scores.given[rows]], columns[scores.given[rows]])
+    shape = gold.within.shape
     values = np.nan_to_num(scores.matrix[places]).astype(float)
     return sparse.csr_array((values, places), shape), sparse.csr_array((np.ones(len(values)), places), shape)
 
@@ -191,9 +215,9 @@ def entry_is_correct(predicted: LabelSets, gold: LabelSets) -> np.ndarray:
     return in_gold & (predicted.columns < predicted.n_labels)
 
 
-def ranking_scores(
+def _ranking_scores(
     predicted: LabelSets, gold: LabelSets, of_entry: np.ndarray, of_report: np.ndarray
-) -> dict[str, Any]:
+) -> dict[str, float | None]:
     """How well uncertainties put the wrong after the right."""
     quality = report_jaccard(predicted, gold, within=True, empty=1.0)
     known = ~np.isnan(of_entry)
@@ -209,28 +233,23 @@ def ranking_scores(
     }
 
 
-def calibration_scores(
+def _calibration_scores(
     predicted: LabelSets, gold: LabelSets, scores: LabelValues, buckets: Mapping[str, Sequence[str]] | None = None
-) -> dict[str, Any]:
+) -> dict[str, float | None]:
     """How well scores are probabilities. `score_mass` is their sum over the number of true labels, ideally 1."""
-    groups = {"": list(range(gold.n_labels))}
-    groups |= {f"_{name}": columns for name, columns in buckets_with_columns(buckets, gold).items()}
+    groups = bucket_columns(buckets, gold)
     errors = label_ece_plus(scores, gold)
-    by_group = {f"ece_plus{ending}": errors[columns] for ending, columns in groups.items()}
-    sums = reliability(scores, predicted, gold, groups) if scores.given.any() else None
-    undefined = {name + ending: None for name in PER_TRUE_LABEL for ending in groups}
+    by_group = {f"ece_plus{suffix}": errors[columns] for suffix, columns in groups.items()}
+    undefined = dict.fromkeys(["brier", "ece", *(name + suffix for name in PER_TRUE_LABEL for suffix in groups)])
     return {
         **{name: mean_or_none(own[~np.isnan(own)]) for name, own in by_group.items()},
         "ece_plus_n_labels": int((~np.isnan(errors)).sum()),
         "ece_plus_n_samples": int(scores.given.sum()),
-        "brier": sums and sums.brier,
-        "ece": sums and sums.ece,
-        **(sums.per_true_label() if sums else undefined),
-        "score_mass": sums and float(sums.scores.sum() / max(gold.within.nnz, 1)),
+        **(reliability(scores, predicted, gold, buckets).figures() if scores.given.any() else undefined),
     }
 
 
-def flattery(scores: Mapping[str, Any], n_reports: int, n_entries: int) -> list[str]:
+def flattery(scores: Mapping[str, float | None], n_reports: int, n_entries: int) -> list[str]:
     """Where one of the paper's metrics gains from what the predictions leave out or inflate."""
     parts = (
         ("PRR", "prr_n_samples", n_reports, "reports that have an uncertainty. Read prr_stable, which covers all"),
@@ -240,7 +259,7 @@ def flattery(scores: Mapping[str, Any], n_reports: int, n_entries: int) -> list[
     found = [
         f"{name} covers only the {scores[key]:,} of {n:,} {what}."
         for name, key, n, what in parts
-        if 0 < scores[key] < n
+        if 0 < (scores[key] or 0) < n
     ]
     if (scores["score_mass"] or 0) > INFLATED:
         found.append(
@@ -258,11 +277,11 @@ def flattery(scores: Mapping[str, Any], n_reports: int, n_entries: int) -> list[
 
 
 def uncertainty_scores(
-    predictions: Any,
-    references: Any,
-    scores: Any = None,
-    uncertainties: Any = None,
-    uncertainty: Any = None,
+    predictions: LabelInput | LabelSets,
+    references: LabelInput | LabelSets,
+    scores: ValueInput | LabelValues | None = None,
+    uncertainties: ValueInput | None = None,
+    uncertainty: Iterable[float | None] | None = None,
     labels: Sequence[str] | None = None,
     buckets: Mapping[str, Sequence[str]] | None = None,
 ) -> dict[str, Any]:
@@ -284,7 +303,7 @@ def uncertainty_scores(
     predicted, gold = align(predictions, references, labels)
     scores = LabelValues.parse(scores, "scores", gold.codes[: gold.n_labels], gold.n_reports)
     require_probabilities(scores)
-    found = ranking_scores(predicted, gold, *resolve(predicted, scores, uncertainties, uncertainty))
-    found |= calibration_scores(predicted, gold, scores, buckets)
-    found |= precision_scores(predicted, gold, scores)
-    return found | {"warnings": flattery(found, gold.n_reports, len(predicted.rows))}
+    found = _ranking_scores(predicted, gold, *resolve(predicted, scores, uncertainties, uncertainty))
+    found |= _calibration_scores(predicted, gold, scores, buckets)
+    found |= _precision_scores(predicted, gold, scores)
+    return {**found, "warnings": flattery(found, gold.n_reports, len(predicted.rows))}

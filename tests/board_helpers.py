@@ -6,9 +6,8 @@ import json
 import random
 from pathlib import Path
 
-import msgspec
-
-from made_runs.leaderboard import Entry, read_board
+from made_runs.leaderboard import read_board
+from made_runs.leaderboard.migrations import checksum_of
 from tests.helpers import write_json
 
 
@@ -45,7 +44,7 @@ def edit_entry(name, change, cover_up=False):
     content = json.loads(path.read_bytes())
     change(content)
     if cover_up:
-        content["checksum"] = msgspec.convert(content, Entry).expected_checksum()
+        content["checksum"] = checksum_of(content)
     write_json(path, content)
 
 

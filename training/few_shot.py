@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from made_core.progress import log
-from made_runs.reporting.frequent import run_summary
+from made_runs.reporting import run_summary
 from made_runs.run import Run
 from made_runs.task import Task
 from made_runs.writer import finish_run, generative_outputs, store_model

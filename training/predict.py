@@ -18,7 +18,7 @@ from made_core.extras import require_extra
 from made_core.files import one_writer
 from made_dataset.storage.release import Release, load
 from made_runs.metadata import AskedSplits, RunMetadata
-from made_runs.reporting.frequent import run_summary
+from made_runs.reporting import run_summary
 from made_runs.run import LOCK, Run
 from made_runs.task import NAME as TASK
 from made_runs.writer import RunWriter

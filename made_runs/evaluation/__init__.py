@@ -1,19 +1,25 @@
 """Predictions beside their gold labels: scores, intervals and comparisons."""
 
-from .comparing import compare
+from .breakdowns import LabelRow, ReportRow, label_rows, report_rows, write_label_table, write_report_table
+from .comparing import compare, compare_signals
 from .gold import Gold
-from .label_table import label_rows, write_label_table
-from .metrics import metric_of
+from .metrics import METRICS, Metric, metric_of
 from .pairing import Paired, load_paired, pair
-from .report_table import report_rows, write_report_table
-from .scoring import card_values, flat, metric_values, score, score_paired, score_predictions, signal_values
-from .trainer_metrics import compute_metrics
+from .results import card_values, flat
+from .sample import Sample
+from .scoring import compute_metrics, metric_values, score, score_paired, score_predictions, signal_values
 
 __all__ = [
+    "METRICS",
     "Gold",
+    "LabelRow",
+    "Metric",
     "Paired",
+    "ReportRow",
+    "Sample",
     "card_values",
     "compare",
+    "compare_signals",
     "compute_metrics",
     "flat",
     "label_rows",

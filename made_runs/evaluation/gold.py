@@ -15,9 +15,9 @@ from made_core.files import StrPath
 from made_dataset.readers.authors_layout import LABELS, PATHS, SPLIT_FILES, read_paths, read_rows, read_typed
 from made_dataset.storage.release import Release
 from made_dataset.vocabulary import buckets_of
+from made_metric.accuracy import Paths
 
-from .clusters import Clusters
-from .texts import Texts
+from .near_copies import Clusters, Texts
 
 SCORED_SPLITS = ("validation", "test")
 
@@ -48,16 +48,28 @@ def _column_of(release: Release, split: str, name: str) -> dict[int, Any]:
 
 @dataclass
 class Gold:
-    """The true labels of some reports, with the vocabulary that they are scored over."""
+    """The true labels of some reports, with the vocabulary that they are scored over.
 
-    references: dict[int, list[str]]  # by report key, in the split's order
+    Attributes:
+        references: Each report's true codes, by its key, in the split's order.
+        labels: The vocabulary.
+        buckets: Each frequency bucket's codes, by its name.
+        release: The release that the reports are from, if they are from one.
+        paths: For each code of the taxonomy, its lists of codes from a root down to it.
+        size: The number of reports in the whole split, of which `only` keeps a part.
+        split: "test" or "validation".
+        selection: The conditions that the user asked the reports to meet, in words.
+        texts: The whole split's texts, which are read only to find near-copies.
+    """
+
+    references: dict[int, list[str]]
     labels: list[str]
     buckets: dict[str, list[str]]
     release: Release | None = None
-    paths: dict[str, Any] | None = None  # of each code in the taxonomy
-    size: int = 0  # of the whole split, of which `only` keeps a part
+    paths: Paths | None = None
+    size: int = 0
     split: str = "test"
-    selection: tuple[str, ...] = ()  # in words, the conditions that the user asked the reports to meet
+    selection: tuple[str, ...] = ()
     texts: Texts | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -11,21 +10,18 @@ from made_core.errors import InputError
 from made_dataset.parsing.dates import quarter_of
 from made_dataset.storage.release import Release
 from made_dataset.text.likeness import NEAR_COPY
-from made_metric.accuracy import f1_of, f1_terms, report_jaccard
-from made_uq_metric.uncertainty import rejection_scores
 
-from .clusters import Clusters
-from .intervals import Z
-from .pairing import Paired
+from .intervals import interval_of_mean
+from .metrics import METRICS, values_of
+from .pairing import NOVELTY, Paired
+from .results import GROUP_METRICS, GroupScores
+from .sample import Contributions
 
 PERIODS = ("quarter", "month")
-NOVELTY = "novelty"
 GROUPINGS = (*PERIODS, "product_code", "event_type", NOVELTY)
-ORDERED = (*PERIODS, NOVELTY)  # the groupings whose order means something
 # Each group's least cosine with the nearest training text. The last are the near-copies.
 LIKENESS_GROUPS = {"under 0.3": 0.0, "0.3 to 0.5": 0.3, "0.5 to 0.8": 0.5, "0.8 or more": NEAR_COPY}
 NOT_GIVEN = "(not given)"
-MIN_REPORTS_FOR_INTERVAL = 20  # where near-copies count as one
 
 Groups = Mapping[str, np.ndarray]  # the positions of each group's reports in a `Paired`
 
@@ -52,7 +48,7 @@ def groups_by_novelty(paired: Paired) -> Groups:
 
 
 def groups_by(paired: Paired, by: str) -> Groups:
-    """Returns the groups of one of `GROUPINGS`: the `ORDERED` in their order, and others from the largest down."""
+    """Returns the groups of one of `GROUPINGS`. Periods and likeness are in order, and others largest first."""
     require_grouping(by)
     if by == NOVELTY:
         if paired.likeness is None:
@@ -91,55 +87,15 @@ def groups_by_training(paired: Paired) -> Groups:
     return {name: groups[name] for name in ("seen", "unseen", NOT_GIVEN) if name in groups}
 
 
-def interval_of_mean(values: np.ndarray, clusters: Clusters, lowest: float) -> list[float] | None:
-    """Returns the 95% interval of a mean, from how it changes when each cluster in turn is left out."""
-    if len(clusters) < MIN_REPORTS_FOR_INTERVAL:
-        return None
-    means = (values.sum() - clusters.sums(values)) / (len(values) - clusters.sizes)
-    half = Z * np.sqrt((len(clusters) - 1) * np.var(means))
-    return [float(max(values.mean() - half, lowest)), float(min(values.mean() + half, 1))]
-
-
-def group_scores(paired: Paired, groups: Groups) -> dict[str, dict[str, Any]]:
-    """Returns each group's macro-F1, micro-F1, Jaccard, stable PRR, AURC and AUGRC, with the keys of `score`.
-
-    These few follow from sums over the reports, so thousands of groups take no longer than a few seconds.
-    """
-    if not groups:
-        return {}
-    hits, sizes = f1_terms(*paired.sets)
-    true = paired.sets[1].within
-    jaccard = report_jaccard(*paired.sets)
-    uncertainty = paired.uncertainty[1]
+def group_scores(contributions: Contributions, groups: Groups) -> dict[str, GroupScores]:
+    """Scores each group on `GROUP_METRICS`. Only Jaccard gets an interval, so that thousands of groups take seconds."""
+    paired = contributions.paired
+    metrics = [METRICS[key] for key in GROUP_METRICS]
     found = {}
     for name, rows in groups.items():
-        label_hits = hits[rows].sum(axis=0)
-        label_sizes = sizes[rows].sum(axis=0)
-        interval = interval_of_mean(jaccard[rows], paired.clusters.take(rows), lowest=0)
-        found[name] = {
-            "n_evaluated": len(rows),
-            "macro_f1": {"overall": float(f1_of(label_hits, label_sizes).mean())},
-            "ceilings": {"macro_f1": float((true[rows].sum(axis=0) > 0).mean())},
-            "micro_f1": float(f1_of(label_hits.sum(), label_sizes.sum())),
-            "jaccard": float(jaccard[rows].mean()),
-            **rejection_scores(uncertainty[rows], paired.quality[rows]),
-            "intervals": {"jaccard": interval} if interval else {},
-        }
+        sample = contributions.sample(rows)
+        interval = interval_of_mean(sample.jaccard, paired.clusters.take(rows), lowest=0)
+        intervals = {"jaccard": interval} if interval else {}
+        ceiling = float((sample.label_counts.true > 0).mean())
+        found[name] = GroupScores(len(rows), values_of(sample, metrics), intervals, ceiling)
     return found
-
-
-def group_differences(first: Paired, second: Paired, groups: Groups) -> dict[str, dict[str, Any]]:
-    """Returns, for each group, two models' Jaccards on the same reports, and the paired interval of the difference."""
-    before = report_jaccard(*first.sets)
-    after = report_jaccard(*second.sets)
-    changes = after - before
-    return {
-        name: {
-            "n_evaluated": len(rows),
-            "first": float(before[rows].mean()),
-            "second": float(after[rows].mean()),
-            "difference": float(changes[rows].mean()),
-            "interval": interval_of_mean(changes[rows], first.clusters.take(rows), lowest=-1),
-        }
-        for name, rows in groups.items()
-    }

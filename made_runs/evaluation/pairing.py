@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TypedDict, Unpack
 
 import numpy as np
 
@@ -19,25 +19,55 @@ from made_dataset.storage.release import Release, load
 from made_metric import LabelSets, align, report_jaccard
 from made_uq_metric import LabelValues
 from made_uq_metric.confidence import resolve
-from made_uq_metric.uncertainty import ranking_scores
 
 from ..predictions import Prediction, Predictions, read_predictions
-from ..run import Run, read_generations, require_benchmark_file
-from ..signals import VERBALIZED, add_own_signal, best_scores, with_signal
+from ..run import Run, require_benchmark_file
+from ..signals import VERBALIZED, add_own_signal, best_scores, is_own_signal, with_signal
 from ..task import NAME as TASK
-from .clusters import Clusters
 from .gold import Gold, require_scored_split
+from .near_copies import Clusters
+
+OWN = "own"  # the uncertainty that a run is scored by, unless a signal is named
+NOVELTY = "novelty"
+LABEL_COUNT = "label_count"
+# The signals that any predictions have, beside those that a run saves.
+SIGNAL_MEANINGS = {
+    OWN: "The uncertainty that the predictions themselves give.",
+    NOVELTY: "How unlike the nearest training text a report is. It needs no model.",
+    LABEL_COUNT: "How many labels were predicted: the more, the less sure. It needs no model.",
+}
+
+
+class Selection(TypedDict, total=False):
+    """The keywords of `load_paired`, which say what is scored."""
+
+    gold: Gold | None
+    skip_missing: bool
+    signal: str | None
+    exclude_near_duplicates: bool
+    after: date | str | None
+    before: date | str | None
+    split: str | None
 
 
 @dataclass
 class Paired:
-    """A model's rows and scores for the reports of `gold`, in that order."""
+    """A model's answers to some reports, beside their true labels.
+
+    Attributes:
+        rows: The model's answer to each report, in the order of `gold`.
+        scores: The rows' scores, as one matrix.
+        gold: The true labels.
+        n_missing: How many reports of `gold` the model gave no row for.
+        signal: The signal that is judged in place of the rows' own uncertainty, if any.
+        run: The run that the rows are from. A bare predictions file has none.
+    """
 
     rows: list[Prediction]
     scores: LabelValues
     gold: Gold
     n_missing: int = 0
-    signal: str | None = None  # judged in place of the rows' own uncertainty
+    signal: str | None = None
     run: Run | None = None
 
     @property
@@ -50,6 +80,11 @@ class Paired:
         """The predicted and the gold label sets."""
         references = [self.gold.references[row.idx] for row in self.rows]
         return align([row.predictions for row in self.rows], references, self.gold.labels)
+
+    @cached_property
+    def jaccard(self) -> np.ndarray:
+        """Each report's Jaccard."""
+        return report_jaccard(*self.sets)
 
     @cached_property
     def quality(self) -> np.ndarray:
@@ -81,15 +116,29 @@ class Paired:
         by_key = self.gold.likeness(self.trained_on)
         return np.array([by_key[row.idx] for row in self.rows])
 
+    @cached_property
+    def saved_signals(self) -> list[str]:
+        """The names of the signals that some row has."""
+        return list(dict.fromkeys(name for row in self.rows for name in row.signals or ()))
+
     @property
-    def signal_names(self) -> list[str]:
-        return _signal_names(self.rows)
+    def other_signals(self) -> list[str]:
+        """The names of the run's own uncertainty, and of the signals that need no model."""
+        return [name for name in SIGNAL_MEANINGS if name != NOVELTY or self.likeness is not None]
 
     def uncertainty_of(self, signal: str | None) -> tuple[np.ndarray, np.ndarray]:
         """Returns the uncertainty of each predicted label and of each report, NaN where there is none.
 
         Scores do not stand in for a named signal that a row lacks.
         """
+        if signal not in self.saved_signals:
+            of_no_label = np.full(len(self.sets[0].rows), np.nan)
+            if signal == NOVELTY and self.likeness is not None:
+                return of_no_label, 1 - self.likeness
+            if signal == LABEL_COUNT:
+                return of_no_label, np.diff(self.sets[0].matrix.indptr).astype(float)
+            if signal == OWN:
+                signal = judged_signal(self.run, self, self.gold.split)
         rows = self.rows
         scores = self.scores
         if signal:
@@ -99,12 +148,33 @@ class Paired:
 
     @cached_property
     def uncertainty(self) -> tuple[np.ndarray, np.ndarray]:
+        """`uncertainty_of` the signal that is judged."""
         return self.uncertainty_of(self.signal)
 
-    @cached_property
-    def ranking(self) -> dict[str, Any]:
-        """PRR and its companions, for the uncertainty that is judged."""
-        return ranking_scores(*self.sets, *self.uncertainty)
+    def judged_by(self, signal: str, source: StrPath = "The predictions") -> "Paired":
+        """Returns the same answers with another uncertainty.
+
+        Args:
+            signal: A saved signal, one of `other_signals`, or `my_file.py:function`.
+            source: What the rows were read from, for a message.
+        """
+        judged = replace(self, signal=signal)
+        if is_own_signal(signal):
+            split = self.gold.split
+            generations = self.run.generations(split) if self.run and self.run.has_generations(split) else ()
+            predictions = Predictions(self.rows, self.scores, self.gold.labels)
+            add_own_signal(predictions, signal, generations)
+            judged.rows = predictions.rows
+        if signal not in judged.saved_signals and signal not in self.other_signals:
+            names = ", ".join([*judged.saved_signals, *self.other_signals])
+            raise InputError(
+                f"{source}: there is no signal {signal!r}. Give one of {names}, or your own as my_file.py:function."
+            )
+        if signal == VERBALIZED:
+            judged.scores = _scores_by(_stated_scores, self.rows, self.gold.labels)
+        elif _named_signal(self.run, self.gold.split) == VERBALIZED and signal != OWN:
+            judged.scores = _scores_by(best_scores, self.rows, self.gold.labels)  # in place of the stated ones
+        return judged
 
     def only(self, keys: set[int]) -> "Paired":
         """Returns the part that has these reports."""
@@ -112,10 +182,6 @@ class Paired:
         return Paired(
             [self.rows[i] for i in kept], self.scores.take(kept), self.gold.only(keys), 0, self.signal, self.run
         )
-
-
-def _signal_names(rows: Sequence[Prediction]) -> list[str]:
-    return list(dict.fromkeys(name for row in rows for name in row.signals or ()))
 
 
 def _named_signal(run: Run | None, split: str) -> str | None:
@@ -139,16 +205,6 @@ def _scores_by(
     return Predictions.of((Prediction(row.idx, [], scores_of(row)) for row in rows), labels).scores
 
 
-def require_signal(predictions: Predictions, signal: str, subject: str) -> None:
-    """Refuses a signal that the user asked for and that no row has."""
-    names = _signal_names(predictions.rows)
-    if signal not in names:
-        saved = f"The saved ones are: {', '.join(names)}" if names else "None is saved"
-        raise InputError(
-            f"{subject} no signal {signal!r}. {saved}. For a generative model, give your own as my_file.py:function."
-        )
-
-
 def pair(predictions: Predictions, gold: Gold, skip_missing: bool = False, signal: str | None = None) -> Paired:
     """Puts predictions in the gold side's order. A report without a row counts as empty, unless `skip_missing`.
 
@@ -168,10 +224,6 @@ def pair(predictions: Predictions, gold: Gold, skip_missing: bool = False, signa
     return Paired(rows, scores, gold, sum(idx not in position for idx in gold.references), signal)
 
 
-def _add_signal(predictions: Predictions, address: str, run: Path, split: str) -> None:
-    add_own_signal(predictions, address, read_generations(run, split))
-
-
 def _stored_predictions(run: Run, gold: Gold) -> Predictions:
     if gold.split == "test":
         return run.predictions("test", gold.labels)
@@ -189,7 +241,7 @@ def _stored_predictions(run: Run, gold: Gold) -> Predictions:
 
 def _answered(run: Run, gold: Gold, source: StrPath) -> Gold:
     """Returns the part of `gold` that the run asked for and got an answer to."""
-    asked = run.info["reports"][gold.split]["idx"]
+    asked = run.metadata.reports[gold.split].idx
     if asked is not None:
         gold = gold.only(asked)
     if failed := run.failed(gold.split):
@@ -241,7 +293,8 @@ def load_paired(
         release: By default the one that the run was made on.
         gold: The gold side itself, in place of `dataset` and `release`.
         skip_missing: Leave out reports that have no row. Otherwise they count as empty predictions.
-        signal: A saved signal, or `my_file.py:function`, to judge in place of the rows' own uncertainty.
+        signal: What to judge in place of the rows' own uncertainty: a saved signal, "novelty", "label_count" or
+            `my_file.py:function`.
         exclude_near_duplicates: Leave out close copies of training reports, or of reports in an earlier release.
         after: Keep the reports received later than this day, a date or a text such as "2025-06-15".
         before: Keep those received earlier than this day.
@@ -280,14 +333,10 @@ def load_paired(
         gold = gold.without_near_duplicates()
     gold = gold.received(_as_date(after, "after"), _as_date(before, "before"))
 
-    if signal and ":" in signal:
-        _add_signal(predictions, signal, run.folder if run else path, split)
-    if signal:
-        require_signal(predictions, signal, f"{source} has")
-    paired = pair(predictions, gold, skip_missing, signal or judged_signal(run, predictions, split))
+    paired = pair(predictions, gold, skip_missing, judged_signal(run, predictions, split))
     paired.run = run
-    if _named_signal(run, split) == VERBALIZED and signal not in (None, VERBALIZED):
-        paired.scores = _scores_by(best_scores, paired.rows, gold.labels)  # in place of the stated ones
+    if signal:
+        paired = paired.judged_by(signal, source)
     if paired.n_missing:
         fate = "are left out" if skip_missing else "count as empty predictions"
         log.warning(f"{path}: {paired.n_missing:,} {split} report(s) have no row, and {fate}.")
@@ -316,3 +365,24 @@ def short_names(sources: list[str]) -> list[str]:
         if len(set(candidates)) == len(candidates):
             return candidates
     return [f"{name} ({number})" for number, name in enumerate(last_parts, 1)]
+
+
+def load_together(
+    sources: list[str], dataset: StrPath | None, release: str | None, **selection: Unpack[Selection]
+) -> dict[str, Paired]:
+    """Loads runs or predictions files of one release, and returns them by their short names.
+
+    A bare predictions file is paired with the release of the runs beside it.
+    """
+    names = short_names(sources)
+    runs_first = sorted(zip(names, sources, strict=True), key=lambda named: Path(named[1]).is_file())
+    loaded: dict[str, Paired] = {}
+    for name, source in runs_first:
+        first = next(iter(loaded.values()), None)
+        if first and first.gold.release and Path(source).is_file():
+            loaded[name] = load_paired(source, first.gold.release.address, first.gold.release.name, **selection)
+        else:
+            loaded[name] = load_paired(source, dataset, release, **selection)
+    if len({paired.gold.release.digest for paired in loaded.values() if paired.gold.release}) > 1:
+        raise InputError("These runs were made on different releases. Ask for one with --release, or take them apart.")
+    return {name: loaded[name] for name in names}

@@ -1,99 +1,118 @@
-"""Scores a run or a predictions file. The result has the keys of the authors' scorer, and ours."""
+"""Scores a run, a predictions file, or a `Trainer`'s predictions."""
 
-from collections.abc import Mapping
-from typing import Any, Literal
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Unpack
 
+import numpy as np
+from scipy.special import expit
+
+from made_core.errors import InputError
 from made_core.files import StrPath
-from made_metric import accuracy_scores
+from made_dataset.storage.release import Release
 from made_metric.accuracy import macro_f1_ceilings
 from made_metric.inputs import BUCKETS
-from made_uq_metric.uncertainty import calibration_scores, flattery, precision_scores, ranking_scores
 
+from ..model import Outputs
 from ..predictions import Predictions
+from ..user_input import checked_scores
 from .answer_notes import answer_notes
+from .breakdowns import require_report_table, write_report_table
 from .gold import Gold
 from .groups import PERIODS, group_scores, groups_by, groups_by_novelty, groups_by_training, require_grouping
-from .intervals import intervals
-from .metrics import METRICS, Metric
-from .pairing import Paired, load_paired, pair, require_signal, short_names
-from .report_table import require_report_table, write_report_table
-from .signal_table import other_signals
-
-Period = Literal["quarter", "month"]
+from .intervals import Resampled
+from .metrics import METRICS, metrics_for, values_of
+from .pairing import Paired, Selection, load_paired, pair, short_names
+from .results import SIGNAL_METRICS, Result, Scope, SignalScores
+from .sample import Contributions
 
 
-def scores_by_signal(paired: Paired) -> dict[str, dict[str, Any]]:
-    """Returns PRR and its companions for each saved signal."""
-    return {name: ranking_scores(*paired.sets, *paired.uncertainty_of(name)) for name in paired.signal_names}
+def metric_values(paired: Paired) -> dict[str, float]:
+    """Returns every defined figure by its flat name, such as `macro_f1_tail`, without intervals, groups or signals."""
+    contributions = Contributions(paired)
+    masses = {key: value for key, value in contributions.coverage.items() if isinstance(value, float)}
+    return values_of(contributions.sample(), metrics_for(paired.gold.buckets)) | masses
 
 
-def metrics_of(paired: Paired) -> dict[str, Any]:
-    """Returns every metric over all the reports together: the result of `score`, without intervals or groups."""
+def signal_scores(paired: Paired, names: Iterable[str]) -> dict[str, SignalScores]:
+    """Returns how well each of these signals puts the wrong answers after the right ones."""
+    found = {}
+    for name in names:
+        contributions = Contributions(paired, name)
+        n_reports, n_labels = contributions.n_with_uncertainty
+        values = values_of(contributions.sample(), (METRICS[key] for key in SIGNAL_METRICS))
+        found[name] = SignalScores(n_reports, values, {}, n_labels)
+    return found
+
+
+def signal_values(paired: Paired, metric: str) -> dict[str, float]:
+    """Returns one of the `SIGNAL_METRICS` of each saved signal for which it is defined."""
+    scores = signal_scores(paired, paired.saved_signals)
+    return {name: found.values[metric] for name, found in scores.items() if metric in found.values}
+
+
+def overall_result(contributions: Contributions) -> Result:
+    """Returns every metric over all the reports together, without intervals, groups or signals."""
+    paired = contributions.paired
     gold = paired.gold
-    release = gold.release
-    accuracy = accuracy_scores(*paired.sets, buckets=gold.buckets, paths=gold.paths)
-    by_bucket = {name: accuracy.pop(f"macro_f1_{name}") for name in dict.fromkeys([*BUCKETS, *gold.buckets])}
-    scores = {
-        "n_evaluated": accuracy.pop("n_reports"),
-        "n_missing": paired.n_missing,
-        "n_test": gold.size,
-        "split": gold.split,
-        "selection": list(gold.selection),
-        "release": release and release.name,
-        "synthetic": bool(release and release.synthetic),
-        "macro_f1": {"overall": accuracy.pop("macro_f1"), **by_bucket},
-        "ceilings": macro_f1_ceilings(paired.sets[1], gold.buckets),
-        **accuracy,
-        **paired.ranking,
-        **calibration_scores(*paired.sets, paired.scores, gold.buckets),
-        **precision_scores(*paired.sets, paired.scores),
-        "signal": paired.signal_used,
-        "signals": scores_by_signal(paired),
-    }
-    scores["warnings"] = flattery(scores, len(paired.rows), len(paired.sets[0].rows))
+    warnings = contributions.warnings()
     if len(paired.rows) < len(gold.references):
-        scores["warnings"].append("Every score leaves out the reports without a row, which may be the hard ones.")
-    return scores
+        warnings.append("Every score leaves out the reports without a row, which may be the hard ones.")
+    return Result(
+        len(paired.rows),
+        values_of(contributions.sample(), metrics_for(gold.buckets)),
+        {},
+        scope=Scope.of(paired),
+        buckets=list(dict.fromkeys([*BUCKETS, *gold.buckets])),
+        ceilings=macro_f1_ceilings(contributions.gold, gold.buckets),
+        coverage=contributions.coverage,
+        signal=paired.signal_used,
+        warnings=warnings,
+    )
+
+
+def result_and_resamples(
+    paired: Paired, *, bootstrap: int = 0, seed: int = 0, by: str | None = None
+) -> tuple[Result, Resampled | None]:
+    """Returns a model's result, and with `bootstrap` the resamples by which it can be compared with another's."""
+    groups = groups_by(paired, by) if by else {}
+    contributions = Contributions(paired)
+    result = overall_result(contributions)
+    result.notes = answer_notes(paired.run, paired.gold.split) if paired.run else []
+    result.signals = signal_scores(paired, paired.saved_signals)
+    result.other_signals = signal_scores(paired, paired.other_signals)
+    result.novelty = group_scores(contributions, groups_by_novelty(paired))
+    result.product_codes = group_scores(contributions, groups_by_training(paired))
+    result.by = by
+    result.groups = group_scores(contributions, groups)
+    if by in PERIODS:
+        for name, rows in groups.items():
+            of_period = paired.only({paired.rows[number].idx for number in rows})
+            result.periods[name] = overall_result(Contributions(of_period))
+            result.periods[name].signals = signal_scores(of_period, of_period.saved_signals)
+    if not bootstrap:
+        return result, None
+    resampled = Resampled(contributions, bootstrap, seed)
+    result.is_resampled = True
+    result.intervals = resampled.scores().intervals
+    return result, resampled
+
+
+def result_of(paired: Paired, *, bootstrap: int = 0, seed: int = 0, by: str | None = None) -> Result:
+    """Returns what `score_paired` does, as a record."""
+    return result_and_resamples(paired, bootstrap=bootstrap, seed=seed, by=by)[0]
 
 
 def score_paired(paired: Paired, *, bootstrap: int = 0, seed: int = 0, by: str | None = None) -> dict[str, Any]:
     """Scores what `load_paired` returned. The keywords and the result are those of `score`."""
-    groups = groups_by(paired, by) if by else {}
-    scores = metrics_of(paired)
-    scores["notes"] = answer_notes(paired.run, paired.gold.split) if paired.run else []
-    scores["other_signals"] = other_signals(paired)
-    scores["novelty"] = group_scores(paired, groups_by_novelty(paired))
-    scores["product_codes"] = group_scores(paired, groups_by_training(paired))
-    scores["warnings"] = scores.pop("warnings")  # a saved result is known by its last key
-    if bootstrap:
-        scores["intervals"] = intervals(paired, bootstrap, seed)
-    if by:
-        scores["by"] = by
-        scores["groups"] = group_scores(paired, groups)
-    if by in PERIODS:
-        keys = {name: {paired.rows[number].idx for number in rows} for name, rows in groups.items()}
-        scores["periods"] = {name: metrics_of(paired.only(keys[name])) for name in groups}
-    return scores
-
-
-def flat(scores: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns scores with flat keys, such as `macro_f1_tail`, in place of the authors' nested `macro_f1`."""
-    by_bucket = {f"macro_f1_{name}".removesuffix("_overall"): value for name, value in scores["macro_f1"].items()}
-    return {**scores, **by_bucket}
-
-
-def numbers_of(scores: Mapping[str, Any]) -> dict[str, float]:
-    """Returns the defined figures of a result of `score`, by flat names such as `macro_f1_tail`, without the counts."""
-    return {name: value for name, value in flat(scores).items() if isinstance(value, float)}
+    return result_of(paired, bootstrap=bootstrap, seed=seed, by=by).to_dict()
 
 
 def score_predictions(
     predictions: Predictions, gold: Gold, *, skip_missing: bool = False, signal: str | None = None
 ) -> dict[str, Any]:
-    """Scores predictions that are in memory. The result is that of `score`."""
-    if signal:
-        require_signal(predictions, signal, "The predictions have")
-    return score_paired(pair(predictions, gold, skip_missing, signal))
+    """Scores predictions in memory. The keywords are those of `load_paired`, and the result that of `score`."""
+    paired = pair(predictions, gold, skip_missing)
+    return score_paired(paired.judged_by(signal) if signal else paired)
 
 
 def score(
@@ -105,7 +124,7 @@ def score(
     seed: int = 0,
     by: str | None = None,
     per_report: StrPath | None = None,
-    **selection: Any,
+    **selection: Unpack[Selection],
 ) -> dict[str, Any]:
     """Scores a run or a predictions file, as `made score` does.
 
@@ -113,7 +132,7 @@ def score(
         source: A run's folder or Hub repository, or a predictions file.
         dataset: Where the gold labels are. By default `made`, else where the run was made.
         release: By default the one that the run was made on.
-        bootstrap: With this many resamples, `intervals` has a 95% interval for each metric.
+        bootstrap: With this many resamples, `intervals` has a 95% interval for each metric, as it has for each signal.
         seed: For the resamples.
         by: Also score each "quarter", "month", "product_code", "event_type" or "novelty", in `groups`. `periods` has
             all the metrics of each quarter or month.
@@ -139,18 +158,39 @@ def score(
     return scores
 
 
-def metric_values(paired: Paired) -> dict[str, float]:
-    """Returns every defined figure by its flat name, such as `macro_f1_tail`."""
-    return numbers_of(metrics_of(paired))
+def compute_metrics(
+    release: Release, thresholds: float | Sequence[float] = 0.5
+) -> Callable[[Sequence[np.ndarray]], dict[str, float]]:
+    """Makes a `compute_metrics` function for a classifier that is trained on `release.for_training(...)`.
 
+    Args:
+        release: Gives the labels, their buckets and their hierarchy.
+        thresholds: The probability from which a label is predicted: one number, or one for each label.
 
-def signal_values(paired: Paired, metric: str) -> dict[str, float]:
-    """Returns one metric of each saved signal for which it is defined."""
-    return {name: found[metric] for name, found in scores_by_signal(paired).items() if found[metric] is not None}
+    Returns:
+        A function from logits and multi-hot labels to the figures of `made score`, such as `macro_f1`,
+        `macro_f1_tail`, `jaccard` and `prr_stable`. Those that are undefined are left out.
 
+    Examples:
+        >>> Trainer(model, arguments, compute_metrics=compute_metrics(release), ...)
+    """
+    labels = release.labels
+    codes = np.array(labels)
+    paths = {code: term.paths for code, term in release.taxonomy.items()}
+    if np.shape(thresholds) not in ((), (len(labels),)):
+        raise InputError(f"`thresholds` must be one number, or one for each of the {len(labels)} labels.")
 
-def card_values(scores: Mapping[str, Any]) -> dict[Metric, float]:
-    """Returns the figures of a result of `score` that a model's card lists."""
-    values = numbers_of(scores)
-    keys = ("macro_f1", "micro_f1", "jaccard", "prr", "prr_stable", "spearman", "ece_plus")
-    return {METRICS[key]: values[key] for key in keys if key in values}
+    def metrics(evaluation: Sequence[np.ndarray]) -> dict[str, float]:
+        logits = evaluation[0]
+        targets = evaluation[1]
+        if isinstance(logits, tuple):  # with hidden states or a cache
+            logits = logits[0]
+        keys = range(len(targets))
+        scores = checked_scores(expit(np.asarray(logits, dtype=np.float32)), "The model's output", keys, labels)
+        is_gold = checked_scores(targets, "The multi-hot `labels`", keys, labels) > 0.5
+        references = {key: codes[row].tolist() for key, row in zip(keys, is_gold, strict=True)}
+        gold = Gold(references, labels, release.buckets, paths=paths if any(paths.values()) else None)
+        outputs = Outputs.of_scores(labels, keys, scores, scores >= np.asarray(thresholds))
+        return metric_values(pair(outputs.for_scoring(), gold))
+
+    return metrics

@@ -17,14 +17,13 @@ from made_dataset.storage.release import Release, load, releases
 
 from ..evaluation.gold import Gold
 from ..evaluation.pairing import judged_signal, open_run, pair
+from ..metadata import EXTERNAL
 from ..predictions import Predictions, read_predictions
 from ..run import Run
-from ..writer import EXTERNAL
-from . import places
-from .folder import release_folder, require_free, store_entry, writable_board
+from .folder import release_folder, remember_place, require_free, store_entry, writable_board
 from .records import Declaration, Entry, Origin
 from .rows import MAX_UNPACKED, compress, encode_rows, reduced_rows
-from .scoring import facts_of, score_rows
+from .scoring import EntryScorer, facts_of
 
 
 def fingerprint_of(run: Run) -> str:
@@ -115,22 +114,22 @@ def _require_test_set(keys: set[int], release: Release, source: StrPath, run: Ru
     test = _keys(release, "test")
     if foreign := keys - test - _keys(release, "test_full"):
         fitting = [other.name for other in releases(release.address) if _keys(other, "test") == keys]
-        way_out = "Name the one that it was made for with --dataset and --release."
+        advice = "Name the one that it was made for with --dataset and --release."
         if fitting:
-            way_out = f"It fits release {fitting[0]}: add --release {fitting[0]}."
+            advice = f"It fits release {fitting[0]}: add --release {fitting[0]}."
         raise InputError(
             f"{source} was made for another release or split: {len(foreign):,} of its {len(keys):,} reports, such as "
-            f"{min(foreign)}, are not in the test set of release {release.name}. {way_out}"
+            f"{min(foreign)}, are not in the test set of release {release.name}. {advice}"
         )
     if missing := test - keys:
-        way_out = 'Add a row for each, with "predictions": [] where the model gave no answer.'
+        advice = 'Add a row for each, with "predictions": [] where the model gave no answer.'
         if run and run.failed("test"):
-            way_out = "Run its command again, to ask for those that got no answer."
+            advice = "Run its command again, to ask for those that got no answer."
         elif run:
-            way_out = "Make the run again without --max_eval_samples."
+            advice = "Make the run again without --max_eval_samples."
         raise InputError(
             f"{source} predicts too few reports: {len(test) - len(missing):,} of the {len(test):,} in the test set of "
-            f"release {release.name}. An entry needs them all, and it lacks report {min(missing)}. {way_out}"
+            f"release {release.name}. An entry needs them all, and it lacks report {min(missing)}. {advice}"
         )
     if extra := keys - test:
         log.warning(f"{source}: ignored {len(extra):,} row(s) for reports that are only in test_full.")
@@ -173,10 +172,10 @@ def enter(
         release=release.digest,
         run=origin,
         predictions=hashlib.sha256(packed).hexdigest(),
-        results=score_rows(rows, gold, declared.cutoff),
+        results=EntryScorer(gold).results(rows, declared.cutoff),
     )
     store_entry(board, facts_of(release, gold), entry, packed, overwrite=overwrite)
-    places.remember(release.digest, release.address)
+    remember_place(release.digest, release.address)
     return entry
 
 
@@ -239,5 +238,5 @@ def add_entry(
     _require_test_set({row.idx for row in predictions.rows}, scored_on, source, run)
     _warn_of_unknown_codes(predictions, source)
     if run and origin and not run.is_on_hub:
-        places.remember(origin.fingerprint, run.folder)
+        remember_place(origin.fingerprint, run.folder)
     return enter(folder, scored_on, gold, predictions, declared, origin, run=run, overwrite=overwrite)

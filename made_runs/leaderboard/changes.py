@@ -56,7 +56,7 @@ def _files_of_entries(board: Path, entries: set[Path]) -> set[Path]:
         folder = path.parents[1]
         needed.add(folder / FACTS)
         with suppress(InputError):
-            needed.add(predictions_file(folder, read_entry(path, read_facts(folder))))
+            needed.add(predictions_file(folder, read_entry(path, read_facts(folder))[0]))
     return needed
 
 

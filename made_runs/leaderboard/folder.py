@@ -7,6 +7,8 @@ releases/RELEASE/predictions/NAME.HASH.jsonl.gz
 
 There is no index, and what several entries share is the same whoever writes it, so two additions never conflict in git.
 JSON is checked by its content and not by its bytes, so git may convert its line ends.
+
+A board is shared, so it names no local folder. Where this machine last saw a release or a run is noted in the cache.
 """
 
 import hashlib
@@ -18,16 +20,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import date
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 import msgspec
 
 from made_core.errors import InputError
-from made_core.files import StrPath, one_writer, replacing, sha256, temporary_for, write_json, write_text
-from made_core.hub import HUB_PREFIX, locate
-from made_core.inventory import is_behind_link, not_ours
+from made_core.files import StrPath, cache_folder, one_writer, replacing, sha256, temporary_for, write_json, write_text
+from made_core.hub import HUB_PREFIX, is_on_hub, locate
+from made_core.ownership import is_behind_link, not_ours
 from made_core.stored import MIB, as_typed, damaged_file, read_versioned
 
+from .migrations import checksum_of, upgrade_entry
 from .records import ENTRY_VERSION, FORMAT_VERSION, Board, BoardRelease, Declaration, Entry, ReleaseFacts
 
 MARKER = "board.json"
@@ -38,8 +41,6 @@ GIT_FILES = {".gitattributes": "*.gz binary\n", ".gitignore": ".lock\n.*.tmp\n"}
 
 _KIND = "MADE leaderboard"
 _LOCK_SECONDS = 600
-
-Record = TypeVar("Record")
 
 
 def _slug(text: str) -> str:
@@ -83,10 +84,10 @@ def release_folder(board: Path, name: str, digest: str) -> Path:
     return next(present, board / RELEASES / _folder_name(name, digest))
 
 
-def _read(path: Path, form: type[Record], version: int = FORMAT_VERSION) -> Record:
+def _read(path: Path, version: int = FORMAT_VERSION) -> dict[str, Any]:
     if path.is_file() and path.stat().st_size > MAX_JSON:
         raise damaged_file(path, f"it is over the limit of {MAX_JSON // MIB} MiB")
-    return as_typed(read_versioned(path, version), form, path)
+    return read_versioned(path, version)
 
 
 def open_board(board: StrPath) -> Path:
@@ -94,13 +95,13 @@ def open_board(board: StrPath) -> Path:
     folder = locate(board, "dataset")
     if not (folder / MARKER).is_file():
         raise InputError(f"There is no board at {board}. Start one with `made leaderboard add`, or check --board.")
-    if _read(folder / MARKER, dict).get("kind") != _KIND:
+    if _read(folder / MARKER).get("kind") != _KIND:
         raise InputError(f"{folder / MARKER} is not that of a {_KIND}. Check --board.")
     return folder
 
 
 def read_facts(folder: Path) -> ReleaseFacts:
-    facts = _read(folder / FACTS, ReleaseFacts)
+    facts = as_typed(_read(folder / FACTS), ReleaseFacts, folder / FACTS)
     if folder.name != _folder_name(facts.name, facts.digest):
         raise damaged_file(folder / FACTS, "its name and digest are not those in its folder's name")
     return facts
@@ -111,22 +112,22 @@ def facts_for(board: StrPath, entry: Entry) -> ReleaseFacts:
     return read_facts(release_folder(Path(board), "", entry.release))
 
 
-def read_entry(path: Path, facts: ReleaseFacts) -> Entry:
-    """Reads an entry that is in its right place. Its checksum is left to the caller."""
-    entry = _read(path, Entry, ENTRY_VERSION)
+def read_entry(path: Path, facts: ReleaseFacts) -> tuple[Entry, bool]:
+    """Reads an entry that is in its right place, and says whether it matches its checksum."""
+    entry, is_unedited = upgrade_entry(_read(path, ENTRY_VERSION), path)
     if entry.release != facts.digest:
         raise damaged_file(path, f"it was scored on another release than {facts.name}")
     if path.stem != entry_stem(entry.declared):
         raise damaged_file(path, f"the name {entry.name!r} is not the one that it was added under")
-    return entry
+    return entry, is_unedited
 
 
 def _read_release(folder: Path) -> BoardRelease:
     facts = read_facts(folder)
     entries = []
     for path in entry_files(folder):
-        entry = read_entry(path, facts)
-        if entry.checksum != entry.expected_checksum():
+        entry, is_unedited = read_entry(path, facts)
+        if not is_unedited:
             raise InputError(
                 f"{path} has been edited since it was scored. `made leaderboard verify` says how. Restore it, or add "
                 "the entry again with --overwrite."
@@ -237,7 +238,7 @@ def _remove_leftovers(folder: Path, entry: Entry) -> None:
 
 def store_entry(board: Path, facts: ReleaseFacts, entry: Entry, predictions: bytes, *, overwrite: bool = False) -> None:
     """Writes an entry and its compressed predictions. Until the last step, the board is as it was."""
-    entry.checksum = entry.expected_checksum()
+    entry.checksum = checksum_of(msgspec.to_builtins(entry))
     with _writing(board):
         folder = release_folder(board, facts.name, facts.digest)
         require_free(folder, entry.declared, facts.name, overwrite)
@@ -262,10 +263,32 @@ def store_entry(board: Path, facts: ReleaseFacts, entry: Entry, predictions: byt
 def replace_entry(path: Path, old: Entry, new: Entry) -> None:
     """Writes new results for the same predictions, unless someone has changed the entry since `old` was read."""
     board = path.parents[3]
-    new.checksum = new.expected_checksum()
+    new.checksum = checksum_of(msgspec.to_builtins(new))
     with _writing(board):
         if is_behind_link(board, path.relative_to(board).as_posix()):
             raise not_ours(path)
-        if _read(path, Entry, ENTRY_VERSION) != old:
+        if upgrade_entry(_read(path, ENTRY_VERSION), path)[0] != old:
             raise InputError(f"{path} changed while it was scored. Run this again.")
         write_json(path, msgspec.to_builtins(new))
+
+
+def _place_file(fingerprint: str) -> Path:
+    return cache_folder() / "places" / f"{fingerprint[:32]}.json"
+
+
+def remember_place(fingerprint: str, address: str | Path) -> None:
+    """Notes the local folder of what has this fingerprint. An address on the Hub is not noted."""
+    if not is_on_hub(address):
+        with suppress(OSError):  # a cache that cannot be written must not cost the entry
+            write_json(
+                _place_file(fingerprint), {"format_version": FORMAT_VERSION, "folder": str(Path(address).resolve())}
+            )
+
+
+def recall_place(fingerprint: str) -> list[Path]:
+    """Returns the folder that was noted, if there is one. What it holds may have changed since."""
+    try:
+        folder = Path(str(read_versioned(_place_file(fingerprint), FORMAT_VERSION).get("folder")))
+    except InputError:
+        return []
+    return [folder] if folder.is_dir() else []

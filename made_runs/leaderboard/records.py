@@ -2,23 +2,23 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 import numpy as np
 
-from made_core.files import digest_of
+from made_metric.inputs import BUCKETS
+
+from ..evaluation.results import Scores
 
 FORMAT_VERSION = 1  # of the board and its releases
-# An entry of version 1 resamples single reports, and has no details. One of version 2 resamples near-copies together.
-ENTRY_VERSION = 2
+ENTRY_VERSION = 2  # migrations.py has the earlier ones
 # These belong to an entry's format: all entries of a release must have the same metrics, on the same resamples.
 RESAMPLES = 500
-METRICS = (
+RANKED_METRICS = (
     "macro_f1",
     "macro_f1_head",
     "macro_f1_medium",
@@ -36,11 +36,7 @@ METRICS = (
 # With intervals, but without stored resamples, since no lead in them is judged.
 DETAILS = (
     "augrc",
-    *(
-        f"{metric}_{bucket}"
-        for metric in ("recall", "precision", "ece_plus", "relative_brier")
-        for bucket in ("head", "medium", "tail", "extreme_tail")
-    ),
+    *(f"{metric}_{bucket}" for metric in ("recall", "precision", "ece_plus", "relative_brier") for bucket in BUCKETS),
 )
 SIGNAL_FIGURES = ("prr", "prr_stable", "aurc", "augrc", "spearman", "auroc", "prr_n_samples")
 MAX_TEXT = 100  # characters of a name, a paradigm or a size
@@ -64,13 +60,21 @@ def _require_one_line(field: str, text: str | None) -> None:
 
 
 class Declaration(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """What an entry's author says about the model. None of it can be checked, and all of it may hold markup."""
+    """What an entry's author says about the model. None of it can be checked, and all of it may hold markup.
 
-    name: str  # entries of one name, in several releases, are one model
+    Attributes:
+        name: The model's name. Entries of one name, in several releases, are one model.
+        paradigm: Its method, such as "discriminative".
+        size: Its number of parameters, such as "8B".
+        cutoff: The last day from which it may have seen reports.
+        link: A web page about it, by http or https.
+    """
+
+    name: str
     paradigm: str | None = None
-    size: str | None = None  # such as "8B"
-    cutoff: date | None = None  # the last day from which the model may have seen reports
-    link: str | None = None  # always http or https
+    size: str | None = None
+    cutoff: date | None = None
+    link: str | None = None
 
     def __post_init__(self) -> None:
         for field in ("name", "paradigm", "size"):
@@ -97,31 +101,27 @@ class Declaration(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return float(found[1]) * _MULTIPLES[found[2]] if found else None
 
 
-class Scores(msgspec.Struct, forbid_unknown_fields=True):
-    """The metrics on some of a release's test reports, by their flat names. One that is undefined is absent."""
-
-    n_reports: int
-    values: dict[str, float]
-    intervals: dict[str, tuple[float, float]]  # 95%; a few reports give none
-
-    @classmethod
-    def of_group(cls, found: Mapping[str, Any]) -> "Scores":
-        """Takes the figures that the pages show of one group of `group_scores`."""
-        values = {name: found[name] for name in ("jaccard", "aurc") if found[name] is not None}
-        intervals = {name: (lowest, highest) for name, (lowest, highest) in found["intervals"].items()}
-        return cls(found["n_evaluated"], values, intervals)
-
-
 class Results(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
-    """All that follows from an entry's predictions, its release and its declared cut-off."""
+    """All that follows from an entry's predictions, its release and its declared cut-off.
+
+    Attributes:
+        scores: The metrics on all test reports, in `values` and `intervals`.
+        after_cutoff: The same on the reports received after the cut-off. It is None without a cut-off, dates or such
+            reports.
+        before_cutoff: The same on the rest.
+        warnings: Where one of the paper's metrics gains from what the predictions leave out or inflate.
+        resampled: Each metric of the standings on each resample. `Entry.resampled` unpacks them.
+        novelty: Jaccard and AURC by the reports' likeness to the nearest training text.
+        signals: How well the entry's own uncertainty orders the reports, and how well those that need no model do.
+    """
 
     scores: Scores
-    after_cutoff: Scores | None  # on the reports received later; None without a cut-off, dates or such reports
-    before_cutoff: Scores | None  # on the rest
+    after_cutoff: Scores | None
+    before_cutoff: Scores | None
     warnings: list[str]
     resampled: dict[str, Annotated[bytes, msgspec.Meta(min_length=4 * RESAMPLES, max_length=4 * RESAMPLES)]]
-    novelty: dict[str, Scores] = {}  # by the reports' likeness to the nearest training text
-    signals: dict[str, dict[str, float]] = {}  # its own uncertainty, and the signals that need no model
+    novelty: dict[str, Scores] = {}
+    signals: dict[str, dict[str, float]] = {}
 
 
 class Origin(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -132,13 +132,23 @@ class Origin(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Entry(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
-    """One model on one release."""
+    """One model on one release.
+
+    Attributes:
+        format_version: The format that it was scored for.
+        declared: What its author says about the model.
+        release: The release's digest.
+        run: The run behind it, or None for a bare predictions file.
+        predictions: The SHA-256 of its stored predictions.
+        results: Its scores.
+        checksum: A digest of the results and of what they follow from.
+    """
 
     format_version: Annotated[int, msgspec.Meta(ge=1)] = ENTRY_VERSION
     declared: Declaration
-    release: Sha256  # the release's digest
-    run: Origin | None  # None for a bare predictions file
-    predictions: Sha256  # of the stored file
+    release: Sha256
+    run: Origin | None
+    predictions: Sha256
     results: Results
     checksum: str = ""
 
@@ -159,11 +169,6 @@ class Entry(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
         """
         packed = self.results.resampled.get(metric)
         return None if packed is None else np.frombuffer(packed, "<f4").astype(float)
-
-    def expected_checksum(self) -> str:
-        """Covers the results and what they follow from. A paradigm, a size or a link may be corrected by hand."""
-        covered = [self.release, self.predictions, self.declared.cutoff, self.results]
-        return digest_of(msgspec.to_builtins(covered if self.format_version == 1 else [*covered, self.format_version]))
 
 
 class ReleaseFacts(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):

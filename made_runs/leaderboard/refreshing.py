@@ -11,25 +11,31 @@ from made_core.progress import log, progress
 from made_dataset.storage.release import Release
 
 from ..evaluation.gold import Gold
+from ..metadata import EXTERNAL
 from ..model import BatchModel
 from ..predictions import Prediction, Predictions
 from ..run import Run
 from ..run_files import INFO
-from ..writer import EXTERNAL
-from . import places
 from .adding import enter, fingerprint_of
-from .folder import read_board, writable_board
+from .folder import read_board, recall_place, writable_board
 from .records import Declaration, Entry, Origin
 
 
 @dataclass
 class Refreshed:
-    """What became of each of the board's models."""
+    """What became of each of the board's models.
+
+    Attributes:
+        release: The release that they were scored on.
+        scored: The new entries.
+        present: The names of the models that had an entry for it already.
+        skipped: For each other model's name, why it was not scored and what would help.
+    """
 
     release: Release
     scored: list[Entry] = field(default_factory=list)
-    present: list[str] = field(default_factory=list)  # the names of those that had an entry for it already
-    skipped: dict[str, str] = field(default_factory=dict)  # by name: why not, and the way out
+    present: list[str] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
 
 
 def _by_fingerprint(folders: Sequence[Path]) -> dict[str, Run]:
@@ -51,7 +57,7 @@ def _runs_within(folders: Sequence[StrPath]) -> dict[str, Run]:
 
 def _find_run(origin: Origin, local: dict[str, Run], download: bool) -> Run:
     """Returns the run behind an entry. Only with `download` is an address used that the entry gives."""
-    if run := (local | _by_fingerprint(places.recall(origin.fingerprint))).get(origin.fingerprint):
+    if run := (local | _by_fingerprint(recall_place(origin.fingerprint))).get(origin.fingerprint):
         return run
     if origin.repository is None:
         raise InputError("Its run is not on this machine, or has changed. Name the folder that holds it with --runs.")

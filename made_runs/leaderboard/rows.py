@@ -12,14 +12,16 @@ from typing import Annotated
 
 import msgspec
 import numpy as np
+from scipy import sparse
 
 from made_core.errors import InputError
 from made_core.stored import MIB, damaged_file
 from made_dataset.parsing.lines import numbered_lines
-from made_metric.inputs import buckets_with_columns
+from made_metric.inputs import bucket_columns
 
 from ..evaluation.gold import Gold
 from ..evaluation.pairing import Paired
+from ..evaluation.sample import Contributions, ScoreSums
 from ..predictions import Probability
 
 MAX_UNPACKED = 256 * MIB
@@ -35,7 +37,7 @@ class RowScores(msgspec.Struct, omit_defaults=True, gc=False, forbid_unknown_fie
     true: list[Probability]  # of its true labels, in the vocabulary's order
     others: Sum  # of the scores of all the other labels
     others_squared: Sum
-    by_bucket: dict[str, tuple[Sum, Sum]] | None = None  # both sums, where not 0. Rows of version 1 lack it.
+    by_bucket: dict[str, tuple[Sum, Sum]] | None = None  # both sums, where not 0; None if they are not known
 
 
 class Row(msgspec.Struct, omit_defaults=True, gc=False, forbid_unknown_fields=True):
@@ -59,7 +61,8 @@ def _row_scores(paired: Paired) -> list[RowScores | None]:
     given = paired.scores.given
     if not given.any():
         return [None] * len(given)
-    buckets = buckets_with_columns(paired.gold.buckets, paired.sets[1])
+    columns_of = bucket_columns(paired.gold.buckets, paired.sets[1])
+    buckets = {suffix.removeprefix("_"): columns for suffix, columns in columns_of.items() if suffix}
     found: list[RowScores | None] = []
     for start in range(0, len(given), _BATCH):
         batch = slice(start, start + _BATCH)
@@ -89,6 +92,41 @@ def reduced_rows(paired: Paired) -> list[Row]:
         known = {code: value for code, value in by_code if not math.isnan(value)}
         rows.append(Row(row.idx, row.predictions, known or None, None if math.isnan(of_report) else of_report, scores))
     return rows
+
+
+def score_sums(rows: Sequence[Row], contributions: Contributions) -> ScoreSums | None:
+    """Returns what stored rows keep of a model's scores. `contributions` is of their label sets."""
+    has_scores = np.array([row.calibration is not None for row in rows])
+    stored = [row.calibration for row in rows if row.calibration]
+    if not stored:
+        return None
+    true = contributions.gold.within.sorted_indices()
+    reports, labels = true[has_scores].nonzero()
+    places = (np.flatnonzero(has_scores)[reports], labels)
+    of_true = np.array([score for scores in stored for score in scores.true], dtype=float)
+    positive_scores, positives, errors_of_true = (
+        sparse.csr_array((values, places), true.shape)
+        for values in (of_true, np.ones(len(of_true)), (1 - of_true) ** 2)
+    )
+    sums = ScoreSums(has_scores, positive_scores, positives, {}, {})
+
+    # A report without scores counts as sure of its predictions, so each wrong or missed label adds 1.
+    hits, sizes = contributions.f1_terms
+    errors_of_sets = sizes - 2 * hits
+    sure = contributions.predicted.within[~has_scores]
+    by_bucket = [scores.by_bucket for scores in stored if scores.by_bucket is not None]
+    for suffix, columns in bucket_columns(contributions.paired.gold.buckets, contributions.gold).items():
+        if not suffix:
+            others = np.array([(scores.others, scores.others_squared) for scores in stored], dtype=float)
+        elif len(by_bucket) == len(stored):
+            others = np.array([own.get(suffix.removeprefix("_"), (0, 0)) for own in by_bucket], dtype=float)
+        else:
+            continue
+        errors = errors_of_sets[:, columns].sum(axis=1)
+        errors[has_scores] = errors_of_true[:, columns].sum(axis=1)[has_scores] + others[:, 1]
+        sums.squared_errors[suffix] = errors
+        sums.totals[suffix] = positive_scores[:, columns].sum() + others[:, 0].sum() + sure[:, columns].sum()
+    return sums
 
 
 def encode_rows(rows: Sequence[Row]) -> bytes:

@@ -9,6 +9,7 @@ from huggingface_hub import EvalResult, ModelCardData
 from made_core.hub import HUB_PREFIX
 from made_core.text_tables import markdown_text
 
+from ..evaluation import card_values
 from ..metadata import FINE_TUNED_KINDS, RunMetadata
 from ..reporting.console import score_table
 from .card_usage import Adapter, is_stock_model, usage
@@ -46,14 +47,6 @@ DESCRIPTIONS = {
     "generative": "A fine-tuned generative model",
     "prompted": "A prompted language model",
     "ensemble": "An ensemble",
-}
-METRICS = {
-    "micro_f1": "Micro-F1",
-    "jaccard": "Jaccard",
-    "prr": "PRR",
-    "prr_stable": "PRR, stable",
-    "spearman": "Spearman rho",
-    "ece_plus": "ECE+",
 }
 
 
@@ -106,8 +99,6 @@ def _results(metadata: RunMetadata, scores: Mapping[str, Any], task: str, datase
         name += ", synthetic"
     if scores["n_evaluated"] < scores["n_test"]:
         name += f", {scores['n_evaluated']:,} of {scores['n_test']:,} test reports"
-    values = [("macro_f1", "Macro-F1", scores["macro_f1"]["overall"])]
-    values += [(key, title, scores.get(key)) for key, title in METRICS.items()]
     return [
         EvalResult(
             task_type=task,
@@ -115,12 +106,11 @@ def _results(metadata: RunMetadata, scores: Mapping[str, Any], task: str, datase
             dataset_name=name,
             dataset_config=release.name,
             dataset_split="test",
-            metric_type=key,
-            metric_name=title,
-            metric_value=round(float(value), 4),
+            metric_type=metric.key,
+            metric_name=metric.title,
+            metric_value=round(value, 4),
         )
-        for key, title, value in values
-        if value is not None
+        for metric, value in card_values(scores).items()
     ]
 
 

@@ -1,6 +1,6 @@
 from .console import comparison_table, score_table
-from .derived_runs import validation_table
-from .frequent import SUMMARY_SPLIT, run_summary, score_frequent_labels
+from .files import write_summary
+from .new_runs import SUMMARY_SPLIT, run_summary, score_frequent_labels, validation_table
 from .page import write_leaderboard_page, write_report
 
 __all__ = [
@@ -12,4 +12,5 @@ __all__ = [
     "validation_table",
     "write_leaderboard_page",
     "write_report",
+    "write_summary",
 ]

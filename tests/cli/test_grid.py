@@ -11,8 +11,9 @@ import yaml
 
 from made_dataset import InputError
 from made_runs import Run, score
+from made_runs.evaluation.results import Result
 from made_runs.reporting.paper import paper_results, published_row
-from made_runs.reporting.summary import tables, writing
+from made_runs.reporting.result_tables import Model, published
 from made_training.grid import read_grid
 from tests.helpers import contents
 from tests.openai_stand_in import serve_openai
@@ -56,18 +57,21 @@ def test_a_killed_grid_finishes_without_repeating_and_a_failure_stops_nothing(ma
         assert len(server.requests) < 20
         first, server.delay = contents("runs/g/baseline-stack-seed0"), 0
         outcome = made("grid", "g.yaml", "--bootstrap", 20)
-    assert outcome.status == 1 and "2 run(s) made, 1 finished before, 1 failed" in outcome.out
-    assert contents("runs/g/baseline-stack-seed0") == first and len(server.requests) <= 21
+    assert outcome.status == 1
+    assert "2 run(s) made, 1 finished before, 1 failed" in outcome.out
+    assert contents("runs/g/baseline-stack-seed0") == first
+    assert len(server.requests) <= 21
 
     one, other = (score(f"runs/g/baseline-stack-seed{seed}")["jaccard"] for seed in (0, 1))
     stack, prompted = table("results")
-    assert float(stack["Jaccard"]) == pytest.approx((one + other) / 2) and prompted["Reports"].startswith("20 of")
+    assert float(stack["Jaccard"]) == pytest.approx((one + other) / 2)
+    assert prompted["Reports"].startswith("20 of")
     assert float(stack["Jaccard sd"]) == pytest.approx(abs(one - other) / 2**0.5)
     assert {"own", "entropy"} <= {row["Signal"] for row in table("signals")}
-    assert len(table("paradigms")) == 2 and len(table("runs")) == 3
-    assert not Path("runs/g/tables/published.md").exists() and "prompting-m-seed0" in Path(
-        "runs/g/report.html"
-    ).read_text("utf-8")
+    assert len(table("paradigms")) == 2
+    assert len(table("runs")) == 3
+    assert not Path("runs/g/tables/published.md").exists()
+    assert "prompting-m-seed0" in Path("runs/g/report.html").read_text("utf-8")
     assert "failed: baseline-linear-seed0" in Path("runs/g/results.md").read_text("utf-8")
 
 
@@ -75,12 +79,13 @@ def test_a_killed_grid_finishes_without_repeating_and_a_failure_stops_nothing(ma
 def test_the_dry_runs_commands_make_runs_that_the_grid_accepts_until_their_settings_change(made, release):
     write_grid(release, {"paradigm": "baseline", "models": ["linear"]}, max_eval_samples=9)
     [line] = made("grid", "g.yaml", "--dry-run").out.splitlines()
-    assert not Path("runs").exists() and made(*shlex.split(line)[1:]).status == 0
+    assert not Path("runs").exists()
+    assert made(*shlex.split(line)[1:]).status == 0
     assert made("grid", "g.yaml", "--dry-run").out.startswith("# finished")
     assert "1 finished before" in made("grid", "g.yaml", "--bootstrap", 0).out
     write_grid(release, {"paradigm": "baseline", "models": ["linear"]})
     assert "1 failed" in made("grid", "g.yaml").out
-    assert Run("runs/g/baseline-linear-seed0").info["reports"]["test"]["asked"] == 9
+    assert Run("runs/g/baseline-linear-seed0").metadata.reports.test.asked == 9
 
 
 @pytest.mark.parametrize(
@@ -113,19 +118,21 @@ def test_the_papers_grid_has_each_published_model():
     for cell in (cell for cell in read_grid("paper").cells if cell.recipe):
         own = cell.settings()
         paradigm = cell.paradigm if "model" not in own else "thinking" if own.get("thinking") else "instruct"
-        found.add((paradigm, published_row(paradigm, own.get("model") or own["model_name_or_path"])["model"]))
-    assert found == {(row["paradigm"], row["model"]) for row in paper_results()}
+        found.add((paradigm, published_row(paradigm, own.get("model") or own["model_name_or_path"]).model))
+    assert found == {(row.paradigm, row.model) for row in paper_results()}
 
 
 def test_the_table_beside_the_paper():
-    signals = {"entropy": {"prr": 0.5}, "perplexity": {"prr": 0.6}, "consistency": {"prr": 0.9}}
-    scores = {"macro_f1": 0.45, "prr": 0.5, "signals": signals, "n_evaluated": 10_288, "n_test": 10_288}
-    info = {"paradigm": "generative", "model": "jhu-clsp/ettin-decoder-1b"}
-    made = tables.published([tables.Model("a_b&c", info, {"run": tables.with_best_prr(scores)})])
-    theirs, ours, difference = csv.DictReader(writing.as_csv(made).splitlines())
+    prrs = {"entropy": 0.5, "perplexity": 0.6, "consistency": 0.9}
+    signals = {name: {"prr": prr, "prr_n_samples": 9, "spearman_n_pairs": 9} for name, prr in prrs.items()}
+    scope = {"n_evaluated": 10_288, "n_test": 10_288, "release": None, "synthetic": False}
+    result = Result.from_dict({**scope, "macro_f1": {"overall": 0.45}, "prr": 0.5, "signals": signals, "warnings": []})
+    made = published([Model("a_b&c", {"run": result}, "generative", "jhu-clsp/ettin-decoder-1b")])
+    theirs, ours, difference = csv.DictReader(made.csv().splitlines())
     assert (theirs["Macro-F1"], theirs["PRR, best signal"], ours["PRR, best signal"]) == ("0.47", "0.56", "0.6")
     assert [float(difference[key]) for key in ("Macro-F1", "PRR, best signal", "PRR, chosen signal")] == pytest.approx(
         [-0.02, 0.04, -0.06]
     )
-    assert r"a\_b\&c & difference &  & $-$0.020" in writing.latex(made) and writing.latex(made).isascii()
-    assert "| a_b&c | difference |  | -0.020 |" in writing.markdown(made)
+    assert r"a\_b\&c & difference &  & $-$0.020" in made.latex()
+    assert made.latex().isascii()
+    assert "| a_b&c | difference |  | -0.020 |" in made.markdown()

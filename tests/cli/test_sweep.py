@@ -45,7 +45,7 @@ def test_the_choice_is_the_same_when_the_test_labels_are_noise(made, release, mo
         write_run(cell.folder, data, name=model, seed=cell.seed, validation=validation, test=test)
 
     monkeypatch.setattr(running, "_make", make)
-    monkeypatch.setattr("made_runs.reporting.page.write_report", lambda sources, out, *others, **options: out)  # slow
+    monkeypatch.setattr("made_runs.reporting.write_report", lambda sources, out, *others, **options: out)  # slow
     for name in ("clean", "noisy"):
         outcome = run_grid(read_grid(write_grid(name, SWEEP, seeds=[0, 1]), out=f"runs/{name}"), bootstrap=0)
         assert outcome.chosen == {"baseline": {"model": "stack"}}
@@ -60,7 +60,7 @@ def test_the_choice_is_the_same_when_the_test_labels_are_noise(made, release, mo
     # With its first seed alone, the other wins, and takes the place of the earlier choice.
     outcome = run_grid(read_grid(write_grid("noisy", SWEEP), out="runs/noisy"), bootstrap=0)
     assert not outcome.failed
-    assert Run("runs/noisy/baseline-seed0").info["model"] == "linear"
+    assert Run("runs/noisy/baseline-seed0").metadata.model == "linear"
 
 
 @pytest.mark.slow

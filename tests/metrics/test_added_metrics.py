@@ -13,8 +13,7 @@ from sklearn import metrics
 from made_dataset import read_terminology
 from made_metric import accuracy_scores
 from made_runs import Gold, score
-from made_runs.evaluation.metrics import METRICS
-from made_runs.evaluation.scoring import flat
+from made_runs.evaluation import METRICS, flat
 from made_uq_metric import aurc, uncertainty_scores
 from tests.helpers import DATA, ROOT, read_lines, write_lines
 
@@ -45,7 +44,8 @@ def test_brier_and_the_binned_error_agree_with_plain_sums(gold, scores):
 
 def test_a_report_without_scores_counts_in_brier_as_sure():
     found = uncertainty_scores([["a"], ["a"]], [["a"], ["b"]], [{"a": 0.5}, None], labels=["a", "b"])
-    assert found["brier"] == (0.25 + 0 + 1 + 1) / 4 and len(found["warnings"]) == 3
+    assert found["brier"] == (0.25 + 0 + 1 + 1) / 4
+    assert len(found["warnings"]) == 3
 
 
 def test_the_area_under_the_risk_coverage_curve():
@@ -80,7 +80,9 @@ def test_all_ones_earn_a_perfect_ece_plus_and_are_exposed(made):
     rows = [row | {"scores": dict.fromkeys(row["scores"], 1)} for row in read_lines(PARITY / "dense.jsonl")]
     outcome = made("score", write_lines("ones.jsonl", rows), "--data-dir", PARITY, "--output", "s.json")
     scores = json.loads(Path("s.json").read_text())
-    assert scores["ece_plus"] == 0 and scores["brier"] > 0.9 and "flatters ECE+" in outcome.out
+    assert scores["ece_plus"] == 0
+    assert scores["brier"] > 0.9
+    assert "flatters ECE+" in outcome.out
     with pytest.warns(UserWarning, match="flatters ECE"):
         evaluate.load(str(ROOT / "made_uq")).compute(predictions=[[1, 0]], references=[[1, 0]], scores=[[1.0, 1.0]])
 

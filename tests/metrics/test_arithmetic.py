@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import arrays
 from scipy import stats
 from sklearn import metrics
 
-from made_metric import accuracy_scores
+from made_metric import accuracy_scores, row_jaccard, set_jaccard
 from made_uq_metric import prr, prr_stable, signals, spearman, uncertainty_scores
 
 
@@ -20,6 +20,13 @@ def test_accuracy_agrees_with_scikit_learn(both):
     assert found["jaccard"] == pytest.approx(
         metrics.jaccard_score(both[1], both[0], average="samples", zero_division=0)
     )
+
+
+@given(arrays(bool, (2, 4, 3)))
+def test_jaccard_is_the_same_for_sets_and_for_matrices(both):
+    expected = [metrics.jaccard_score(*rows, zero_division=1) for rows in zip(*both, strict=True)]
+    assert row_jaccard(*both, empty=1) == pytest.approx(expected)
+    assert [set_jaccard(*map(np.flatnonzero, rows), empty=1) for rows in zip(*both, strict=True)] == expected
 
 
 def test_a_code_outside_the_vocabulary_counts_in_jaccard_but_not_in_f1():
@@ -81,9 +88,8 @@ def test_bad_input_is_refused(change, message):
 
 def test_information_signals():
     logprobs = np.log([0.5, 0.125]).tolist()
-    found = {name: signal(logprobs) for name, signal in signals.FROM_LOGPROBS.items()}
     expected = {"mean_logprob": math.log(4), "max_logprob": math.log(8), "perplexity": 4, "improbability": 15 / 16}
-    assert found == pytest.approx(expected)
+    assert {name: getattr(signals, name)(logprobs) for name in expected} == pytest.approx(expected)
     assert signals.label_score(logprobs) == pytest.approx(0.25)
 
 

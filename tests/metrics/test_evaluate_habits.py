@@ -103,7 +103,8 @@ def test_a_trainer_logs_results_whose_undefined_scores_are_still_none(capsys):
     # A trainer passes the result of `compute_metrics` through that function.
     Trainer.log_metrics(trainer, "eval", denumpify_detensorize(found))
     printed = " ".join(capsys.readouterr().out.split())
-    assert "macro_f1 = 0.25" in printed and "macro_f1_tail" not in printed
+    assert "macro_f1 = 0.25" in printed
+    assert "macro_f1_tail" not in printed
     for same in (found, found.copy(), dict(found), copy.deepcopy(found), json.loads(json.dumps(found))):
         assert same["macro_f1_tail"] is None
         with pytest.raises(KeyError):

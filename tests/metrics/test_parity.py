@@ -7,6 +7,7 @@ import evaluate
 import numpy as np
 import pytest
 
+from made_runs.evaluation import flat
 from tests.helpers import DATA, ROOT, read_lines
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(covers only|flatters)")
@@ -17,11 +18,6 @@ LABELS, BUCKETS = (json.loads((PARITY / name).read_text()) for name in ("labels.
 GOLD = read_lines(PARITY / "test.jsonl")
 # The file has codes outside the vocabulary, which count in Jaccard and which a matrix cannot hold.
 NOT_FROM_MATRICES = ("n_evaluated", "n_missing", "jaccard")
-
-
-def flat(scores):
-    by_bucket = {f"macro_f1_{name}".removesuffix("_overall"): value for name, value in scores["macro_f1"].items()}
-    return scores | by_bucket
 
 
 def assert_matches(found, case, without=()):

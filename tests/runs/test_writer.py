@@ -9,7 +9,7 @@ from sklearn.metrics import f1_score, jaccard_score
 from made_dataset import Columns, InputError
 from made_runs import Prediction, ScoreModel, compute_metrics, score, write_predictions, write_run
 from made_runs.decisions.calibrating import calibrate
-from made_runs.evaluation.scoring import flat
+from made_runs.evaluation import flat
 from made_training import code_reports, load_model
 from tests.helpers import read_lines
 

@@ -1,15 +1,14 @@
 """Refuses, before any run starts, the settings that a cell's own program would refuse."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
-from typing import Any
 
 import msgspec
 
 from made_core.errors import InputError
 from made_core.extras import MODULES
 from made_runs.evaluation.metrics import METRICS
-from made_runs.run_info import require_caps
+from made_runs.metadata import require_caps
 
 from ..options.recipe_files import require_baseline_settings
 
@@ -21,7 +20,7 @@ class _BaselineFlags(msgspec.Struct, forbid_unknown_fields=True):
     max_validation_samples: int | None = None
 
 
-def check_baseline(flags: dict[str, Any], seed: int) -> None:
+def check_baseline(flags: Mapping[str, object], seed: int) -> None:
     try:
         given = msgspec.convert(flags, _BaselineFlags, strict=False)
     except msgspec.ValidationError as error:
@@ -39,7 +38,7 @@ def check_script(paradigm: str, argv: Sequence[str]) -> None:
     check_arguments(paradigm, argv)
 
 
-def check_sweep(metric: str, swept: dict[str, Any], settings: dict[str, Any]) -> None:
+def check_sweep(metric: str, swept: Mapping[str, object], settings: Mapping[str, object]) -> None:
     """Refuses a candidate that could not be judged fairly on validation, or that would show its test scores."""
     if metric not in METRICS:
         raise InputError(f"There is no metric {metric!r} to choose by. Give one of: {', '.join(METRICS)}.")

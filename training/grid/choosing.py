@@ -5,20 +5,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
+import msgspec
+
 from made_core.errors import InputError
 from made_core.files import copy_file
 from made_dataset.storage.release import Release
-from made_runs import Gold, score
-from made_runs.evaluation.metrics import METRICS
-from made_runs.evaluation.scoring import flat
-from made_runs.reporting.console import SYNTHETIC, reports_scored
-from made_runs.reporting.summary.tables import Figure, Model, Table
+from made_runs.evaluation import METRICS, Gold, load_paired
+from made_runs.evaluation.scoring import result_of
+from made_runs.reporting.result_tables import SYNTHETIC, Model
+from made_runs.reporting.table import Cell as TableCell
+from made_runs.reporting.table import Figure, Table
 from made_runs.run import Run
 from made_runs.run_files import INFO
+from made_runs.writer import RunWriter
 
 from .plan import Cell, Sweep
-
-_CHOSEN_FROM = "chosen_from"  # in the run.json of a chosen run's copy
 
 
 @dataclass
@@ -41,9 +42,10 @@ class Candidate:
 def _merit(candidate: Candidate) -> float | None:
     """Returns the mean over seeds of the sweep's metric, signed so that more is better."""
     metric = candidate.sweep.metric
-    values = [scores[metric] for scores in candidate.validation.runs.values()] if candidate.validation else []
-    if not values or None in values:
+    results = list(candidate.validation.runs.values()) if candidate.validation else []
+    if not results or any(metric not in result.values for result in results):
         return None
+    values = [result.values[metric] for result in results]
     return -fmean(values) if METRICS[metric].lower_is_better else fmean(values)
 
 
@@ -61,9 +63,8 @@ def choose(cells: Sequence[Cell], failed: Sequence[Cell], release: Release) -> l
         candidates.append(candidate)
         if any(cell in failed or not Run(cell.folder).metadata.n_rows("validation") for cell in seeds):
             continue
-        candidate.validation = Model(
-            name, {}, {cell.folder.name: flat(score(cell.folder, gold=gold)) for cell in seeds}
-        )
+        results = {cell.folder.name: result_of(load_paired(cell.folder, gold=gold)) for cell in seeds}
+        candidate.validation = Model(name, results)
         merit = _merit(candidate)
         if merit is not None and (sweep not in best or merit > best[sweep][0]):
             best[sweep] = (merit, candidate)
@@ -73,19 +74,19 @@ def choose(cells: Sequence[Cell], failed: Sequence[Cell], release: Release) -> l
 
 
 def copy_chosen(cell: Cell, folder: Path) -> None:
-    """Gives a chosen run a name that does not depend on the choice. The two share their files where the disk allows."""
+    """Gives a chosen run a name that does not depend on the choice."""
     source = Run(cell.folder)
-    info = source.info | {_CHOSEN_FROM: cell.folder.name}
+    metadata = msgspec.structs.replace(source.metadata, chosen_from=cell.folder.name, finished=False)
     names = [name for name in source.inventory.names() if name != INFO]
     is_earlier_choice = False
     if (folder / INFO).exists():
         earlier = Run(folder)
-        is_earlier_choice = _CHOSEN_FROM in earlier.info
+        is_earlier_choice = earlier.metadata.chosen_from is not None
         if not is_earlier_choice:
             raise InputError(f"{folder} holds a run that no sweep chose. Move it away, or give the entry a `name`.")
         earlier.inventory.require_writable(earlier.inventory.layout)  # spares edits
-    with Run.reserve(folder, info, overwrite=is_earlier_choice):
-        copy = Run.start(folder, info | {"finished": False}, overwrite=is_earlier_choice)
+    with RunWriter(folder, metadata, overwrite=is_earlier_choice) as writer:
+        copy = writer.start()
         copy.inventory.claim(names)
         for name in names:
             copy_file(source.inventory.checked(name), folder / name)
@@ -96,14 +97,16 @@ def sweep_table(candidates: Sequence[Candidate], release: Release) -> Table:
     """Returns every candidate's validation scores."""
     criteria = list(dict.fromkeys(candidate.sweep.metric for candidate in candidates))
     metrics = list(dict.fromkeys([*criteria, "macro_f1", "jaccard"]))
-    rows: list[list[str | Figure]] = []
+    rows: list[list[TableCell]] = []
     for candidate in candidates:
         verdict = f"by {candidate.sweep.metric}" if candidate.is_chosen else ""
-        reports = reports_scored(candidate.validation.first) if candidate.validation else "failed"
+        reports = candidate.validation.first.scope.count if candidate.validation else "failed"
         described = [candidate.sweep.name, candidate.settings, verdict, reports, str(len(candidate.cells))]
         rows.append([*described, *map(candidate.mean, metrics)])
     titles = [METRICS[name].title for name in metrics]
     note = "Validation reports. Means over seeds, with their standard deviation. Only the chosen are scored on test."
     if release.synthetic:
         note += f" {SYNTHETIC}"
-    return Table("sweep", "Sweep", ["Model", "Settings", "Chosen", "Reports", "Seeds", *titles], rows, note, "sd")
+    return Table(
+        ["Model", "Settings", "Chosen", "Reports", "Seeds", *titles], rows, "sweep", "Sweep", note, spread="sd"
+    )

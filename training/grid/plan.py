@@ -3,11 +3,11 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal, TypeVar
 
 import msgspec
 
@@ -25,6 +25,8 @@ _RESERVED_KEYS = {"seed", "dataset", "release", "output_dir", "out", "config", "
 CANDIDATES = "candidates"  # the folder of a sweep's runs, within the grid's
 _MAX_LABEL = 60  # characters
 
+Flags = dict[str, object]  # by a flag's name, whatever the YAML file has. The script that takes it checks it.
+Value = TypeVar("Value")
 Seeds = Annotated[list[Annotated[int, msgspec.Meta(ge=0)]], msgspec.Meta(min_length=1)]
 
 
@@ -33,10 +35,10 @@ class _Entry(msgspec.Struct, forbid_unknown_fields=True):
     recipes: str | list[str] = []
     models: str | list[str] = []  # each in place of the recipe's own
     seeds: Seeds | None = None
-    settings: dict[str, Any] = {}
+    settings: Flags = {}
     hardware: str | None = None
     name: str = ""  # tells apart entries that differ only in their settings
-    sweep: dict[str, Annotated[list[Any], msgspec.Meta(min_length=1)]] = {}  # every combination is a candidate
+    sweep: dict[str, Annotated[list[object], msgspec.Meta(min_length=1)]] = {}  # every combination is a candidate
     choose_by: str | None = None  # a metric on validation
 
 
@@ -50,13 +52,13 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
     max_validation_samples: Annotated[int, msgspec.Meta(ge=0)] | None = None
 
 
-def _words(value: Any) -> list[str]:
+def _words(value: object) -> list[str]:
     if isinstance(value, list):
         return list(map(str, value))
     return [json.dumps(value) if isinstance(value, dict | bool) else str(value)]
 
 
-def _argv(flags: dict[str, Any]) -> list[str]:
+def _argv(flags: Flags) -> list[str]:
     return [word for key, value in flags.items() if value is not None for word in (f"--{key}", *_words(value))]
 
 
@@ -76,20 +78,20 @@ class Cell:
     paradigm: str
     seed: int
     recipe: str | None  # as --config takes it
-    flags: dict[str, Any]
+    flags: Flags
     hardware: Path | None
     folder: Path
     sweep: Sweep | None = None  # of which it is a candidate
-    swept: dict[str, Any] = field(default_factory=dict)  # the flags that make it this candidate
+    swept: Flags = field(default_factory=dict)  # the flags that make it this candidate
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Flags:
         """Returns the recipe's settings, with the flags in place of those that they override."""
         recipe = read_yaml(find_recipe(self.paradigm, self.recipe)) if self.recipe else {}
         return recipe | self.flags
 
     def command(self, dataset: str, release: str | None, has_decisions: bool = False) -> list[str]:
         """Returns the words of the command that makes this run, on a release that `has_decisions` or not."""
-        flags = {"config": self.recipe, **self.flags, "seed": self.seed, "dataset": dataset, "release": release}
+        flags: Flags = {"config": self.recipe, **self.flags, "seed": self.seed, "dataset": dataset, "release": release}
         flags["out" if self.paradigm == "baseline" else "output_dir"] = self.folder
         words = _argv(flags)
         if self.paradigm == "baseline":
@@ -110,7 +112,7 @@ class Grid:
     out: Path
 
 
-def _listed(names: str | list[str]) -> list[Any]:
+def _listed(names: str | list[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
@@ -118,14 +120,14 @@ def _as_name(*parts: str | None) -> str:
     return re.sub(r"[^\w.-]+", "-", "-".join(filter(None, parts)))
 
 
-def _label(swept: dict[str, Any]) -> str:
+def _label(swept: Flags) -> str:
     """Returns a candidate's part of a folder's name. A digest keeps apart those that would lose what differs."""
     text = "-".join(f"{key}-{value}" for key, value in swept.items())
     label = _as_name(text)[:_MAX_LABEL]
     return label if label == text else f"{label}-{digest_of(text)[:6]}"
 
 
-def _flag_names(settings: dict[str, Any], where: str) -> dict[str, Any]:
+def _flag_names(settings: Mapping[str, Value], where: str) -> dict[str, Value]:
     flags = {key.replace("-", "_"): value for key, value in settings.items()}
     if taken := _RESERVED_KEYS & set(flags):
         raise InputError(f"{min(taken)} is the grid's to set. Take it out of `{where}`.")
@@ -164,8 +166,8 @@ def _cells(entry: _Entry, file: _File, beside: Path, out: Path) -> Iterator[Cell
     caps = {"max_eval_samples": file.max_eval_samples, "max_validation_samples": file.max_validation_samples}
     candidates = [dict(zip(values, combination, strict=True)) for combination in product(*values.values())]
     seeds = entry.seeds or file.seeds
-    for recipe, model, swept in product(recipes or [""], models or [None], candidates):
-        flags = {key: value for key, value in (caps | {model_key: model}).items() if value is not None}
+    for recipe, model, swept in product(recipes or [""], models or [""], candidates):
+        flags: Flags = {key: value for key, value in {**caps, model_key: model or None}.items() if value is not None}
         flags |= settings | swept
         recipe_name = recipe and find_recipe(entry.paradigm, recipe).stem
         name = _as_name(entry.paradigm, recipe_name, model and Path(model).name, entry.name)

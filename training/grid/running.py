@@ -7,7 +7,6 @@ import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from made_core.errors import InputError
 from made_core.extras import require_extra
@@ -17,16 +16,15 @@ from made_core.parallel import EXIT_WITH_STDIN
 from made_core.progress import log
 from made_dataset.storage.release import Release, load, releases
 from made_runs.evaluation.intervals import require_resamples
+from made_runs.metadata import AskedSplits
 from made_runs.outputs import PAGE
-from made_runs.reporting.frequent import SUMMARY_SPLIT
+from made_runs.reporting.files import writable_summary, write_summary
+from made_runs.reporting.new_runs import SUMMARY_SPLIT
 from made_runs.run import Run
 from made_runs.run_files import INFO
-from made_runs.run_info import reports_asked
 
-from .plan import Cell, Grid
-
-if TYPE_CHECKING:
-    from .choosing import Candidate
+from .choosing import Candidate, choose, copy_chosen, sweep_table
+from .plan import Cell, Flags, Grid
 
 # In a run's folder: a digest of what the grid asked for, and one of the run that it got.
 _STAMP = ".grid"
@@ -44,14 +42,14 @@ class Outcome:
     failed: list[tuple[Cell, str]] = field(default_factory=list)
     tables: str = ""  # as Markdown
     files: list[Path] = field(default_factory=list)
-    chosen: dict[str, dict[str, Any]] = field(default_factory=dict)  # each sweep's chosen values, by its name
+    chosen: dict[str, Flags] = field(default_factory=dict)  # each sweep's chosen values, by its name
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     """Returns a setting as a number if it is one, since YAML reads 1e-4 as text."""
     try:
-        return float(value)
-    except (TypeError, ValueError):
+        return float(value) if isinstance(value, str | int) else value
+    except ValueError:
         return value
 
 
@@ -80,7 +78,9 @@ def _has_settings(run: Run, cell: Cell, release: Release, keys: Iterable[str]) -
         return False
     if cell.paradigm == "baseline":  # which records its caps only as the reports that it asked for
         caps = (wanted.get(key) for key in ("max_eval_samples", "max_validation_samples"))
-        if run.info["reports"] != reports_asked(release, *(None if cap is None else int(cap) for cap in caps)):
+        if metadata.reports != AskedSplits.of_release(
+            release, *(None if cap is None else int(str(cap)) for cap in caps)
+        ):
             return False
     recorded = metadata.settings | dict.fromkeys(_MODEL_KEYS, metadata.model)
     return all(_plain(recorded[key]) == _plain(wanted[key]) for key in keys if key in recorded and key in wanted)
@@ -134,25 +134,19 @@ def _make(cell: Cell, command: list[str]) -> str | None:
     except InputError as error:
         return str(error)
     # The process ends when this pipe closes, so a killed grid leaves nothing behind that writes into the run.
-    options: dict[str, Any] = {
-        "stdin": subprocess.PIPE,
-        "env": os.environ | _environment(cell) | {EXIT_WITH_STDIN: "1"},
-    }
-    with subprocess.Popen(
-        [sys.executable, *_PROGRAMS[command[0]], *command[1:]], stdout=sys.__stderr__, **options
-    ) as process:
+    environment = os.environ | _environment(cell) | {EXIT_WITH_STDIN: "1"}
+    words = [sys.executable, *_PROGRAMS[command[0]], *command[1:]]
+    with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=sys.__stderr__, env=environment) as process:
         status = process.wait()
-    if status or not ((cell.folder / INFO).exists() and Run(cell.folder).info["finished"]):
+    if status or not ((cell.folder / INFO).exists() and Run(cell.folder).metadata.finished):
         return (
             f"It ended with exit status {status}; its message is above. To try it alone: {_command_line(cell, command)}"
         )
     return None
 
 
-def _keep_chosen(candidates: list["Candidate"], grid: Grid, outcome: Outcome) -> dict[str, list[Path]]:
+def _keep_chosen(candidates: list[Candidate], grid: Grid, outcome: Outcome) -> dict[str, list[Path]]:
     """Copies each sweep's chosen runs to its name, and returns their folders by that name."""
-    from .choosing import copy_chosen
-
     folders: dict[str, list[Path]] = {}
     for sweep in dict.fromkeys(candidate.sweep for candidate in candidates):
         rivals = [candidate for candidate in candidates if candidate.sweep == sweep]
@@ -187,10 +181,7 @@ def run_grid(grid: Grid, *, bootstrap: int = 1000) -> Outcome:
     Examples:
         >>> print(run_grid(read_grid("my-grid.yaml")).tables)
     """
-    from made_runs.reporting.page import write_report
-    from made_runs.reporting.summary.writing import writable_summary, write_summary
-
-    from .choosing import choose, sweep_table
+    from made_runs.reporting import write_report  # Matplotlib is slow to import, and a dry run does not need it
 
     if bootstrap:
         require_resamples(bootstrap)

@@ -1,31 +1,84 @@
 """Writes a board's page: each release's standings, and each model across releases and around its cut-off."""
 
-import math
-from dataclasses import dataclass
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import numpy as np
 
+from made_core.errors import InputError
 from made_core.files import StrPath
+from made_core.hub import HUB_PREFIX
 from made_core.progress import log
+from made_core.stored import read_yaml
 from made_runs.evaluation.intervals import Z
-from made_runs.evaluation.signal_table import signal_rows
+from made_runs.evaluation.metrics import METRICS, Metric
+from made_runs.evaluation.results import Scores, signal_rows
 from made_runs.leaderboard import Board, BoardRelease, Entry, read_board
+from made_runs.leaderboard.migrations import have_same_resamples
 from made_runs.outputs import LEADERBOARD_PAGE
 
-from .cutoffs import AroundCutoff, cutoffs_described, in_one_release, over_releases
-from .entering import Addresses
-from .findings import quoted
-from .history import change_over
-from .key import METRICS, metrics_among
+from ..table import Cell, Column, Figure, Name, Table
+from .drawing import ShownPlot
+from .history import change_over, cutoff_table, cutoffs_described, in_one_release, over_releases, unpaired_margin
 from .leaderboard_plots import MAX_MARKED, accuracy_against_uncertainty, across_releases, by_bucket
-from .rendering import ShownPlot, render
-from .standings import RANKED_BY, UNCERTAINTY_JUDGED_BY, Contender, Standings, half_width
+from .rendering import render, web_address
+from .standings import RANKED_BY, UNCERTAINTY_JUDGED_BY, Contender, Standings, quoted, standings_metrics
 
 # Jaccard comes first, since Macro-F1 also moves with the size of the test set.
 HISTORY_METRICS = ("jaccard", "macro_f1", UNCERTAINTY_JUDGED_BY)
 SIZE_LIMITS = {"100M": 1e8, "1B": 1e9, "10B": 1e10, "100B": 1e11}
+WORKFLOW = Path(".github", "workflows", "entry.yml")  # beside the board, it names the dataset as MADE_REPO
+
+
+@dataclass(frozen=True)
+class Addresses:
+    """Where a stranger gets the board and the dataset, to enter a model. None is what the maintainer has not named."""
+
+    repository: str | None = None  # holds MADE's code and `board/`, and takes entries as pull requests
+    dataset: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.repository is not None and (not web_address(self.repository) or urlsplit(self.repository).username):
+            raise InputError(
+                "--repository is the web address that `git clone` takes, without a user's name or a token. Write it "
+                "as https://HOST/OWNER/NAME."
+            )
+
+    @classmethod
+    def of_board(cls, board: Path, repository: str | None, dataset: str | None) -> "Addresses":
+        """Takes the dataset, unless it is given, from the workflow that checks the board's pull requests."""
+        workflow = board.resolve().parent / WORKFLOW
+        if not dataset and workflow.is_file():
+            variables = read_yaml(workflow).get("env")
+            if isinstance(variables, dict) and variables.get("MADE_REPO"):
+                dataset = f"{HUB_PREFIX}{variables['MADE_REPO']}"
+        return cls(repository, dataset or None)
+
+    @property
+    def dataset_page(self) -> str | None:
+        """The dataset's page on the Hub, if it is there."""
+        if not (self.dataset and self.dataset.startswith(HUB_PREFIX)):
+            return None
+        name = self.dataset.removeprefix(HUB_PREFIX).removeprefix("datasets/").partition("@")[0]
+        return f"https://huggingface.co/datasets/{name}"
+
+    @property
+    def clone_command(self) -> str:
+        return shlex.join(["git", "clone", self.repository or "", "made-board"])
+
+    @property
+    def page_flags(self) -> str:
+        """The flags with which `made leaderboard page` writes these addresses."""
+        named = {"--repository": self.repository, "--dataset": self.dataset}
+        return shlex.join(word for flag, value in named.items() if value for word in (flag, value))
+
+    def dataset_flags(self, release: str | None = None) -> str:
+        """Returns the flags that name the dataset and a release, quoted, since a stranger may have named that."""
+        return shlex.join(["--dataset", self.dataset or "made", *(["--release", release] if release else [])])
 
 
 @dataclass
@@ -35,7 +88,7 @@ class ReleaseView:
     release: BoardRelease
     standings: Standings
     contenders: dict[int, Contender]  # by the model's number
-    around_cutoffs: list[tuple[Contender, AroundCutoff]]
+    around_cutoffs: Table
     warnings: list[tuple[str, str]]  # a model's name, and the text
     caveat: str
     plots: list[ShownPlot]
@@ -69,7 +122,6 @@ def _exposure(entry: Entry) -> str:
 
 def _contender(entry: Entry, number: int) -> Contender:
     declared = entry.declared
-    scores = entry.results.scores
     details = [text for text in (declared.paradigm, declared.size) if text]
     if _n_exposed(entry):
         details.append(f"† may have seen {_n_exposed(entry):,} of these reports")
@@ -85,13 +137,14 @@ def _contender(entry: Entry, number: int) -> Contender:
         number,
         entry.name,
         " · ".join(details),
-        scores.values,
-        scores.intervals,
+        entry.results.scores,
         link=declared.link,
         size=declared.size,
         facts=facts,
         novelty=entry.results.novelty,
-        signals=signal_rows({"signals": {}, "other_signals": entry.results.signals}),
+        signals=signal_rows(
+            {}, {name: Scores(int(v["prr_n_samples"]), v, {}) for name, v in entry.results.signals.items()}, None
+        ),
     )
 
 
@@ -123,10 +176,8 @@ def _release_view(release: BoardRelease, numbers: dict[str, int]) -> ReleaseView
         return entries[number].resampled(metric)
 
     def margin(first: Contender, second: Contender, metric: str) -> float | None:
-        if entries[first.number].format_version != entries[second.number].format_version:
-            # They have different resamples, so nothing can be paired.
-            halves = [half for contender in (first, second) if (half := half_width(contender, metric)) is not None]
-            return math.hypot(*halves) if len(halves) == 2 else None
+        if not have_same_resamples(entries[first.number], entries[second.number]):
+            return unpaired_margin(first.scores, second.scores, metric)
         of_first = resampled(first.number, metric)
         of_second = resampled(second.number, metric)
         if of_first is None or of_second is None:
@@ -143,11 +194,34 @@ def _release_view(release: BoardRelease, numbers: dict[str, int]) -> ReleaseView
         release,
         standings,
         contenders,
-        around_cutoffs=around_cutoffs,
+        around_cutoffs=cutoff_table(around_cutoffs, ("jaccard", "micro_f1"), "cutoffs", release.title),
         warnings=[(entry.name, text) for entry in entries.values() for text in entry.results.warnings],
         caveat=_caveat(list(entries.values())),
         plots=[accuracy_against_uncertainty(standings, name), by_bucket(standings, name)],
     )
+
+
+def _history_table(views: Sequence[ReleaseView], names: dict[int, Name], metric: Metric) -> Table:
+    """Returns each model's score in each release, and its change. `names` is by the models' numbers."""
+    header = [Column("Model")]
+    for view in views:
+        facts = view.release.facts
+        ceiling = facts.ceilings.get(metric.key)
+        hint = f"{facts.n_test:,} reports" if ceiling is None else f"at most {metric.format(ceiling)}"
+        header.append(Column(view.release.title, hint, lower_is_better=metric.lower_is_better, style="number model"))
+    header += [Column("Change", lower_is_better=True), Column("Verdict", style="text")]
+
+    def figure(row: Contender | None) -> Figure:
+        if row is None:
+            return Figure(None)
+        return replace(Figure.of(row.scores, metric.key), footnote="†" if row.facts["exposure"] == "some" else "")
+
+    titles = [view.release.title for view in views]
+    rows: list[list[Cell]] = []
+    for number, name in names.items():
+        history = [view.contenders.get(number) for view in views]
+        rows.append([name, *map(figure, history), *change_over(history, titles, metric)])
+    return Table(header, rows, "history", f"{metric.heading} in each release")
 
 
 def leaderboard_page(board: Board, addresses: Addresses) -> str:
@@ -164,16 +238,16 @@ def leaderboard_page(board: Board, addresses: Addresses) -> str:
     history_metrics = [METRICS[key] for key in HISTORY_METRICS if key in scored and len(views) > 1]
     titles = [release.title for release in board.releases]
     declarations = [entry.declared for release in board.releases for entry in release.entries]
+    names = {n: Name(latest[n].name, cutoffs_described(entered[n]), latest[n].facts) for n in in_order}
     return render(
         "leaderboard.html",
         views=views,
-        histories=histories,
-        latest=latest,
-        change=lambda history, metric: change_over(history, titles, metric),
-        cutoffs={number: cutoffs_described(history) for number, history in entered.items()},
-        pooled=pooled,
-        history_plots=[(metric, across_releases(histories, titles, metric)) for metric in history_metrics],
-        metrics=metrics_among(scored),
+        pooled=cutoff_table(pooled, ("jaccard",), "cutoffs-pooled", "all releases"),
+        histories=[
+            (metric, across_releases(histories, titles, metric), _history_table(views, names, metric))
+            for metric in history_metrics
+        ],
+        metrics=standings_metrics(scored),
         paradigms=sorted({declared.paradigm for declared in declarations if declared.paradigm}),
         size_limits=SIZE_LIMITS if any(declared.parameters for declared in declarations) else {},
         max_marked=MAX_MARKED,

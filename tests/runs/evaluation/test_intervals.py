@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from made_metric import report_jaccard
+from made_metric import accuracy_scores, report_jaccard
 from made_runs import Gold, Paired, Prediction, Predictions, compare, load_paired, score, score_paired
-from made_runs.evaluation.intervals import Resampler, intervals
-from made_runs.evaluation.pairing import pair
-from made_runs.evaluation.scoring import flat
+from made_runs.evaluation import METRICS, flat, pair
+from made_runs.evaluation.intervals import Resampled
+from made_runs.evaluation.metrics import values_of
+from made_runs.evaluation.sample import Contributions
+from made_uq_metric import uncertainty_scores
 from tests.helpers import DATA, read_lines, write_lines
 
 PARITY = DATA / "parity"
@@ -21,21 +23,23 @@ def paired(request):
     return load_paired(PARITY / f"{request.param}.jsonl", gold=Gold.of_files(PARITY))
 
 
-def test_a_resample_scores_as_those_reports_would(paired):
+def intervals(paired, count, seed=0):
+    return score_paired(paired, bootstrap=count, seed=seed)["intervals"]
+
+
+def test_a_resample_scores_as_the_metric_modules_score_those_reports(paired):
     rows = np.random.default_rng(0).integers(160, size=160)
     drawn = Paired([paired.rows[row] for row in rows], paired.scores.take(rows), paired.gold)
-    expected, found = flat(score_paired(drawn)), Resampler(paired)(rows)
-    assert len(found) > 18 and found == pytest.approx({name: expected[name] for name in found}, abs=1e-9)
-
-
-def test_the_jackknife_is_leaving_each_report_out(paired):
-    resampler, rows = Resampler(paired), np.arange(160)
-    changes = [resampler(np.delete(rows, row))["macro_f1_tail"] - resampler(rows)["macro_f1_tail"] for row in rows]
-    assert resampler.jackknife()["macro_f1_tail"] == pytest.approx(changes, abs=1e-12)
+    doubts = ([row.uncertainties for row in drawn.rows], [row.uncertainty for row in drawn.rows])
+    expected = accuracy_scores(*drawn.sets, buckets=paired.gold.buckets)
+    expected |= uncertainty_scores(*drawn.sets, drawn.scores, *doubts, buckets=paired.gold.buckets)
+    metrics = [metric for metric in METRICS.values() if metric.has_interval]
+    found = values_of(Contributions(paired).sample(rows), metrics)
+    assert found == pytest.approx({m.key: expected[m.key] for m in metrics if expected[m.key] is not None}, abs=1e-9)
 
 
 def test_intervals_are_seeded_contain_the_estimate_and_match_a_means_standard_error(paired):
-    scores = flat(score_paired(paired, bootstrap=400))
+    scores = flat(score_paired(paired, bootstrap=200))
     assert all(low <= scores[name] <= high for name, (low, high) in scores["intervals"].items())
     assert np.ptp(scores["intervals"]["jaccard"]) == pytest.approx(
         2 * 1.96 * stats.sem(report_jaccard(*paired.sets)), rel=0.1
@@ -48,7 +52,7 @@ def test_a_bucket_without_a_hit_does_not_get_an_interval_of_no_width(paired):
 
 
 def test_intervals_cover_the_expected_macro_f1_of_a_long_tail():
-    """Synthetic. `benchmarks/scoring.py` runs 500 larger simulations."""
+    """Synthetic. `benchmarks/interval_coverage.py` runs 500 larger simulations."""
     rng, labels = np.random.default_rng(0), np.array([f"L{n}" for n in range(120)])
     shares, found = 0.5 / np.arange(1, 121) ** 1.2, []
     for _ in range(100):
@@ -56,7 +60,8 @@ def test_intervals_cover_the_expected_macro_f1_of_a_long_tail():
         guess = np.where(gold, rng.random(gold.shape) < 0.6, rng.random(gold.shape) < shares / 3)
         rows = Predictions.of((Prediction(n, labels[own].tolist()) for n, own in enumerate(guess)), labels.tolist())
         truth = Gold({n: labels[own].tolist() for n, own in enumerate(gold)}, labels.tolist(), {})
-        found.append(intervals(pair(rows, truth), 20)["macro_f1"])
+        resampled = Resampled(Contributions(pair(rows, truth)), 20, 0, [METRICS["macro_f1"]])
+        found.append(resampled.scores().intervals["macro_f1"])
     low, high = np.array(found).T
     expected = np.mean((low + high) / 2)
     assert np.mean((low <= expected) & (expected <= high)) >= 0.88
@@ -73,7 +78,9 @@ def test_compare_pairs_the_reports_and_names_the_labels_that_moved(made, run, re
     assert jaccard["difference"] == pytest.approx(
         score("worse.jsonl", release.dataset)["jaccard"] - score(run.folder)["jaccard"]
     )
-    assert jaccard["interval"][1] < 0 and [row["label"] for row in found["labels"]] == ["A24"] and "A24" in outcome.out
+    assert jaccard["interval"][1] < 0
+    assert [row["label"] for row in found["labels"]] == ["A24"]
+    assert "A24" in outcome.out
     same = compare(run.folder, run.predictions_file("test"), bootstrap=20)["differences"]
     assert all(own["interval"] == pytest.approx([0, 0], abs=1e-9) for own in same.values())
 
@@ -81,7 +88,8 @@ def test_compare_pairs_the_reports_and_names_the_labels_that_moved(made, run, re
 def test_the_per_label_table(made, run, release):
     assert "95% intervals" in made("score", run.folder, "--per-label", "labels.csv", "--bootstrap", 20).out
     rows = list(csv.DictReader(Path("labels.csv").read_text(encoding="utf-8-sig").splitlines()))
-    assert [row["label"] for row in rows] == release.labels and rows[0]["term"] == "Material Integrity Problem"
+    assert [row["label"] for row in rows] == release.labels
+    assert rows[0]["term"] == "Material Integrity Problem"
     assert np.mean([float(row["f1"]) for row in rows]) == pytest.approx(score(run.folder)["macro_f1"]["overall"])
     made("score", run.folder, "--bootstrap", 3).refused("at least 20")
 

@@ -8,9 +8,11 @@ from scipy import stats
 
 from made_metric import report_jaccard
 from made_runs import Gold, compare, load_paired, score
-from made_runs.evaluation.clusters import Clusters
-from made_runs.evaluation.groups import group_scores, interval_of_mean
-from made_runs.evaluation.intervals import Resampler
+from made_runs.evaluation import METRICS
+from made_runs.evaluation.groups import group_scores
+from made_runs.evaluation.intervals import interval_of_mean, jackknife
+from made_runs.evaluation.near_copies import Clusters
+from made_runs.evaluation.sample import Contributions
 from tests.helpers import DATA, read_lines, write_lines
 
 PARITY = DATA / "parity"
@@ -54,20 +56,20 @@ def test_a_groups_interval_is_that_of_its_distinct_reports(tmp_path):
     dense, _, gold = with_copies(tmp_path, 4)
     paired = load_paired(dense, gold=gold)
     keys = np.array([row.idx for row in paired.rows])
-    groups = group_scores(paired, {"all": np.arange(len(keys)), "few": np.argsort(keys)[:40]})
+    groups = group_scores(Contributions(paired), {"all": np.arange(len(keys)), "few": np.argsort(keys)[:40]})
     distinct = report_jaccard(*paired.sets)[keys % 10 == 0]
-    assert np.ptp(groups["all"]["intervals"]["jaccard"]) == pytest.approx(2 * 1.96 * stats.sem(distinct))
-    assert groups["few"]["intervals"] == {}
+    assert np.ptp(groups["all"].intervals["jaccard"]) == pytest.approx(2 * 1.96 * stats.sem(distinct))
+    assert groups["few"].intervals == {}
 
 
-def test_the_jackknife_is_leaving_each_cluster_out():
-    resampler = Resampler(load_paired(PARITY / "dense.jsonl", gold=Gold.of_files(PARITY)))
+@pytest.mark.parametrize("key", ["macro_f1", "macro_f1_tail", "ece_plus", "ece_plus_tail"])
+def test_the_jackknife_is_leaving_each_cluster_out(key):
+    contributions = Contributions(load_paired(PARITY / "dense.jsonl", gold=Gold.of_files(PARITY)))
     rows = np.arange(160)
     clusters = Clusters.of_names(np.random.default_rng(0).integers(30, size=160), rows)
-    without = [resampler(rows[clusters.numbers != number]) for number in range(len(clusters))]
-    changes = resampler.jackknife(clusters) | resampler.ece_plus_jackknife(clusters)
-    for metric in ("macro_f1", "ece_plus", "ece_plus_tail"):
-        assert changes[metric] == pytest.approx([scores[metric] - resampler(rows)[metric] for scores in without])
+    samples = [contributions.sample(rows[clusters.numbers != number]) for number in range(len(clusters))]
+    expected = [METRICS[key].function(sample) - METRICS[key].function(contributions.sample()) for sample in samples]
+    assert jackknife(contributions, clusters, METRICS)[key] == pytest.approx(expected)
 
 
 def test_a_drawn_cluster_brings_all_its_reports():

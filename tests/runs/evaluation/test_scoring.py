@@ -5,8 +5,8 @@ import pytest
 
 from made_dataset import BuildSettings, build
 from made_runs import Run, score
-from made_runs.reporting.frequent import frequent_labels
-from made_runs.run_info import reports_asked
+from made_runs.metadata import AskedSplits
+from made_runs.reporting.new_runs import frequent_labels
 from made_runs.task import Task
 from made_training.cpu.linear import LinearModel
 from tests.helpers import one_of_each_split, read_lines, record, write_json, write_lines
@@ -44,14 +44,17 @@ def test_missing_and_unknown_rows_are_reported_and_undefined_is_null(made, relea
     first = release.table("test").to_pylist()[0]
     write_lines("p.jsonl", [{"idx": str(first["idx"]), "predictions": first["labels"]}, {"idx": 0, "predictions": []}])
     outcome = made("score", "p.jsonl", "--dataset", release.dataset, "--output", "out/s.json")
-    assert "ignored 1 row" in outcome.err and "count as empty predictions" in outcome.err
+    assert "ignored 1 row" in outcome.err
+    assert "count as empty predictions" in outcome.err
     scores = json.loads(Path("out/s.json").read_text())
-    assert scores["jaccard"] == pytest.approx(1 / release.size("test")) and scores["prr"] is None
+    assert scores["jaccard"] == pytest.approx(1 / release.size("test"))
+    assert scores["prr"] is None
     made("score", "p.jsonl", "--dataset", release.dataset, "--output", "p.jsonl").refused("also an input")
 
 
 def test_the_baseline_writes_a_whole_run(run, release):
-    assert run.info["release"]["digest"] == release.digest and run.info["training_cutoff"] <= "2023-12-31"
+    assert run.metadata.release.digest == release.digest
+    assert run.metadata.training_cutoff <= "2023-12-31"
     rows, test = read_lines(run.predictions_file("test")), release.table("test").to_pydict()
     assert [row["idx"] for row in rows] == test["idx"]
     task, model = Task.load(run.model_folder), LinearModel.load(run.model_folder)
@@ -60,16 +63,19 @@ def test_the_baseline_writes_a_whole_run(run, release):
         assert row["predictions"] == [c for c, s, t in zip(task.labels, scores, task.thresholds, strict=True) if s >= t]
     validation, gold = run.validation(task.labels)
     assert list(gold.values()) == release.table("validation")["labels"].to_pylist()
-    assert validation.scores.matrix.shape == (len(gold), len(task.labels)) and validation.rows[0].uncertainty > 0
+    assert validation.scores.matrix.shape == (len(gold), len(task.labels))
+    assert validation.rows[0].uncertainty > 0
     assert 0.6 < score(run.folder)["jaccard"] < 1
 
 
 def test_a_capped_run_is_scored_on_what_it_asked_for_and_says_so(made, release):
-    outcome = made("baseline", "--dataset", release.dataset, "--max_eval_samples", 30, "--max_validation_samples", 0)
+    caps = ("--max_eval_samples", 30, "--max_validation_samples", 0)
+    outcome = made("baseline", "--dataset", release.dataset, "--model", "linear", *caps)
     assert f"30 of {release.size('test')}" in outcome.out
     assert f"30 of {release.size('test')}" in made("score", "runs/baseline").out
-    assert score("runs/baseline")["n_missing"] == 0 and Run("runs/baseline").validation(release.labels)[1] == {}
-    assert set(reports_asked(release, 30)["test"]["idx"]) < set(reports_asked(release, 50)["test"]["idx"])
+    assert score("runs/baseline")["n_missing"] == 0
+    assert Run("runs/baseline").validation(release.labels)[1] == {}
+    assert set(AskedSplits.of_release(release, 30).test.idx) < set(AskedSplits.of_release(release, 50).test.idx)
 
 
 def test_a_folder_that_holds_something_else_is_not_written_to(made, release):

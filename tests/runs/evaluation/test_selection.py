@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from made_dataset import build
+from made_dataset import InputError, build
 from made_runs import compare, score, write_run
 from tests.helpers import one_of_each_split, read_lines, record, write_json, write_lines
 
@@ -90,3 +90,12 @@ def test_a_selection_that_cannot_be_met_is_refused(made, run, release):
     made("score", run.folder, "--output", "a", "--per-report", "a").refused("same file")
     write_run("bare", release, name="m", test=[[]] * release.size("test"))
     made("score", "bare", "--split", "validation").refused("no validation report")
+
+
+def test_a_day_may_be_given_as_text(run, release):
+    days = sorted(release.table("test", ["date_received"])["date_received"].to_pylist())
+    middle = days[len(days) // 2]
+    assert score(run.folder, after=str(middle))["n_evaluated"] == sum(day > middle for day in days)
+    assert score(run.folder, before=str(middle))["n_evaluated"] == sum(day < middle for day in days)
+    with pytest.raises(InputError, match="no date"):
+        score(run.folder, after="June")

@@ -1,6 +1,7 @@
 """What is shown beside the paper's metrics, and which of them may name a winner."""
 
 import csv
+import json
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +9,8 @@ import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import precision_score, recall_score
 
-from made_runs import Gold, compare, load_paired, score, write_run
-from made_runs.evaluation.metrics import METRICS
-from made_runs.evaluation.scoring import flat
-from made_runs.evaluation.signal_table import signal_rows
+from made_runs import Gold, compare, load_paired, score, score_table, write_run
+from made_runs.evaluation import METRICS, flat
 from made_uq_metric import augrc, aurc, prr_stable
 from tests.helpers import DATA, read_lines, write_lines
 
@@ -155,7 +154,7 @@ def test_novelty_in_all_three_commands_and_as_a_signal(made, run, release):
     middle = (paired.likeness >= 0.5) & (paired.likeness < 0.8)
     assert scores["groups"]["0.5 to 0.8"]["jaccard"] == pytest.approx(paired.quality[middle].mean())
     counts = [len(row.predictions) for row in paired.rows]
-    assert {row.name: row.scores["prr_stable"] for row in signal_rows(scores) if not row.needs_model} == pytest.approx(
+    assert {name: scores["other_signals"][name]["prr_stable"] for name in ("novelty", "label_count")} == pytest.approx(
         {"novelty": prr_stable(-paired.likeness, paired.quality), "label_count": prr_stable(counts, paired.quality)}
     )
 
@@ -173,9 +172,26 @@ def test_novelty_in_all_three_commands_and_as_a_signal(made, run, release):
 def test_an_unnamed_uncertainty_has_a_row_of_its_own(honest):
     _, path, gold = honest
     scores = score(path, gold=gold)
-    own, label_count = signal_rows(scores)
-    assert (own.name, own.is_used, own.scores["prr"]) == ("own", True, scores["prr"])
-    assert label_count.name == "label_count"
+    shown = score_table({"honest": scores})
+    assert line(shown, "own (used above)").split()[3] == f"{scores['prr']:.3f}"
+    assert line(shown, "label_count (no model)")
+
+
+def test_a_saved_result_is_shown_as_the_command_shows_it(made, run):
+    shown = made("score", run.folder, "--by", "quarter", "--bootstrap", 20, "--output", "s.json").out
+    saved = json.loads(Path("s.json").read_text())
+    assert score_table({run.folder.name: saved}, every_metric=True) + "\n" == shown
+    assert "Jaccard" in score_table({"old": json.loads((DATA / "stored" / "v1" / "scores.json").read_text())})
+
+
+def test_buckets_of_ones_own_are_scored_like_the_papers(honest):
+    _, path, gold = honest
+    renamed = Gold(gold.references, gold.labels, {"common": gold.buckets["head"]})
+    expected = flat(score(path, gold=gold, bootstrap=20))
+    found = flat(score(path, gold=renamed, bootstrap=20))
+    for metric in ("macro_f1", "recall", "ece_plus", "relative_brier"):
+        assert found[f"{metric}_common"] == pytest.approx(expected[f"{metric}_head"])
+        assert found["intervals"][f"{metric}_common"] == pytest.approx(expected["intervals"][f"{metric}_head"])
 
 
 def test_a_report_without_the_named_signal_counts_as_without_in_every_metric(release, tmp_path):

@@ -13,9 +13,9 @@ from sklearn.preprocessing import MultiLabelBinarizer
 
 import made_dataset
 from made_runs import compare, score, write_run
-from made_runs.evaluation.scoring import numbers_of
-from made_runs.leaderboard import METRICS, Declaration, add_entry, adding, folder
-from made_runs.leaderboard.records import DETAILS
+from made_runs.evaluation import flat
+from made_runs.leaderboard import Declaration, add_entry, adding, folder
+from made_runs.leaderboard.records import DETAILS, RANKED_METRICS
 from made_training.cpu.baseline import train_baseline
 from tests.board_helpers import entries, file_of, guesses
 from tests.helpers import contents, read_lines, write_lines
@@ -25,9 +25,10 @@ ON_FIRST = ("--release", "first")
 
 
 def scored_alone(source, **selection):
-    found = numbers_of(score(source, "made", "first", **selection))
+    found = flat(score(source, "made", "first", **selection))
     return pytest.approx(
-        {name: found[name] for name in METRICS + (() if selection else DETAILS) if name in found}, abs=1e-9
+        {name: found[name] for name in RANKED_METRICS + (() if selection else DETAILS) if found[name] is not None},
+        abs=1e-9,
     )
 
 
@@ -95,7 +96,8 @@ def test_a_release_in_the_authors_layout_has_no_sides_of_a_cutoff(first):
     imported = made_dataset.build("exported", "imported")
     results = add_entry("guesses.jsonl", "other", dataset="imported", cutoff="2024-09").results
     assert results.scores.n_reports == imported.size("test")
-    assert results.after_cutoff is None and results.before_cutoff is None
+    assert results.after_cutoff is None
+    assert results.before_cutoff is None
 
 
 def test_a_file_goes_to_the_newest_release_with_what_its_author_declares(made):
@@ -129,7 +131,8 @@ def test_adding_one_neither_reads_nor_changes_the_others(made):
     before = contents("board")
     assert made(*ADD, "guesses.jsonl", *ON_FIRST, "--name", "Another").status == 0
     after = contents("board")
-    assert before.items() <= after.items() and len(after) == len(before) + 2
+    assert before.items() <= after.items()
+    assert len(after) == len(before) + 2
 
 
 @pytest.mark.parametrize(
@@ -193,7 +196,6 @@ def test_a_replacement_that_fails_leaves_the_old_entry_and_one_that_ends_leaves_
 
 
 def test_of_two_additions_of_one_name_at_once_one_is_refused(monkeypatch):
-    monkeypatch.setattr(adding, "score_rows", lambda *_: entries()["guesses"].results)
     monkeypatch.setattr(adding, "require_free", lambda *_: None)  # as if both had passed the early check
     with ThreadPoolExecutor(2) as pool:
         attempts = [pool.submit(add_entry, "guesses.jsonl", "board", release="first", name="Twin") for _ in range(2)]

@@ -17,8 +17,10 @@ def test_the_page_goes_up_as_a_private_static_space_and_is_replaced_there(made, 
     assert not online.repos
     assert made(*PUBLISH).status == 0
     space = online.repos[SPACE]
-    assert space.private and space.files == contents("preview")
-    assert set(space.files) == {"README.md", "index.html"} and b"sdk: static" in space.files["README.md"]
+    assert space.private
+    assert space.files == contents("preview")
+    assert set(space.files) == {"README.md", "index.html"}
+    assert b"sdk: static" in space.files["README.md"]
 
     add_entry("runs/linear", "board", name="Newcomer")
     assert made(*PUBLISH).status == 0
@@ -38,7 +40,8 @@ def test_a_board_and_its_dataset_are_verified_from_the_hub(made, online):
     online.repos["datasets/lab/board"] = Repo({Path(name).as_posix(): data for name, data in contents("board").items()})
     shutil.rmtree("made")
     outcome = made("leaderboard", "verify", "--board", "hf://lab/board", "--dataset", "hf://lab/board-data")
-    assert outcome.status == 0 and "sound: 2." in outcome.out
+    assert outcome.status == 0
+    assert "sound: 2." in outcome.out
 
 
 def test_a_published_run_is_fetched_for_a_refresh_only_when_that_is_allowed(made, online):

@@ -21,7 +21,8 @@ def test_one_command_scores_what_can_be_loaded_and_lists_the_others(made, first)
     add_entry("runs/mine", "board")
     runs = contents("runs")
     outcome = made(*REFRESH)
-    assert outcome.status == 0 and "1 scored now, 0 entered before, 2 not scored" in outcome.out
+    assert outcome.status == 0
+    assert "1 scored now, 0 entered before, 2 not scored" in outcome.out
     assert "guesses: It was added as a predictions file" in outcome.out
     assert "Mine: Its run holds predictions, and no model" in outcome.out
     assert contents("runs") == runs

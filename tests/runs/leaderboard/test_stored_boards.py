@@ -12,7 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from made_runs.leaderboard import METRICS, Declaration, rescore_board, rescoring, verify_board
+from made_runs.leaderboard import Declaration, rescore_board, verify_board
+from made_runs.leaderboard.records import RANKED_METRICS
+from made_runs.leaderboard.scoring import EntryScorer
 from tests.board_helpers import entries
 from tests.helpers import DATA, contents, write_json
 
@@ -54,8 +56,8 @@ def test_one_command_gives_old_entries_intervals_that_count_near_copies_once(mad
     new = entries("2025q2")["Plain"]
     assert new.declared == old.declared
     assert predictions.items() <= contents("board").items()
-    assert {name: new.results.scores.values.get(name) for name in METRICS} == pytest.approx(
-        {name: old.results.scores.values.get(name) for name in METRICS}
+    assert {name: new.results.scores.values.get(name) for name in RANKED_METRICS} == pytest.approx(
+        {name: old.results.scores.values.get(name) for name in RANKED_METRICS}
     )
     # It is right on the 20 copies and on 10 of the other 40. A mean's variance is that of its independent sums.
     # The copies go into the reports three times, and Student's t for 3 degrees of freedom is 3.18.
@@ -87,12 +89,18 @@ def test_an_entry_that_does_not_verify_or_lacks_its_release_is_left_as_it_is(mad
 
 
 def test_an_entry_that_is_corrected_meanwhile_is_not_overwritten(monkeypatch):
-    def correct(path, entry, gold):
-        path.write_text(path.read_text(encoding="utf-8").replace('"size": null', '"size": "8B"'), encoding="utf-8")
+    [path] = Path("board").rglob("plain-*.json")
+    [other] = Path("board").rglob("inflated-*.json")
+    other.unlink()
+    score = EntryScorer.results
 
-    monkeypatch.setattr(rescoring, "check_entry", correct)
-    monkeypatch.setattr(rescoring, "score_rows", lambda *_: entries("2025q2")["Plain"].results)
-    assert ["changed while it was scored" in problem for problem in rescore_board("board").problems] == [True, True]
+    def correct_and_score(*arguments):
+        path.write_text(path.read_text(encoding="utf-8").replace('"size": null', '"size": "8B"'), encoding="utf-8")
+        return score(*arguments)
+
+    monkeypatch.setattr(EntryScorer, "results", correct_and_score)
+    [problem] = rescore_board("board").problems
+    assert "changed while it was scored" in problem
     assert entries("2025q2")["Plain"].declared.size == "8B"
 
 

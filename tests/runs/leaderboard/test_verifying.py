@@ -32,7 +32,8 @@ def test_a_board_verifies_after_git_has_changed_its_line_ends_and_a_link_is_corr
     for path in Path("board").rglob("*.json"):
         path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
     outcome = made(*VERIFY)
-    assert outcome.status == 0 and "sound: 2." in outcome.out
+    assert outcome.status == 0
+    assert "sound: 2." in outcome.out
 
 
 def test_an_edited_score_is_named_and_the_page_refuses_it(made):
@@ -152,7 +153,8 @@ def test_the_workflow_has_no_secret_and_installs_only_the_base_branch():
     assert "${{" not in text  # so neither a secret nor a text of the pull request reaches a step
     steps = workflow["jobs"]["verify"]["steps"]
     [checkout] = [step["with"] for step in steps if "checkout" in step.get("uses", "")]
-    assert checkout["path"] == "proposed" and checkout["persist-credentials"] is False
+    assert checkout["path"] == "proposed"
+    assert checkout["persist-credentials"] is False
     [install] = [step["run"] for step in steps if "pip" in step.get("run", "")]
     assert install.endswith("accepted/constraints.txt ./accepted")
 
@@ -177,7 +179,8 @@ def test_the_workflows_steps_on_a_merged_pull_request(made, proposed):
     check_out, only_the_board, verify = commands
     assert git(*check_out[1:]) == git(*only_the_board[1:]) == 0
     outcome = made(*verify[1:-1], "made")  # in place of the dataset on the Hub
-    assert outcome.status == 0 and "sound: 1." in outcome.out
+    assert outcome.status == 0
+    assert "sound: 1." in outcome.out
 
     Path("proposed/setup.py").write_text("")
     commit(proposed)

@@ -1,24 +1,8 @@
-import os
-import shutil
 from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("tests.runs.reporting.looking")
-
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    """One for a module: while Playwright is open, its event loop keeps other tests from starting their own."""
-    sync_playwright = pytest.importorskip("playwright.sync_api").sync_playwright
-    if not CHROMIUM:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
-    with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=CHROMIUM, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
-        yield chromium
-        chromium.close()
 
 
 @pytest.fixture(scope="module")

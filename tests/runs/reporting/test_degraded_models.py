@@ -7,8 +7,10 @@ import pytest
 
 from benchmarks.standings import EDITS, Answers, standings_of
 from made_runs.evaluation import Gold
-from made_runs.evaluation.intervals import ResampledRun
-from made_runs.reporting.page.findings import Verdict, findings, headline
+from made_runs.evaluation.intervals import Resampled
+from made_runs.evaluation.metrics import Shown, shown_in
+from made_runs.evaluation.sample import Contributions
+from made_runs.reporting.page.standings import Verdict, findings, headline
 
 N_REPORTS = 400
 RESAMPLES = 30
@@ -40,9 +42,10 @@ def generator(rng):
 def edited_standings(make_model, seed):
     rng = np.random.default_rng(seed)
     gold, answers = make_model(rng)
-    original = ResampledRun(answers.paired_with(gold), RESAMPLES, seed)
+    original = Resampled(Contributions(answers.paired_with(gold)), RESAMPLES, seed)
     for name, edit in EDITS.items():
-        yield name, *standings_of(original, ResampledRun(edit(answers, rng).paired_with(gold), RESAMPLES, seed))
+        edited = Contributions(edit(answers, rng).paired_with(gold))
+        yield name, *standings_of(original, Resampled(edited, RESAMPLES, seed, shown_in(Shown.IN_STANDINGS)))
 
 
 @pytest.mark.parametrize(("make_model", "seed"), [(classifier, 0), (classifier, 1), (generator, 2)])
@@ -53,7 +56,7 @@ def test_no_edit_gets_a_star_a_clear_lead_or_a_better_rank(make_model, seed):
             # Most of its labels are wrong, so this one edit makes it better, and may win.
             assert standings.is_clearly_ahead(edited, original, "jaccard")
             continue
-        for metric in (metric.key for metric in standings.metrics if metric.key in edited.values):
+        for metric in (metric.key for metric in standings.metrics if metric.key in edited.scores.values):
             assert standings.mark(edited, metric) != "best", (name, metric)
             if standings.gap(edited, original, metric) > (standings.margin(edited, original, metric) or np.inf):
                 gained.add(metric)
@@ -67,6 +70,6 @@ def test_no_edit_gets_a_star_a_clear_lead_or_a_better_rank(make_model, seed):
 
 def test_the_original_is_clearly_ahead_of_its_blanked_copy_at_knowing_its_errors():
     _, standings, original, edited = next(edited_standings(classifier, 0))
-    assert edited.values["prr_stable"] > original.values["prr_stable"]
+    assert edited.scores.values["prr_stable"] > original.scores.values["prr_stable"]
     [finding] = [found for found in findings(standings) if found.question == "Best at knowing when it is wrong"]
     assert (finding.lead.leader, finding.verdict) == (original, Verdict.CLEAR)

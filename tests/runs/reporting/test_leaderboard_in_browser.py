@@ -10,9 +10,8 @@ from playwright.sync_api import expect
 
 from made_runs.leaderboard import Declaration, add_entry, read_board
 from made_runs.reporting import write_leaderboard_page
-from made_runs.reporting.page.cutoffs import over_releases
-from made_runs.reporting.page.entering import Addresses
-from made_runs.reporting.page.leaderboard import leaderboard_page
+from made_runs.reporting.page.history import over_releases
+from made_runs.reporting.page.leaderboard import Addresses, leaderboard_page
 from tests.helpers import DATA
 from tests.runs.reporting.looking import (
     PHONE,

@@ -7,7 +7,7 @@ from made_core.files import sha256
 from made_dataset import InputError, load, read_terminology
 from made_dataset.building import authors
 from made_runs.outputs import LEADERBOARD_PAGE, PAGE
-from made_runs.reporting.page.entries import label_tree
+from made_runs.reporting.page.scored_runs import label_tree
 from tests.helpers import one_of_each_split, read_lines, record, write_json, write_lines
 
 HOSTILE = "</p><script>document.title='taken'</script><img src=x onerror=alert(1)> {{ 7*7 }}"
@@ -35,8 +35,11 @@ def page(made, terminology):
 
 
 def test_the_page_is_self_contained_escapes_text_and_keeps_the_papers_rows_apart(page):
-    assert "<img" not in page and "&lt;b&gt;" in page and not re.search(r"(src|href)=\"(?!#|data:,\")", page)
-    assert "GPT-5" not in page.split('id="paper"')[0] and "GPT-5" in page
+    assert "<img" not in page
+    assert "&lt;b&gt;" in page
+    assert not re.search(r"(src|href)=\"(?!#|data:,\")", page)
+    assert "GPT-5" not in page.split('id="paper"')[0]
+    assert "GPT-5" in page
 
 
 def test_on_the_authors_test_set_the_papers_rows_join_the_leaderboard(page, made, monkeypatch):
@@ -45,7 +48,8 @@ def test_on_the_authors_test_set_the_papers_rows_join_the_leaderboard(page, made
     made("build", "made-export", "--release", "theirs")
     made("report", "good.jsonl", "--bootstrap", 0)
     joined = Path("report.html").read_text(encoding="utf-8")
-    assert 'id="paper"' not in joined and "GPT-5" in joined.split("</table>")[0]
+    assert 'id="paper"' not in joined
+    assert "GPT-5" in joined.split("</table>")[0]
 
 
 def test_a_page_that_has_no_receipt_is_replaced_unless_it_was_edited(page, made):

@@ -5,9 +5,9 @@ from playwright.sync_api import expect
 
 from made_dataset import load
 from made_runs import compare, score
-from made_runs.reporting.console import GROUP_CEILING
 from made_runs.reporting.page import write_report
-from made_runs.reporting.page.key import METRICS
+from made_runs.reporting.page.standings import standings_metrics
+from made_runs.reporting.result_tables import GROUP_CEILING
 from tests.helpers import read_lines, write_lines
 from tests.runs.reporting.looking import (
     PHONE,
@@ -85,14 +85,14 @@ def test_leads_and_ties_are_those_of_made_compare(folder, visit):
     rows = rows_of(tab, STANDINGS)
     found = compare(folder / "close", folder / "top", folder / "made-6", bootstrap=RESAMPLES)["differences"]
     seen = set()
-    for metric in (metric for metric in METRICS.values() if metric.key in found):
+    for metric in standings_metrics(found):
         low, high = found[metric.key]["interval"]
         expected = ("=", "=")
         if metric.key in ("prr", "prr_stable", "spearman", "ece_plus"):
             expected = ("", "")
         elif low > 0 or high < 0:
             expected = ("", "★") if (low > 0) != metric.lower_is_better else ("★", "")
-        assert (rows["close"][metric.name].mark, rows["top"][metric.name].mark) == expected, metric.key
+        assert (rows["close"][metric.heading].mark, rows["top"][metric.heading].mark) == expected, metric.key
         seen.add(expected)
     assert seen >= {("=", "="), ("", "★")}
 
@@ -132,7 +132,9 @@ def test_every_run_can_be_told_apart_in_a_plot_or_is_said_to_be_absent(page, vis
     assert "“m” and “m-twin” have the same curve." in plot.inner_text()
     places = "(all) => all.map((marker) => marker.getAttribute('x'))"
     first, second = (set(plot.locator(f"g[data-model='{number}'] use").evaluate_all(places)) for number in (3, 4))
-    assert first and second and not first & second
+    assert first
+    assert second
+    assert not first & second
 
     assert "Press a name to pick it out" in plot.inner_text()
     plot.get_by_role("button", name="m-twin").click()

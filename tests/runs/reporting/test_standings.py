@@ -1,13 +1,13 @@
 import pytest
 
-from made_runs.reporting.page.findings import findings, headline, ties_out_of_order
-from made_runs.reporting.page.standings import Contender, Standings
+from made_runs.leaderboard import Scores
+from made_runs.reporting.page.standings import Contender, Standings, findings, headline, ties_out_of_order
 
 
 def standings_of(scores, margin):
     """`scores` has each model's macro-F1 and Jaccard, and `margin` is that of every pair, or a function."""
     contenders = [
-        Contender(number, name, "", {"macro_f1": macro_f1, "jaccard": jaccard}, {})
+        Contender(number, name, "", Scores(100, {"macro_f1": macro_f1, "jaccard": jaccard}, {}))
         for number, (name, (macro_f1, jaccard)) in enumerate(scores.items())
     ]
     return Standings(contenders, margin if callable(margin) else lambda *_: margin, {})

@@ -11,7 +11,7 @@ from filelock import FileLock
 from made_core.progress import log, progress
 from made_dataset.storage.release import Release
 from made_runs.publishing.runs import publish_run
-from made_runs.reporting.frequent import run_summary
+from made_runs.reporting import run_summary
 from made_runs.run import Run
 from made_runs.task import Task
 from made_runs.writer import finish_run

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from accelerate.utils import gather_object
 
+from made_runs.evaluation import metric_values
 from made_runs.evaluation.gold import Gold
 from made_runs.evaluation.pairing import pair
-from made_runs.evaluation.scoring import numbers_of, score_paired
 from made_runs.model import Outputs
 from made_runs.thresholds import cross_fitted_decisions
 from made_runs.writer import gold_matrix, validation_gold
@@ -20,7 +20,7 @@ def _scorer(job: Job) -> tuple[Gold, Callable[[Outputs], dict[str, float]]]:
     paths = {code: term.paths for code, term in job.task.taxonomy.items()}
     references = validation_gold(job.run, job.release)
     gold = Gold(references, job.task.labels, job.task.buckets, paths=paths if any(paths.values()) else None)
-    return gold, lambda outputs: numbers_of(score_paired(pair(outputs.for_scoring(), gold)))
+    return gold, lambda outputs: metric_values(pair(outputs.for_scoring(), gold))
 
 
 def classifier_metrics(job: Job) -> Callable[[np.ndarray], dict[str, float]]:

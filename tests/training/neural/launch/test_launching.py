@@ -10,7 +10,7 @@ import pytest
 from safetensors.torch import load_file
 
 from made_runs import Run, score
-from made_runs.reporting.frequent import score_frequent_labels
+from made_runs.reporting import score_frequent_labels
 from made_training import disc_ft, gen_ft
 from tests.helpers import ROOT, contents, python, read_lines
 
@@ -79,7 +79,7 @@ def test_without_the_hub_the_trial_trains_a_tiny_model_from_scratch(release, tmp
             [f"--dataset={release.dataset}", f"--output_dir={tmp_path}", "--cpu_threads=1", "--num_train_epochs=12"]
         )
     assert "from scratch" in caplog.text and "small trial" in caplog.text and "--config ettin-1b" in caplog.text
-    assert score(tmp_path)["jaccard"] > score_frequent_labels(Run(tmp_path), release)["jaccard"]
+    assert score(tmp_path)["jaccard"] > score_frequent_labels(Run(tmp_path), release).values["jaccard"]
 
 
 @pytest.mark.slow

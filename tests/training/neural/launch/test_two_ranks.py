@@ -14,8 +14,8 @@ from safetensors.torch import load_file
 
 from made_core.stored import read_yaml
 from made_runs import Run
+from made_runs.evaluation import metric_values, pair
 from made_runs.evaluation.gold import Gold
-from made_runs.evaluation.scoring import numbers_of, score_predictions
 from made_training.neural.models.pretrained import load_tokenizer, read_config
 from made_training.options.parser import find_recipe
 from tests.helpers import ROOT, read_lines
@@ -214,7 +214,7 @@ def test_ranks_stop_early_together_with_the_metrics_of_all_reports(launch, flags
     run = Run(tmp_path)
     assert [entry["step"] for entry in run.info["validations"]] == [1, 2]
     predictions, references = run.validation(release.labels)
-    scores = numbers_of(score_predictions(predictions, Gold(references, release.labels, release.buckets)))
+    scores = metric_values(pair(predictions, Gold(references, release.labels, release.buckets)))
     assert scores["jaccard"] > 0
     for name in ("macro_f1", "jaccard"):
         assert run.info["validations"][0][name] == pytest.approx(scores[name])

@@ -11,7 +11,7 @@ from transformers import AutoModelForCausalLM, AutoModelForSequenceClassificatio
 from made_dataset import BuildSettings, InputError, build
 from made_dataset.sampling import seeded_sample
 from made_runs import Gold, Run, read_generations, score, score_predictions
-from made_runs.reporting.frequent import score_frequent_labels
+from made_runs.reporting import score_frequent_labels
 from made_runs.signals import NAMES
 from made_training import disc_ft, gen_ft, predict
 from made_training.neural.batching import padded
@@ -145,7 +145,7 @@ def test_label_tokens_spell_the_same_answer_in_one_token_a_code(train, release):
 
 def test_a_generative_run_learns_and_saves_every_signal(generative_run, release):
     scores = score(generative_run.folder)
-    assert scores["jaccard"] > 0.8 * score_frequent_labels(generative_run, release)["jaccard"]
+    assert scores["jaccard"] > 0.8 * score_frequent_labels(generative_run, release).values["jaccard"]
     assert tuple(scores["signals"]) == NAMES[:-1] and scores["prr"] == scores["signals"][scores["signal"]]["prr"]
     for generation in read_generations(generative_run.folder):
         assert len(generation.samples) == 5 and {len(top) for top in generation.alternatives} == {5}

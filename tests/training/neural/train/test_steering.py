@@ -9,8 +9,8 @@ from safetensors.torch import load_file
 
 from made_core.errors import InputError
 from made_runs import Run
+from made_runs.evaluation import metric_values, pair
 from made_runs.evaluation.gold import Gold
-from made_runs.evaluation.scoring import numbers_of, score_predictions
 from made_training import disc_ft
 from made_training.neural.train.steering import steering_settings
 
@@ -21,7 +21,7 @@ COURSE = {1: 0.1, 2: 0.5, 3: 0.4, 4: 0.5, 5: 0.3, 6: 0.9, 7: 0.9, 8: 0.9}
 
 def validation_scores(run, release):
     predictions, references = run.validation(release.labels)
-    return numbers_of(score_predictions(predictions, Gold(references, release.labels, release.buckets)))
+    return metric_values(pair(predictions, Gold(references, release.labels, release.buckets)))
 
 
 def weights(run):

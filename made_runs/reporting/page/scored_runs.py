@@ -1,15 +1,16 @@
-"""What the page shows of each run."""
+"""What the report page knows of each run: its result, its labels' figures and its most confident mistakes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from made_dataset.taxonomy import Taxonomy
-from made_runs.evaluation.label_table import label_rows
+from made_runs.evaluation.breakdowns import LabelRow, label_rows
+from made_runs.evaluation.intervals import Resampled
 from made_runs.evaluation.pairing import Paired
+from made_runs.evaluation.results import Result
 from made_uq_metric.uncertainty import WRONG_BELOW
 
 from .standings import RANKED_BY
@@ -19,6 +20,8 @@ MAX_TEXT = 6_000  # characters
 
 @dataclass
 class Node:
+    """A line in the tree of a report's predicted and true codes."""
+
     code: str
     term: str
     depth: int
@@ -28,6 +31,8 @@ class Node:
 
 @dataclass
 class Mistake:
+    """A report that is more wrong than right."""
+
     idx: int
     text: str
     jaccard: float
@@ -58,10 +63,13 @@ def label_tree(predicted: dict[str, float | None], gold: list[str], taxonomy: Ta
 
 
 @dataclass
-class Entry:
+class ScoredRun:
+    """A run or a predictions file, with its result."""
+
     name: str
     paired: Paired
-    scores: dict[str, Any]  # flat
+    result: Result
+    resampled: Resampled | None
 
     @property
     def paradigm(self) -> str:
@@ -81,11 +89,8 @@ class Entry:
         return len(self.paired.gold.references) - self.paired.n_missing
 
     @cached_property
-    def labels(self) -> list[dict[str, Any]]:
+    def labels(self) -> list[LabelRow]:
         return label_rows(self.paired)
-
-    def interval(self, metric: str) -> list[float] | None:
-        return self.scores.get("intervals", {}).get(metric)
 
     def mistakes(self, texts: dict[int, str], taxonomy: Taxonomy, count: int) -> list[Mistake]:
         """Returns the least uncertain of the reports that are more wrong than right."""
@@ -106,24 +111,24 @@ class Entry:
         return mistakes
 
 
-def scored_reports(entries: Sequence[Entry]) -> dict[int, list[str]]:
+def scored_reports(runs: Sequence[ScoredRun]) -> dict[int, list[str]]:
     """Returns the gold labels of every report that some run is scored on."""
-    return {row.idx: entry.paired.gold.references[row.idx] for entry in entries for row in entry.paired.rows}
+    return {row.idx: run.paired.gold.references[row.idx] for run in runs for row in run.paired.rows}
 
 
-def partial_runs(entries: Sequence[Entry]) -> set[str]:
+def partial_runs(runs: Sequence[ScoredRun]) -> set[str]:
     """Returns the names of the runs that lack a row for one of the scored reports."""
-    n_reports = len(scored_reports(entries))
-    return {entry.name for entry in entries if entry.n_answered < n_reports}
+    n_reports = len(scored_reports(runs))
+    return {run.name for run in runs if run.n_answered < n_reports}
 
 
-def legend_names(entries: Sequence[Entry]) -> list[str]:
+def legend_names(runs: Sequence[ScoredRun]) -> list[str]:
     """Returns each run's name for a legend, which says so if the run is partial."""
-    partial = partial_runs(entries)
-    return [f"{entry.name} (partial)" if entry.name in partial else entry.name for entry in entries]
+    partial = partial_runs(runs)
+    return [f"{run.name} (partial)" if run.name in partial else run.name for run in runs]
 
 
-def best_first(entries: Sequence[Entry]) -> list[Entry]:
+def best_first(runs: Sequence[ScoredRun]) -> list[ScoredRun]:
     """Orders runs as the standings do: by macro-F1, with the partial ones last."""
-    partial = partial_runs(entries)
-    return sorted(entries, key=lambda entry: (entry.name in partial, -(entry.scores[RANKED_BY] or 0)))
+    partial = partial_runs(runs)
+    return sorted(runs, key=lambda run: (run.name in partial, -run.result.values.get(RANKED_BY, 0)))
