@@ -5,9 +5,9 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from queue import Empty, SimpleQueue
-from typing import TypeVar
+from typing import Self, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -70,15 +70,35 @@ def _processes(count: int) -> Iterator[Executor]:
         pool.shutdown(kill_workers=True)
 
 
-def run_all(function: Callable[..., Result], tasks: Sequence[tuple[object, ...]], workers: int) -> Iterator[Result]:
-    """`function(*task)` for each task, in order."""
-    if min(workers, len(tasks)) <= 1:
-        yield from (function(*task) for task in tasks)
-        return
-    with _processes(min(workers, len(tasks))) as pool:
-        futures = [pool.submit(function, *task) for task in tasks][::-1]
+class Workers:
+    """Processes that serve one `run` after another. They are started when first needed, which takes a second."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._pool: Executor | None = None
+        self._stack = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def run(self, function: Callable[..., Result], tasks: Sequence[tuple[object, ...]]) -> Iterator[Result]:
+        """Yields `function(*task)` for each task, in order."""
+        if min(self._count, len(tasks)) <= 1:
+            yield from (function(*task) for task in tasks)
+            return
+        self._pool = self._pool or self._stack.enter_context(_processes(self._count))
+        futures = [self._pool.submit(function, *task) for task in tasks][::-1]
         while futures:
             yield futures.pop().result()
+
+
+def run_all(function: Callable[..., Result], tasks: Sequence[tuple[object, ...]], workers: int) -> Iterator[Result]:
+    """Yields `function(*task)` for each task, in order."""
+    with Workers(min(workers, len(tasks))) as pool:
+        yield from pool.run(function, tasks)
 
 
 def run_here_too(

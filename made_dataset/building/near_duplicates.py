@@ -12,10 +12,10 @@ import numpy as np
 import pyarrow.parquet as pq
 from scipy import sparse
 
-from made_core.parallel import run_all
+from made_core.parallel import Workers
 from made_core.progress import progress
 
-from ..text.features import COLUMNS, NEAR_COPY, document_frequencies, hashed_counts, idf_of, pair_products, unit_vectors
+from ..text.features import COLUMNS, NEAR_COPY, hashed_counts, idf_of, pair_products, unit_vectors
 from .spill import read_group
 
 # A text's features are hashed into bins, and each bin keeps one. A band is a hash of four bins; it is equal for two
@@ -26,11 +26,13 @@ CHECKED = 12  # candidates whose cosine is computed: those that share the most b
 _BATCH = 5_000
 
 
-def _count(rows: Path, counted: Path) -> tuple[int, np.ndarray]:
+def _count(rows: Path, counted: Path) -> tuple[int, np.ndarray, np.ndarray]:
+    """Stores a file's counts. Returns its number of texts, their features, and how many texts have each."""
     table = pq.read_table(rows, columns=["text"]) if rows.suffix == ".parquet" else read_group(rows)
     counts = hashed_counts(table["text"].to_pylist())
     sparse.save_npz(counted, counts, compressed=False)
-    return len(table), document_frequencies(counts).astype(np.int32)
+    features, texts_with = np.unique(counts.indices, return_counts=True)
+    return len(table), features, texts_with
 
 
 @cache
@@ -106,15 +108,17 @@ def find_near_duplicates(
     reports_with = np.zeros(COLUMNS, dtype=np.int64)
     n_train = 0
     counted = [scratch / f"counts-{number}.npz" for number in range(len(files))]
-    with progress(None, "Finding near-copies", total=2 * len(files) + len(others), unit="step") as bar:
-        for number, (size, own) in enumerate(run_all(_count, list(zip(files, counted, strict=True)), workers)):
+    bar = progress(None, "Finding near-copies", total=2 * len(files) + len(others), unit="step")
+    with bar, Workers(min(workers, len(files))) as pool:
+        tasks_to_count = list(zip(files, counted, strict=True))
+        for number, (size, features, texts_with) in enumerate(pool.run(_count, tasks_to_count)):
             if number < len(train):
-                reports_with = reports_with + own
-                n_train = n_train + size
+                reports_with[features] += texts_with
+                n_train += size
             bar.update()
         idf = idf_of(reports_with, n_train)
         banded = []
-        for own in run_all(_weigh, [(path, idf) for path in counted], workers):
+        for own in pool.run(_weigh, [(path, idf) for path in counted]):
             banded.append(own)
             bar.update()
 
@@ -131,7 +135,7 @@ def find_near_duplicates(
             for path, own in zip(counted[len(train) :], asking, strict=True)
         ]
         masks = []
-        for mask in run_all(_confirm, tasks, workers):
+        for mask in pool.run(_confirm, tasks):
             masks.append(mask)
             bar.update()
     return masks
