@@ -6,15 +6,16 @@ import json
 import random
 import re
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from measuring import MADE, annexes, measure, real_data, the_slice
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import made_dataset
 from made_dataset.building.settings import make_settings
 from made_dataset.report import description_of
+from made_dataset.storage.manifest import Downsampling
 from made_runs import score, score_table
 from made_training.cpu.baseline import train_baseline
 
@@ -37,6 +38,10 @@ def write_records(path: Path, rows: list[dict]) -> Path:
     return path
 
 
+def _thinning(release: made_dataset.Release) -> Downsampling:
+    return (release.metadata.downsampling or {})["train"]
+
+
 def timing(work: Path, whole: made_dataset.Release, count: int) -> None:
     """Each report is one of the slice's, with two of its sentences replaced by sentences of others."""
     rng = random.Random(0)
@@ -53,12 +58,12 @@ def timing(work: Path, whole: made_dataset.Release, count: int) -> None:
     options = ("--config", "deaths-2025", "--out", work / "mixed", "--overwrite", "--no-near-duplicates")
     without = measure(*build, *options)
     thinned = measure(*build, *options, "--downsample", "--train-size", count // 4)
-    account = made_dataset.load(work / "mixed").manifest["downsampling"]["train"]
-    print(f"{account['before']:,} to {account['after']:,} reports, {account['reached_hdbscan']:,} through HDBSCAN")
-    print(f"dropped: {account['dropped']}\nbuild without downsampling: {without}; with it: {thinned}", flush=True)
+    account = _thinning(made_dataset.load(work / "mixed"))
+    print(f"{account.before:,} to {account.after:,} reports, {account.reached_hdbscan:,} through HDBSCAN")
+    print(f"dropped: {account.dropped}\nbuild without downsampling: {without}; with it: {thinned}", flush=True)
 
 
-def _without(table: Any, keys: set[int]) -> Any:
+def _without(table: pa.Table, keys: set[int]) -> pa.Table:
     return table.filter([key not in keys for key in table["idx"].to_pylist()])
 
 
@@ -66,9 +71,9 @@ def quality(work: Path, whole: made_dataset.Release, embedder: str) -> None:
     settings = make_settings("deaths-2025", downsample=True, train_size=3_000, embedder=embedder)
     deaths = real_data() / "reports" / "deaths-2025"
     thinned = made_dataset.build(deaths, work / "thinned", terminology=annexes(), settings=settings, overwrite=True)
-    account = thinned.manifest["downsampling"]["train"]
-    floors = all(own["after"] >= min(own["before"], settings.label_floor) for own in account["labels"].values())
-    print(f"train {account['after']:,}; {account['reached_hdbscan']:,} through HDBSCAN; floors kept: {floors}")
+    account = _thinning(thinned)
+    floors = all(own.after >= min(own.before, settings.label_floor) for own in account.labels.values())
+    print(f"train {account.after:,}; {account.reached_hdbscan:,} through HDBSCAN; floors kept: {floors}")
 
     # The peer has a random 3,000 of the same training reports. Both are scored on all of the slice's labels.
     left_out = set(random.Random(0).sample(whole.table("train")["idx"].to_pylist(), whole.size("train") - 3_000))

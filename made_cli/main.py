@@ -1,14 +1,18 @@
-"""Gathers the commands, and turns a user's mistake into one message and exit status 2."""
+"""Gathers the commands, and turns a user's mistake into one message and exit status 2.
+
+A command imports what it needs when it runs, itself or through a package's lazy names, so that the help is quick.
+"""
 
 import atexit
 import gc
 import signal
 import sys
 from collections.abc import Callable
-from copy import copy
 from typing import Annotated
 
 import typer
+
+from made_core.errors import reported
 
 from . import baseline, data, decisions, demo, grid, leaderboard, models, releases, results, review
 from .help import CommandsInSections, register
@@ -69,20 +73,7 @@ def _set_up(
     show_notes()
 
 
-def _narrowed_to(words: list[str]) -> typer.Typer:
-    """Returns the app with only the command that the words name, since Typer builds the options of all that it has."""
-    named = [info for info in app.registered_commands if info.callback and [info.callback.__name__] == words[:1]]
-    if not named:
-        return app
-    narrowed = copy(app)
-    narrowed.registered_commands = named
-    narrowed.registered_groups = []
-    return narrowed
-
-
 def main() -> None:
-    from made_core.errors import reported
-
     # Imports and reading make many objects and few cycles. Collecting them often, and again at exit, only costs time.
     gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
@@ -90,7 +81,6 @@ def main() -> None:
     previous_handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         with reported():
-            words = sys.argv[1:]
-            _narrowed_to(words)(args=words, prog_name="made")
+            app(args=sys.argv[1:], prog_name="made")
     finally:
         signal.signal(signal.SIGTERM, previous_handler)

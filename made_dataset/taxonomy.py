@@ -34,9 +34,9 @@ def spelling(term: str) -> str:
 
 
 @cache
-def _shipped_spellings() -> list[tuple[str, str]]:
-    """Returns the spellings that other editions have, each with its code."""
-    with EDITION_TERMS.open(encoding="utf-8", newline="") as file:
+def shipped_renamings(table: Path) -> list[tuple[str, str]]:
+    """Returns the rows of one of the package's tables of terms: each one's spelling, and its code."""
+    with table.open(encoding="utf-8", newline="") as file:
         return [(spelling(row["term"]), row["code"]) for row in csv.DictReader(file)]
 
 
@@ -137,7 +137,7 @@ class Taxonomy(Mapping[str, Term]):
     @cached_property
     def _codes(self) -> dict[tuple[str, str], str]:
         """Each code, by its annex and any of its spellings."""
-        codes = {(code[0], key): code for key, code in _shipped_spellings() if code in self.terms}
+        codes = {(code[0], key): code for key, code in shipped_renamings(EDITION_TERMS) if code in self.terms}
         codes |= {(annex, key): code for annex, keys in self.aliases.items() for key, code in keys.items()}
         # A retired code yields its term to a live one.
         for code, term in sorted(self.terms.items(), key=lambda item: not item[1].retired):

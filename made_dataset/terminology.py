@@ -14,7 +14,7 @@ from made_core.progress import log
 from .fetching.workbook import CACHED_NAME, FDA_ANNEXES_URL, download_terminology
 from .parsing.sources import Source, find_files, sources_of
 from .readers.terminology_files import Edition, NotTerminologyError, read_edition
-from .taxonomy import DEVICE, LABEL_ANNEXES, PATIENT, Taxonomy, Term, spelling
+from .taxonomy import DEVICE, LABEL_ANNEXES, PATIENT, Taxonomy, Term, shipped_renamings, spelling
 
 RENAMED_TERMS = Path(__file__).with_name("renamed_terms.csv")
 
@@ -77,7 +77,7 @@ def merge(editions: Iterable[Edition]) -> Taxonomy:
     ordered = sorted(editions, key=_precedence)
     labels = _Merged(edition.terms for edition in ordered)
     others = _Merged(edition.other_terms for edition in ordered)
-    for term, code in read_edition(Source(RENAMED_TERMS)).renamed:
+    for term, code in shipped_renamings(RENAMED_TERMS):
         if code in labels.terms:
             labels.aliases[code[0]].setdefault(spelling(term), code)
     for edition in ordered:

@@ -1,9 +1,12 @@
 """The quarterly workflow cannot be run here, so what it relies on is checked in its file."""
 
+import shutil
+import subprocess
 from datetime import date
 from itertools import pairwise
 from pathlib import Path
 
+import pytest
 import yaml
 
 PATH = Path(__file__).parents[1] / ".github" / "workflows" / "refresh.yml"
@@ -30,3 +33,8 @@ def test_the_schedule_is_renewed_well_within_githubs_60_days_and_releases_stay_q
 def test_pytorch_is_installed_for_the_cpu_before_anything_asks_for_it():
     installs = [step["run"] for step in WORKFLOW["jobs"]["refresh"]["steps"] if "pip install" in step.get("run", "")]
     assert installs[0].endswith("/whl/cpu torch")
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
+def test_the_workflow_passes_actionlint():
+    assert subprocess.run(["actionlint", *PATH.parent.glob("*.yml")]).returncode == 0

@@ -147,7 +147,8 @@ def card_text(releases: Sequence[Release], location: str = "made", with_plot: bo
         default=releases[0].name,
         rows="\n".join(map(_row, releases)),
     )
-    text = f"---\n{yaml.safe_dump(_header(releases), sort_keys=False)}---\n\n{body}"
+    header = yaml.dump(_header(releases), Dumper=getattr(yaml, "CSafeDumper", yaml.SafeDumper), sort_keys=False)
+    text = f"---\n{header}---\n\n{body}"
     return text + _SIGNATURE.format(digest_of(text)[:16])
 
 

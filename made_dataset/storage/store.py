@@ -21,7 +21,7 @@ from .manifest import Provenance, StoredSplit, data_file, release_digest, with_c
 from .release import Release, releases
 
 # After a failure, less scratch data than this is quicker to make again than to explain.
-_WORTH_KEEPING = 32 << 20
+WORTH_KEEPING = 32 << 20
 
 
 @dataclass
@@ -74,7 +74,7 @@ def workspace(dataset: Path) -> Iterator[Path]:
                 finished = True
             finally:
                 shutil.rmtree(work / "scratch", ignore_errors=True)
-                if discard := finished or sum(path.stat().st_size for path in work.rglob("*")) < _WORTH_KEEPING:
+                if discard := finished or sum(path.stat().st_size for path in work.rglob("*")) < WORTH_KEEPING:
                     shutil.rmtree(work, ignore_errors=True)
     finally:
         if discard and all(path.name == "lock" for path in work.glob("*")):

@@ -26,8 +26,8 @@ _MIN_BATCHES = 16
 _MAX_BATCH = 2_000
 _MAX_PRODUCTS = 20_000_000  # texts times the other texts of a batch, which bounds the memory
 # How often a text's weightiest features occur in the other texts, which bounds the time. A copy is easier to find.
-_MATCHES = 150_000
-_MATCHES_OF_COPIES = 5_000
+MATCHES = 150_000
+MATCHES_OF_COPIES = 5_000
 _PROMISING = 0.8  # a proposal's share of the best so far, from which its cosine is computed
 _PROMISING_COPY = 0.5  # its share of what an exact copy would have
 _TRIES = 4  # copies that are tried for a text in each batch
@@ -100,7 +100,7 @@ def near_copy_clusters(texts: Sequence[str]) -> np.ndarray:
     counts = hashed_counts(list(texts))
     texts_with = document_frequencies(counts)
     vectors = _vectors(counts, _whole(idf_of(texts_with, len(texts))))
-    weightiest = _weightiest(vectors, texts_with, _MATCHES_OF_COPIES)
+    weightiest = _weightiest(vectors, texts_with, MATCHES_OF_COPIES)
     of_exact_copy = weightiest.power(2).sum(axis=1)
     by_feature = weightiest.T.tocsr()
 
@@ -141,7 +141,7 @@ def likeness_to_training(
             bar.update(len(batch))
         idf = _whole(idf_of(texts_with, n_training))
         vectors = _vectors(hashed_counts(list(texts)), idf)
-        by_feature = _weightiest(vectors, texts_with, _MATCHES).T.tocsr()
+        by_feature = _weightiest(vectors, texts_with, MATCHES).T.tocsr()
 
         best_proposal = np.ones(len(texts), np.int64)
         for batch in training(_batch_size(len(texts), n_training)):

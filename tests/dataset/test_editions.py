@@ -47,7 +47,7 @@ def test_real_reports_have_the_same_labels_under_the_renamed_workbook(tmp_path, 
     assert list(inspect_rows(deaths, tmp_path / "2026.xlsx")) == list(inspect_rows(deaths, annexes))
 
 
-def test_a_common_unknown_term_stops_a_build_and_the_row_shown_mends_it(made, terminology):
+def test_a_common_unknown_term_stops_a_build_and_the_row_shown_fixes_it(made, terminology):
     write_json("r.json", [*reports(38, with_term=3), *one_of_each_split()])
     done = made("build", "r.json", "--terminology", terminology)
     done.refused("'Break,s', in 3 reports", "terms: A0401 Break", "--allow-unknown-terms")

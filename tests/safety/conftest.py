@@ -6,7 +6,6 @@ import pytest
 from made_dataset import build
 from made_dataset.sample import write_complaints, write_sample
 from made_runs.decisions.calibrating import calibrate
-from made_training import few_shot
 from made_training.cpu.baseline import train_baseline
 from tests.helpers import DATA
 from tests.openai_stand_in import serve_openai
@@ -15,8 +14,10 @@ from tests.openai_stand_in import serve_openai
 @pytest.fixture(scope="package")
 def originals(tmp_path_factory):
     """A folder with a small synthetic dataset, newly written runs of it, and inputs."""
+    from made_training import few_shot
+
     folder = tmp_path_factory.mktemp("originals")
-    reports, terminology = write_sample(folder / "inputs", reports=200)
+    reports, terminology = write_sample(folder / "inputs", reports=120)
     release = build(reports, folder / "made", terminology=terminology)
     write_complaints(folder / "in.csv", 12)
     train_baseline(release, folder / "stack")

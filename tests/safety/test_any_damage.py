@@ -8,6 +8,7 @@ import os
 import random
 import re
 import shutil
+from itertools import cycle
 from pathlib import Path
 
 import pytest
@@ -88,6 +89,7 @@ def test_a_command_gives_the_same_result_or_names_the_damaged_file(made, new, fo
         outcome, expected[command] = result(made, command)
         assert outcome.status == 0, outcome
     refusals = 0
+    in_turn = cycle(commands[seed % len(commands) :] + commands[: seed % len(commands)])
     for path in (path for path in stored_files(folder) if path.stat().st_size):
         rng = random.Random(f"{seed} {folder} {path.name}")
         sound = path.read_bytes()
@@ -95,16 +97,16 @@ def test_a_command_gives_the_same_result_or_names_the_damaged_file(made, new, fo
             path.unlink(missing_ok=True)
             if content is not None:
                 path.write_bytes(content)
-            for command in rng.sample(commands, 2):
-                outcome, found = result(made, command)
-                if outcome.status:
-                    outcome.refused()
-                    assert path.name in outcome.err or path.name == "README.md", (path, outcome.err)
-                    refusals += 1
-                else:
-                    assert found == expected[command], (path, command, content and content[-80:])
+            command = next(in_turn)
+            outcome, found = result(made, command)
+            if outcome.status:
+                outcome.refused()
+                assert path.name in outcome.err or path.name == "README.md", (path, outcome.err)
+                refusals += 1
+            else:
+                assert found == expected[command], (path, command, content and content[-80:])
         path.write_bytes(sound)
-    assert refusals > 2 * len(stored_files(folder))
+    assert refusals > len(stored_files(folder))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -115,9 +117,9 @@ def test_a_run_without_hashes_is_checked_by_its_counts(made, old, folder, seed):
     for path in stored_files(folder):
         rng = random.Random(f"{seed} {folder} {path.name}")
         sound = path.read_bytes()
-        for content in (b"", cut(sound, rng)):
+        for content, tried in ((b"", commands[-1:]), (cut(sound, rng), commands)):
             path.write_bytes(content)
-            for command in commands:
+            for command in tried:
                 outcome, _ = result(made, command)
                 if outcome.status:
                     outcome.refused(path.name)

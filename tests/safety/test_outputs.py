@@ -11,12 +11,24 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from made_dataset import InputError, load
+from made_dataset import Release, load
 from made_runs import Run
-from made_training.cpu import baseline
+from made_training.cpu.baseline import train_baseline
 from tests.helpers import contents, python
 
 PREDICT = ("predict", "stack", "in.csv", "--text-column", "Description", "--out")
+
+
+def on_reading_train(monkeypatch, action):
+    """Has `action` called when a model first asks for its training reports."""
+    table, pending = Release.table, [action]
+
+    def watched(release, split, columns=None):
+        if split == "train" and pending:
+            pending.pop()()
+        return table(release, split, columns)
+
+    monkeypatch.setattr(Release, "table", watched)
 
 
 def test_a_run_in_the_working_directory_spares_the_dataset_beside_it(made, originals):
@@ -77,7 +89,7 @@ def test_outputs_without_a_receipt_are_known_by_their_form(made, old):
 
 
 def test_a_file_with_a_name_of_the_run_is_refused_before_the_work(made, new, monkeypatch):
-    monkeypatch.setattr(baseline, "_train_stack", None)
+    on_reading_train(monkeypatch, lambda: pytest.fail("the work began"))
     Path("linear/model/stack.json").write_text("mine")
     made("baseline", "--out", "linear", "--overwrite").refused("stack.json", "did not write")
     Path("elsewhere").mkdir()
@@ -107,7 +119,7 @@ def test_a_grid_does_not_table_another_model_under_a_cells_name(made, old):
         cell = "grid/baseline-linear-seed0"
         assert made("baseline", "--out", cell, "--overwrite").status == 0
         assert "1 run(s) made" in made("grid", "grid.yaml", "--out", "grid", "--bootstrap", 0).out
-        assert Run(cell).info["model"] == "linear"
+        assert Run(cell).metadata.model == "linear"
 
 
 def test_an_export_never_replaces_the_authors_own_files(made, new):
@@ -127,16 +139,10 @@ def test_an_edited_card_is_kept(made, new):
 
 
 def test_of_two_writers_on_one_folder_only_one_succeeds(made, new, monkeypatch):
-    fit = baseline.LinearModel.fit
-
-    def meanwhile(*arguments):
-        with pytest.raises(InputError, match="Another process"):
-            baseline.train_baseline(load(), "both")
-        made("calibrate", "linear", "--out", "both").refused("Another process")
-        return fit(*arguments)
-
-    monkeypatch.setattr(baseline.LinearModel, "fit", meanwhile)
-    assert baseline.train_baseline(load(), "both", model="linear").info["finished"]
+    refused = []
+    on_reading_train(monkeypatch, lambda: refused.append(made("calibrate", "linear", "--out", "both")))
+    assert train_baseline(load(), "both", model="linear").metadata.finished
+    refused[0].refused("Another process")
 
 
 SIGNALLED_WHILE_WRITING = """

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from made_training import few_shot, predict
 from tests.helpers import contents, record, write_json
 from tests.openai_stand_in import serve_openai
 
@@ -52,6 +51,7 @@ def assert_nothing_planted_in(folder):
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_in_newly_written_folders(made, new, seed):
+    few_shot = pytest.importorskip("made_training.few_shot")
     Path("grid.yaml").write_text("runs: [{paradigm: baseline, models: linear}]")
     build = "build inputs/synthetic-reports.json --terminology inputs/synthetic-terminology.json"
     write_json("later.json", [record(9000 + day, f"202509{day}", f"EVENT {'X' * day}") for day in (10, 30)])
@@ -89,6 +89,7 @@ def test_in_newly_written_folders(made, new, seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_in_folders_without_an_inventory(made, old, seed):
     disc_ft = pytest.importorskip("made_training.disc_ft")
+    predict = pytest.importorskip("made_training.predict")
     runs = ["baseline", "stack", "calibrated", "generative", "discriminative-lora", "published"]
     all_survive = plant(["made", "grid", *runs[:-1]], random.Random(seed))
     for run in runs:

@@ -6,7 +6,7 @@ import pytest
 from made_core.files import sha256
 from made_dataset import load
 from made_dataset.building import authors
-from tests.helpers import contents, python, write_json, write_lines
+from tests.helpers import contents, write_json, write_lines
 from tests.hub_stand_in import Repo
 
 TRAIN = [{"idx": 9, "text": "Nine", "labels": ["E0116", "E01"]}, {"idx": 2, "text": "two", "labels": ["E01"]}]
@@ -71,7 +71,7 @@ def test_the_papers_files_are_recognised_by_their_hashes(made, layout, monkeypat
 def test_their_longest_report_and_labels_that_the_test_set_lacks(made, layout):
     longest = ("the pump leaked and the patient felt a pain. " * 110_000)[:4_583_994]
     write_lines(layout / "test.jsonl", [{"idx": 4, "text": longest, "labels": ["E01"]}])
-    write_lines(layout / "train.jsonl", [*TRAIN, {"idx": 5, "text": longest, "labels": ["A04"]}])
+    write_lines(layout / "train.jsonl", [*TRAIN, {"idx": 5, "text": longest[:200_000], "labels": ["A04"]}])
     assert made("build", layout).status == 0
     assert load().table("test")["text"].to_pylist() == [longest]
     assert made("baseline").status == 0
@@ -81,7 +81,7 @@ def test_their_longest_report_and_labels_that_the_test_set_lacks(made, layout):
     assert json.loads(Path("scores.json").read_text())["macro_f1"]["overall"] == pytest.approx(1 / 3)
     # The page shows the text of mistakes.
     write_lines("wrong.jsonl", [{"idx": 4, "predictions": ["A04"], "scores": {"A04": 0.9}}])
-    assert made("report", "runs/baseline", "wrong.jsonl", "--out", "page.html").status == 0
+    assert made("report", "runs/baseline", "wrong.jsonl", "--bootstrap", 0, "--out", "page.html").status == 0
     page = Path("page.html").read_text(encoding="utf-8")
     assert "the pump leaked" in page
     assert len(page) < 1_000_000
@@ -91,12 +91,9 @@ def test_settings_that_would_be_ignored_are_refused(made, layout):
     made("build", layout, "--min-label-count", "5").refused("imported as it is")
 
 
-def test_from_the_hub_once_its_terms_are_accepted(tmp_path, layout, hub):
-    repo = hub.repos[f"datasets/{REPO}"] = Repo(contents(layout), gated=True)
-    command = ("-m", "made_cli", "build", f"hf://{REPO}")
-    refusal = python(*command, cwd=tmp_path, status=2, HF_ENDPOINT=hub.url).stderr
-    assert f"accept its terms at {hub.url}/datasets/{REPO}" in refusal
-    assert "Traceback" not in refusal
+def test_from_the_hub_once_its_terms_are_accepted(made, layout, online):
+    repo = online.repos[f"datasets/{REPO}"] = Repo(contents(layout), gated=True)
+    made("build", f"hf://{REPO}").refused(f"accept its terms at {online.url}/datasets/{REPO}")
     repo.gated = False
-    python(*command, cwd=tmp_path, HF_ENDPOINT=hub.url)
-    assert load(Path(tmp_path, "made")).table("train")["idx"].to_pylist() == [9, 2]
+    assert made("build", f"hf://{REPO}").status == 0
+    assert load().table("train")["idx"].to_pylist() == [9, 2]

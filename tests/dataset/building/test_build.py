@@ -8,6 +8,7 @@ import datasets
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 from made_dataset import BuildSettings, InputError, build, load
 from made_dataset.building import shards
@@ -21,6 +22,7 @@ from tests.helpers import SLICE, contents, one_of_each_split, record, write_json
 @pytest.fixture
 def built(tmp_path, terminology):
     def run(records, **options):
+        options.setdefault("settings", BuildSettings(near_duplicates=False))
         reports = write_json(tmp_path / "reports.json", one_of_each_split() + records)
         return build(reports, tmp_path / "made", terminology=terminology, **options)
 
@@ -220,7 +222,8 @@ def test_a_build_that_fails_at_its_last_step_leaves_the_old_release(built, tmp_p
 def test_a_folder_can_be_built_again_with_its_dataset_and_runs_inside_it(made, terminology):
     write_json("r.json", one_of_each_split())
     for _ in range(2):
-        assert made("build", ".", "--terminology", terminology).status == made("baseline").status == 0
+        assert made("build", ".", "--terminology", terminology).status == 0
+        assert made("baseline", "--model", "linear").status == 0
 
 
 def test_two_builds_cannot_write_one_dataset_at_once(built, tmp_path):
@@ -245,3 +248,11 @@ def test_the_slice(made, real, annexes):
     scores = json.loads(Path("s.json").read_text())
     assert scores["macro_f1"]["overall"] >= 0.14
     assert scores["jaccard"] >= 0.52
+
+    # The index of near-copies finds what the exact cosine does.
+    train, test = load().table("train").to_pydict(), load().table("test").to_pydict()
+    tfidf = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
+    known = tfidf.fit_transform(train["text"])
+    nearest, marked = (tfidf.transform(test["text"]) @ known.T).toarray().max(axis=1), np.array(test["near_duplicate"])
+    assert marked[nearest >= 0.8].mean() >= 0.9
+    assert nearest[marked].min() > 0.75

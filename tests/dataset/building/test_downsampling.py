@@ -10,12 +10,12 @@ import pytest
 from sklearn.cluster import HDBSCAN
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from made_dataset import BuildSettings, InputError, build, load
+from made_dataset import BuildSettings, InputError, build
 from made_dataset.building import downsampling, shards
 from made_dataset.building.downsampling import crowding
 from made_dataset.text import features
 from made_dataset.text.embedding import SentenceEmbedder
-from tests.helpers import SLICE, one_of_each_split, record, write_json
+from tests.helpers import one_of_each_split, record, write_json
 
 pytest.importorskip("hdbscan", reason="it has no wheel here")
 
@@ -30,6 +30,7 @@ def words(seed, count=30):
 def built(tmp_path, terminology):
     def run(records, workers=None, **settings):
         reports = write_json(tmp_path / "r.json", one_of_each_split() + records)
+        settings.setdefault("near_duplicates", False)
         options = {"terminology": terminology, "overwrite": True, "workers": workers}
         return build(reports, tmp_path / "made", settings=BuildSettings(**settings), **options)
 
@@ -145,23 +146,13 @@ def test_near_duplicates_are_marked_and_can_be_left_out_of_a_score(built, made, 
     train = [record(n, text=words(n, 80)) for n in range(1, 60)]
     copies = [record(100 + n, "20250101", f"{words(n, 80)} {words(-n, 3)}") for n in range(1, 40)]
     fresh = [record(200 + n, "20250101", words(f"new {n}", 80)) for n in range(20)]
-    release = built(train + copies + fresh, test_size=40)
+    release = built(train + copies + fresh, test_size=40, near_duplicates=True)
     for split in ("test", "test_full"):
         rows = [row for row in release.table(split).to_pylist() if row["idx"] < 900]
         assert all(row["near_duplicate"] == (row["idx"] < 200) for row in rows)
     assert release.table("train")["near_duplicate"].null_count == release.size("train")
-    made("baseline")
+    made("baseline", "--model", "linear")
     left = release.table("test")["near_duplicate"].to_pylist().count(False)
     assert f"{left} of 40" in made("score", "runs/baseline", "--exclude-near-duplicates").out
     built(train + copies + fresh, test_size=40, near_duplicates=False)
     made("score", "runs/baseline/test.jsonl", "--exclude-near-duplicates").refused("does not say")
-
-
-def test_on_the_slice_the_index_finds_what_exact_cosine_finds(made, real, annexes):
-    made("build", real / "reports" / "deaths-2025", "--terminology", annexes, *SLICE)
-    train, test = load().table("train").to_pydict(), load().table("test").to_pydict()
-    tfidf = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
-    known = tfidf.fit_transform(train["text"])
-    nearest, marked = (tfidf.transform(test["text"]) @ known.T).toarray().max(axis=1), np.array(test["near_duplicate"])
-    assert marked[nearest >= 0.8].mean() >= 0.9
-    assert nearest[marked].min() > 0.75

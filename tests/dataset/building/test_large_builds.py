@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from made_dataset import load
-from made_dataset.building import staging
+from made_dataset.readers.formats import ReportFile
 from made_dataset.storage import store
 from made_dataset.storage.layout import SPLITS
 from tests.helpers import python, record, write_json
@@ -12,10 +12,10 @@ from tests.openfda_stand_in import zipped
 
 KILLED_AT_THE_THIRD_PART = """
 import os, sys
-from made_dataset.building import staging
 from made_cli.main import main
-stage, calls = staging._stage, []
-staging._stage = lambda *task: os._exit(9) if calls.append(1) or len(calls) == 3 else stage(*task)
+from made_dataset.readers.formats import ReportFile
+reports = ReportFile.reports
+ReportFile.reports = lambda file: os._exit(9) if "2024" in file.source.name else reports(file)
 main()
 """
 
@@ -32,8 +32,8 @@ def test_a_killed_build_goes_on_from_the_parts_that_it_has(made, dumps, terminol
     command = ("build", dumps, "--terminology", terminology)
     python("-c", KILLED_AT_THE_THIRD_PART, *command, status=9)
     write_json(dumps / "20230101" / "part.zip", [record(7, "20230101")])  # FDA rewrote this one meanwhile
-    stage, read = staging._stage, []
-    monkeypatch.setattr(staging, "_stage", lambda *task: read.append(task[0].source.path.parent.name) or stage(*task))
+    reports, read = ReportFile.reports, []
+    monkeypatch.setattr(ReportFile, "reports", lambda file: read.append(file.source.path.parent.name) or reports(file))
     assert "Going on from 1 of 4" in made(*command).err
     assert read == ["20230101", "20240101", "20250101"]
     made(*command, "--out", "unbroken")
@@ -41,12 +41,14 @@ def test_a_killed_build_goes_on_from_the_parts_that_it_has(made, dumps, terminol
     assert not Path(".made.work").exists()
 
 
-@pytest.mark.parametrize("damage", [lambda data: data[:-30], lambda data: data.replace(b"EVENT 15", b"EVICT 15")])
-def test_one_damaged_part_stops_the_build_unless_it_is_skipped(made, dumps, terminology, monkeypatch, damage):
-    monkeypatch.setattr(store, "_WORTH_KEEPING", 0)
-    part, command = dumps / "20230601" / "part.zip", ("build", dumps, "--terminology", terminology, "--workers", 2)
+@pytest.mark.parametrize(
+    ("damage", "workers"), [(lambda data: data[:-30], 1), (lambda data: data.replace(b"EVENT 15", b"EVICT 15"), 2)]
+)
+def test_one_damaged_part_stops_the_build_unless_it_is_skipped(made, dumps, terminology, monkeypatch, damage, workers):
+    monkeypatch.setattr(store, "WORTH_KEEPING", 0)
+    part, command = dumps / "20230601" / "part.zip", ("build", dumps, "--terminology", terminology)
     part.write_bytes(damage(part.read_bytes()))
-    made(*command).refused(part, "damaged")
+    made(*command, "--workers", workers).refused(part, "damaged")
     assert "Skipped 1 damaged" in made(*command, "--skip-damaged").out
     assert load().table("train")["idx"].to_pylist() == [1, 2, 3, 4, 5]
     assert [entry["name"] for entry in load().manifest["skipped"]] == ["part.zip"]

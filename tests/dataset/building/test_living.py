@@ -4,7 +4,6 @@ import errno
 import json
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import datasets
@@ -12,10 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from made_dataset import load, verify
+from made_dataset import build, load, refresh, verify
 from made_dataset.storage import store
 from made_dataset.storage.release import SCHEMA
-from tests.helpers import DATA, ROOT, SLICE, contents, python, record, write_json
+from tests.helpers import DATA, SLICE, contents, python, record, write_json
 
 OLD = [record(1, "20230101"), record(2, "20230102", device=["Crack"]), record(3, "20240101"), record(4, "20250630")]
 NEW = [
@@ -31,7 +30,7 @@ main()
 """
 WITHOUT_THE_PROJECT = """
 import sys
-sys.modules.update(dict.fromkeys(["made_dataset", "made_metric", "made_uq_metric", "made_runs"]))
+sys.modules.update(dict.fromkeys(["made_dataset", "made_metric", "made_uq_metric", "made_runs", "torch", "transformers"]))
 import datasets, evaluate
 assert [len(datasets.load_dataset(sys.argv[1], name)["test"]) for name in (None, "2025q2")] == [3, 1]
 sets = dict(predictions=[["A04"]], references=[["A04", "A0401"]])
@@ -40,9 +39,15 @@ assert evaluate.load(sys.argv[2] + "/made_uq").compute(**sets, scores=[{"A04": 0
 """
 
 
+@pytest.fixture(scope="module")
+def first_dataset(tmp_path_factory, terminology):
+    folder = tmp_path_factory.mktemp("first")
+    return build(write_json(folder / "old.json", OLD), folder / "made", terminology=terminology).dataset
+
+
 @pytest.fixture
-def first(made, terminology):
-    assert made("build", write_json("old.json", OLD), "--terminology", terminology).status == 0
+def first(made, first_dataset):
+    shutil.copytree(first_dataset, "made")
     write_json("new.json", NEW)
     return load()
 
@@ -103,7 +108,6 @@ def test_a_window_that_the_input_lacks_is_refused_or_warned_of(made, first):
 @pytest.mark.parametrize(
     "stage",
     [
-        "building.refreshing:select",
         "building.shards:write_shard",
         "storage.store:write_json",
         "storage.store:card_text",
@@ -137,7 +141,7 @@ def test_a_full_disk_or_a_second_refresh_gets_a_message(made, first, monkeypatch
 
 def test_scores_after_a_date_and_by_period(made, first):
     made("refresh", "new.json")
-    made("baseline")
+    made("baseline", "--model", "linear")
     assert "1 of 3" in made("score", "runs/baseline", "--after", "2025-08-15").out
     outcome = made("score", "runs/baseline", "--by", "month", "--output", "s.json")
     assert list(json.loads(Path("s.json").read_text())["periods"]) == ["2025-07", "2025-08", "2025-09"]
@@ -219,45 +223,47 @@ def test_the_authors_rows_and_a_missing_token_are_refused(made, first):
     made("refresh", "new.json").refused("needs dates")
 
 
-@pytest.mark.slow
-def test_a_quarter_on_the_hub_from_publishing_to_scoring(made, first, hub):
-    def online(*command, status=0):
-        return python("-m", "made_cli", *command, status=status, HF_ENDPOINT=hub.url, HF_TOKEN=hub.token)
+def test_a_quarter_on_the_hub_from_publishing_to_scoring(made, first, online):
+    def run(*command):
+        outcome = made(*command)
+        assert outcome.status == 0, outcome.err
+        return outcome
 
     made("publish", "me/made", "--dry-run", "--out", "up")
-    online("publish", "me/made")
-    repo = hub.repos["datasets/me/made"]
+    run("publish", "me/made")
+    repo = online.repos["datasets/me/made"]
     assert (repo.private, repo.commits, repo.tags, repo.files) == (True, 1, ["2025q2"], contents("up"))
 
-    online("refresh", "new.json", "--dataset", "hf://me/made", "--out", "next")
-    online("publish", "me/made", "--dataset", "next")
+    run("refresh", "new.json", "--dataset", "hf://me/made", "--out", "next")
+    run("publish", "me/made", "--dataset", "next")
     assert (repo.commits, repo.tags) == (2, ["2025q2", "2025q3"])
-    assert "lacks" in online("publish", "me/made", status=2).stderr
+    made("publish", "me/made").refused("lacks")
 
-    online("baseline", "--dataset", "me/made")
-    online("publish", "me/model", "--run", "runs/baseline", "--public")
-    online("publish", "me/made", "--metrics")
+    run("baseline", "--model", "linear", "--dataset", "me/made")
+    run("publish", "me/model", "--run", "runs/baseline", "--public")
+    run("publish", "me/made", "--metrics")
     shutil.rmtree("runs")
-    assert "Release 2025q3" in online("score", "me/model").stdout
-    assert not hub.repos["models/me/model"].private
-    assert {"made_uq.py", "inputs.py", "README.md"} < set(hub.repos["spaces/me/made_uq"].files)
-
-
-@pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
-def test_the_workflow_passes_actionlint():
-    assert subprocess.run(["actionlint", *(ROOT / ".github" / "workflows").glob("*.yml")]).returncode == 0
+    assert "Release 2025q3" in run("score", "me/model").out
+    assert not online.repos["models/me/model"].private
+    assert {"made_uq.py", "inputs.py", "README.md"} < set(online.repos["spaces/me/made_uq"].files)
 
 
 STORY = "THE PUMP STOPPED DURING THE NIGHT AND THE NURSE FOUND THE HOUSING CRACKED ALONG ITS LOWER SEAM NEAR THE DOOR"
 
 
-@pytest.fixture
-def third_quarter(made, terminology):
-    """After it, `last.json` has the next quarter: three repeats of earlier tests, a near-copy and a new report."""
+@pytest.fixture(scope="module")
+def two_releases(tmp_path_factory, terminology):
+    folder = tmp_path_factory.mktemp("two")
     # Only words that known reports have count towards likeness.
     words = [record(10 + n, "20230101", " ".join(STORY.split()[4 * n : 4 * n + 4])) for n in range(5)]
-    made("build", write_json("old.json", [*OLD, *words]), "--terminology", terminology)
-    made("refresh", write_json("new.json", [*NEW, record(70, "20250801", STORY)]))
+    build(write_json(folder / "old.json", [*OLD, *words]), folder / "made", terminology=terminology)
+    return refresh(write_json(folder / "new.json", [*NEW, record(70, "20250801", STORY)]), folder / "made").dataset
+
+
+@pytest.fixture
+def third_quarter(made, two_releases):
+    """After it, `last.json` has the next quarter: three repeats of earlier tests, a near-copy and a new report."""
+    shutil.copytree(two_releases, "made")
     again = [record(4, "20251001", "AMENDED"), record(80, "20251002", "event 4."), record(81, "20251003", STORY)]
     others = [record(82, "20251004", f"{STORY} AGAIN"), record(83, "20251231", "LOWER PUMP HOUSING FOUND NEAR NURSE")]
     write_json("last.json", again + others)

@@ -42,9 +42,9 @@ def test_copies_of_copies_are_one_cluster_and_empty_texts_are_none():
     assert near_copy_clusters(["", "", *chain]).tolist() == [0, 1, *[2] * len(chain)]
 
 
-@pytest.mark.parametrize(("matches", "tolerance"), [(likeness._MATCHES, 0.002), (100, 0.02)])
+@pytest.mark.parametrize(("matches", "tolerance"), [(likeness.MATCHES, 0.002), (100, 0.02)])
 def test_likeness_is_scikit_learns_cosine_with_the_nearest(monkeypatch, matches, tolerance):
-    monkeypatch.setattr(likeness, "_MATCHES", matches)
+    monkeypatch.setattr(likeness, "MATCHES", matches)
     training = edited_texts(300, seed=2)
     texts = [*edited_texts(60, seed=3), "", "nothing known"]
     vectorizer = tf_idf(training)

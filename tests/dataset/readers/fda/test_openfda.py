@@ -61,7 +61,9 @@ def test_packed_files(tmp_path, rows, method):
 
 
 values = st.recursive(
-    st.text('"\\{}[],: \nx') | st.integers(), lambda inner: st.lists(inner) | st.dictionaries(st.text('"\\x'), inner)
+    st.text('"\\{}[],: \nx') | st.integers(),
+    lambda inner: st.lists(inner) | st.dictionaries(st.text('"\\x'), inner),
+    max_leaves=8,
 )
 
 

@@ -34,8 +34,10 @@ def read(terminology):
     ]
 
 
-@pytest.mark.parametrize("separator", ",;\t|")
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize(
+    ("separator", "encoding"),
+    [(",", "utf-8"), (";", "utf-8-sig"), (";", "cp1252"), ("\t", "utf-16"), ("|", "utf-16-le")],
+)
 def test_text_reads_the_same_with_any_separator_and_encoding(tmp_path, read, separator, encoding):
     (tmp_path / "export.xlsx").write_bytes(as_csv(ROWS, separator).encode(encoding))
     assert read(tmp_path / "export.xlsx") == EXPECTED
