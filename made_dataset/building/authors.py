@@ -146,7 +146,7 @@ def import_layout(given: StrPath, scratch: Path) -> Draft:
     provenance = Provenance(
         source="authors",
         settings={},
-        inputs=[InputFile(name, digest) for name, digest in hashes.items()],
+        inputs=[InputFile(name=name, sha256=digest) for name, digest in hashes.items()],
         records=sum(split.reports for split in splits.values()),
         dropped={},
         train_label_counts=counts,

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, count, islice
 
@@ -12,7 +12,7 @@ from made_core.progress import log
 
 from ..report import clean
 from .json_tables import is_json, json_rows
-from .sources import MAX_TABLE, Source, damaged, numbered_places
+from .sources import CHUNK, MAX_TABLE, Source, damaged, numbered_places
 from .workbooks import Formats, Merge, Row, Sheet, Workbook, is_workbook, open_workbook
 from .xlsx import NumberFormat
 
@@ -148,7 +148,16 @@ def _workbook_tables(source: Source, is_header: IsHeader, only: str | None) -> I
             yield table
 
 
-def _split(lines: Sequence[str], separator: str) -> list[list[str]]:
+def _lines(text: str) -> Iterator[str]:
+    """Yields the lines with their ends. A piece at a time, since `StringIO` takes four bytes for each character."""
+    start = 0
+    while start < len(text):
+        end = text.find("\n", start + CHUNK) + 1 or len(text)
+        yield from io.StringIO(text[start:end], newline="")
+        start = end
+
+
+def _split(lines: Iterable[str], separator: str) -> list[list[str]]:
     return list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
 
 
@@ -168,12 +177,12 @@ def _require_one_separator(table: Table, separator: str) -> None:
 
 
 def _delimited_table(name: str, text: str, is_header: IsHeader) -> Table | None:
-    lines = io.StringIO(text, newline="").readlines()
+    first_lines = list(islice(_lines(text), HEADER_WITHIN))
     csv.field_size_limit(MAX_TABLE)
     tops = {}
     for separator in SEPARATORS:
         # Titles are split one line at a time, so that a stray quote in one cannot swallow the header.
-        top = [_split([line], separator)[0] for line in lines[:HEADER_WITHIN]]
+        top = [_split([line], separator)[0] for line in first_lines]
         if (header := _header_index(top, is_header)) is not None:
             tops[separator] = top[: header + 1]
     # Names match without their punctuation, so "#;Text" would also pass as one column. The widest header is right.
@@ -181,12 +190,13 @@ def _delimited_table(name: str, text: str, is_header: IsHeader) -> Table | None:
     for separator in separators:
         header = len(tops[separator]) - 1
         # The extra line ends up inside a cell if a quote is left open.
-        rows: list[Row] = [*tops[separator], *_split([*lines[header + 1 :], "\0"], separator)]
+        lines = chain(islice(_lines(text), header + 1, None), ["\0"])
+        rows: list[Row] = [*tops[separator], *_split(lines, separator)]
         if rows.pop() != ["\0"]:
             raise damaged(name, f"a quote opened in row {len(rows) + 1} is never closed")
         if len(rows[header]) == 1 and separator != separators[-1] and any(len(row) > 1 for row in rows[header:]):
             continue  # a single column, whose text has this character in it
-        cut = not lines[-1].endswith(("\n", "\r")) and len(rows[-1]) < len(rows[header])
+        cut = not text.endswith(("\n", "\r")) and len(rows[-1]) < len(rows[header])
         table = Table(name, rows, header, cut)
         _require_one_separator(table, separator)
         return table

@@ -34,12 +34,12 @@ class EarlierRelease(msgspec.Struct):
     digest: str
 
 
-class InputFile(msgspec.Struct, omit_defaults=True):
+class InputFile(msgspec.Struct, kw_only=True, omit_defaults=True):
     """A file that a release was built from. FDA rewrites files under their names, so the hash tells which it was."""
 
     name: str
-    sha256: str
     format: str | None = None
+    sha256: str
     exported: str | None = None  # the day of openFDA's export
     records: int | None = None
     malformed_rows: int | None = None  # of a pipe-delimited file
@@ -128,19 +128,19 @@ class Provenance(msgspec.Struct, kw_only=True, omit_defaults=True):
     terminology: list[InputFile] | None = None
     records: Count
     dropped: dict[str, int]
-    train_label_counts: dict[str, Count]
     unmapped_terms: dict[str, int] | None = None
     partly_mapped_by_year: dict[str, YearCount] | None = None
     downsampling: dict[str, Downsampling] | None = None
     no_label_in_vocabulary: dict[str, int] | None = None
-    has_own_reports: bool = False
     own_ids: dict[str, str] = {}
-    columns: dict[str, str | list[str] | None] | None = None
-    dates_given: bool | None = None
+    has_own_reports: bool = False
     decided_keys: list[int] = []
     conflicts: list[str] = []
     open_conflicts: list[str] = []
     splits_share_days: bool = False
+    train_label_counts: dict[str, Count]
+    dates_given: bool | None = None
+    columns: dict[str, str | list[str] | None] | None = None
     is_paper_test_set: bool = False
     paper_splits: list[str] | None = None
     refreshed_from: EarlierRelease | None = None

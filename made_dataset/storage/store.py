@@ -146,7 +146,9 @@ def commit(draft: Draft, dataset: Path, scratch: Path, *, overwrite: bool = Fals
         outputs = {stored[path]: digest for path, digest in hashes.items()}
         outputs |= {f"{listed.folder}/{name}": digest for name, digest in detail_hashes.items()}
         header = {"format_version": FORMAT_VERSION, "name": draft.name, "digest": listed.digest}
-        provenance = {"is_paper_test_set": False, **msgspec.to_builtins(draft.provenance)}
+        provenance = msgspec.to_builtins(draft.provenance)
+        if draft.provenance.source == "authors":
+            provenance.setdefault("is_paper_test_set", False)  # which people are told to look up
         manifest = {**header, "synthetic": draft.synthetic, "splits": splits, **provenance, "outputs": outputs}
         write_json(folder / MANIFEST, with_checksum(manifest))
 

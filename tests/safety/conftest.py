@@ -17,7 +17,7 @@ def originals(tmp_path_factory):
     from made_training import few_shot
 
     folder = tmp_path_factory.mktemp("originals")
-    reports, terminology = write_sample(folder / "inputs", reports=120)
+    reports, terminology = write_sample(folder / "inputs", reports=200)
     release = build(reports, folder / "made", terminology=terminology)
     write_complaints(folder / "in.csv", 12)
     train_baseline(release, folder / "stack")

@@ -22,6 +22,17 @@ _BLOCK = r"(Event\sDescription|Manufacturer\sNarrative):"
 _DISCLAIMER = "the maude database houses"
 
 
+class UnknownTableError(InputError):
+    """A table that is no export, and whose columns were not named."""
+
+    def __init__(self, source: Source, message: str) -> None:
+        super().__init__(message)
+        self.source = source
+
+    def __reduce__(self) -> tuple[type, tuple[Source, str]]:
+        return type(self), (self.source, str(self))  # a worker sends it back
+
+
 def is_header(names: set[str]) -> bool:
     """Looser than `REQUIRED`, so that an export that lacks a column is told which."""
     return len(names & _NAMES) >= 3
@@ -138,7 +149,8 @@ def records(source: Source) -> Iterator[Record]:
         decisions.refuse_as_workbook(source)
         if coded_sheets.is_coded_sheet(source):
             raise coded_sheets.refusal(source)
-        raise InputError(
+        raise UnknownTableError(
+            source,
             f"{source.name} is not a file of reports that MADE knows: no row near its top names the columns "
             f"{', '.join(REQUIRED)}. Give a MAUDE web-search export or openFDA's JSON, or, for a spreadsheet of your "
             f"own, name its text with --text-column. {listed_columns(source)}"

@@ -30,7 +30,7 @@ main()
 """
 WITHOUT_THE_PROJECT = """
 import sys
-sys.modules.update(dict.fromkeys(["made_dataset", "made_metric", "made_uq_metric", "made_runs", "torch", "transformers"]))
+sys.modules.update(dict.fromkeys(["made_dataset", "made_metric", "made_uq_metric", "made_runs", "transformers"]))
 import datasets, evaluate
 assert [len(datasets.load_dataset(sys.argv[1], name)["test"]) for name in (None, "2025q2")] == [3, 1]
 sets = dict(predictions=[["A04"]], references=[["A04", "A0401"]])
@@ -205,7 +205,7 @@ def test_a_dry_runs_folders_load_without_the_project(made, first):
     made("refresh", "new.json")
     assert made("publish", "me/made", "--dry-run", "--out", "up").status == 0
     assert made("publish", "me/made", "--metrics", "--dry-run", "--out", "spaces").status == 0
-    python("-c", WITHOUT_THE_PROJECT, "up", "spaces")
+    python("-c", WITHOUT_THE_PROJECT, "up", "spaces", USE_TORCH="0")
     assert not any(verify("up").values())
     assert load("up").digest == load().digest
     assert b"Synthetic definition" not in b"".join(contents("up").values())
