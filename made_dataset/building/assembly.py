@@ -80,7 +80,9 @@ class Assembly:
             settings=msgspec.to_builtins(self.settings),
             inputs=_in_order([*self.inputs.partitioned.values(), *(file for part in parts for file in part.inputs)]),
             skipped=sorted(self.inputs.skipped),
-            terminology=_in_order([InputFile(name=own.short_name, sha256=sha256(own.path)) for own in self.terminology]),
+            terminology=_in_order(
+                [InputFile(name=own.short_name, sha256=sha256(own.path)) for own in self.terminology]
+            ),
             records=sum(part.records for part in parts),
             dropped=self.selection.dropped | {"downsampled": thinned},
             train_label_counts=train_label_counts,

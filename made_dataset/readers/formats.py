@@ -93,7 +93,9 @@ class ReportFile:
 
     def entry(self, records: int) -> InputFile:
         """Describes it for a manifest."""
-        entry = InputFile(name=self.source.short_name, format=self.format, sha256=sha256(self.source.path), records=records)
+        entry = InputFile(
+            name=self.source.short_name, format=self.format, sha256=sha256(self.source.path), records=records
+        )
         if self.format == "openfda" and (exported := _EXPORT_DATE.search(self.source.head()[:4096])):
             entry.exported = exported[1].decode()
         return entry

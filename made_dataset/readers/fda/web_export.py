@@ -153,7 +153,7 @@ def records(source: Source) -> Iterator[Record]:
             source,
             f"{source.name} is not a file of reports that MADE knows: no row near its top names the columns "
             f"{', '.join(REQUIRED)}. Give a MAUDE web-search export or openFDA's JSON, or, for a spreadsheet of your "
-            f"own, name its text with --text-column. {listed_columns(source)}"
+            f"own, name its text with --text-column. {listed_columns(source)}",
         )
     for table in without_hidden(without_originals(tables), "Unhide it to have it read."):
         yield from coded_sheets.with_decisions(_read_table(table), table, source)
