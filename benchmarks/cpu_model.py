@@ -19,7 +19,7 @@ from made_dataset.readers.authors_layout import LABELS, PATHS, SPLIT_FILES, TERM
 from made_dataset.report import Report, description_of
 from made_dataset.vocabulary import multi_hot
 from made_runs import Run
-from made_training.cpu.stack.model import StackModel
+from made_training.cpu.stack.storage import load_stack
 
 TOKENS, INVENTED_TOKENS = 370, 90  # a report, and of those the ones that are not from real sentences
 INVENTED_WORDS, DEVICES = 200_000, 5_000
@@ -92,9 +92,9 @@ def at_scale(work: Path, real: made_dataset.Release, n_train: int) -> None:
         flush=True,
     )
     texts, started = release.table("test")["text"].to_pylist(), time.perf_counter()
-    model = StackModel.load(out / "model")
+    model = load_stack(out / "model")
     loaded = time.perf_counter()
-    model.predict(texts)
+    model.label_sets(model.scorer(texts))
     rate = len(texts) / (time.perf_counter() - loaded)
     print(f"Loads in {loaded - started:.1f} s, and predicts {rate:.0f} reports a second.")
 

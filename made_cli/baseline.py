@@ -42,8 +42,7 @@ def baseline(
     """
     chosen = made_dataset.load(dataset, release)
     from made_runs.reporting import run_summary
-    from made_training.cpu.baseline import train_baseline
-    from made_training.cpu.cross_fitting import coding_summary
+    from made_training.cpu.baseline import coding_summary, train_baseline
 
     run = train_baseline(
         chosen,

@@ -8,6 +8,7 @@ MODULES = {
     "train": ("torch", "transformers", "accelerate", "peft", "trl"),
     "prompt": ("openai", "transformers"),
     "embed": ("sentence_transformers",),
+    "onnx": ("onnxruntime", "tokenizers"),
     "downsample": ("hdbscan",),
     "qlora": ("bitsandbytes",),
 }

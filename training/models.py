@@ -48,7 +48,7 @@ SEED_BY_TEXT = {"seed_by_text": True}
 
 
 KINDS = {
-    "stack": Kind("made_training.cpu.stack.model:load", finish="made_training.cpu.baseline:predict_baseline"),
+    "stack": Kind("made_training.cpu.stack.storage:load", finish="made_training.cpu.baseline:predict_baseline"),
     "linear": Kind("made_training.cpu.linear:load", finish="made_training.cpu.baseline:predict_baseline"),
     "discriminative": Kind(
         "made_training.neural.predict.model:load_classifier",

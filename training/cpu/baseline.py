@@ -1,8 +1,9 @@
 """Trains a CPU model on a release and writes its run."""
 
 import time
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from statistics import fmean
 
 import numpy as np
 
@@ -11,48 +12,38 @@ from made_core.files import StrPath, digest_of
 from made_core.progress import log
 from made_dataset.building.coding_release import CodingRelease
 from made_dataset.storage.release import Release
-from made_dataset.text.embedding import SentenceEmbedder
-from made_dataset.vocabulary import multi_hot
-from made_runs.run import PREDICTED_SPLITS, WORK, Run
-from made_runs.run_info import asked_rows, describe, reports_asked, require_caps
+from made_dataset.text.multi_hot import multi_hot
+from made_metric import set_jaccard
+from made_runs.cross_fitted import CrossFittedReport, write_cross_fitted
+from made_runs.metadata import AskedSplits, RunMetadata, require_caps
+from made_runs.predictions import Prediction
+from made_runs.run import WORK, Run
 from made_runs.task import Task
+from made_runs.thresholds import fit_thresholds
 from made_runs.writer import (
     RunOutputs,
+    RunWriter,
     asked_keys,
     classifier_outputs,
     finish_run,
-    gold_matrix,
     store_model,
     validation_gold,
 )
 
 from ..options.recipe_files import CPU_MODELS, require_baseline_settings
-from .cross_fitting import linear_margins, refit_stack
-from .linear import PENALTY, LinearModel
-from .stack.deciding import Decider, FarRule, cross_fitted
-from .stack.excerpts import write_excerpts
-from .stack.families import device_families
-from .stack.folds import held_out_families, out_of_fold_features, training_examples
-from .stack.model import RawScores, StackModel
-from .stack.network import Network
-from .stack.terminology import unseen_codes, whole_gold, with_codes
+from ..text.encoders import named_encoder
+from .cross_fitting import as_history, history_rows, linear_outputs, stack_outputs, training_reports
+from .excerpts import write_excerpts
+from .linear import PENALTY, LinearModel, out_of_fold_margins
+from .stack.label_sets import HeldOut, cross_fitted_label_sets
+from .stack.model import StackModel
+from .stack.storage import load_stack, save_stack
+from .stack.training import StackSettings, has_dates, score_validation, train_stack
 
 STACK = CPU_MODELS[0]
 THRESHOLDS = "shared"
 BENCHMARK = "benchmark"
 CODING = "coding"
-
-
-def has_dates(release: Release) -> bool:
-    """Tells whether the training reports have dates, and so are in order of time."""
-    return release.manifest["splits"]["train"]["last"] is not None
-
-
-def _settings(release: Release, model: str, embedder: str | None, seed: int) -> dict[str, Any]:
-    require_baseline_settings(model, embedder, seed)
-    if model == STACK:
-        return {"folds": "time" if has_dates(release) else "random", "embedder": embedder}
-    return {"penalty": PENALTY, "thresholds": THRESHOLDS}
 
 
 def _purpose(release: Release, given: str | None) -> str:
@@ -72,10 +63,6 @@ def _purpose(release: Release, given: str | None) -> str:
         )
         return CODING
     return given or BENCHMARK
-
-
-def _validation_gold(run: Run, release: Release) -> np.ndarray:
-    return gold_matrix(validation_gold(run, release), release.labels)
 
 
 def _texts(run: Run, release: Release, split: str) -> list[str]:
@@ -120,120 +107,117 @@ def train_baseline(
         require_caps(max_eval_samples, max_validation_samples)
         caps = [cap for cap in (max_eval_samples, max_validation_samples) if cap is not None]
         release = CodingRelease(release, min(caps, default=None))
-    asked = reports_asked(release, max_eval_samples, max_validation_samples)
-    info = describe(release, "baseline", model, _settings(release, model, embedder, seed), seed, asked)
-    with Run.reserve(Path(out), info, overwrite=overwrite):
-        # Each starts its run only once it is trained, so that a kill before that costs no finished run.
-        train = _train_stack if model == STACK else _train_linear
-        return train(release, Path(out), info)
+    require_baseline_settings(model, embedder, seed)
+    settings: dict[str, object] = {"penalty": PENALTY, "thresholds": THRESHOLDS}
+    if model == STACK:
+        settings = {"folds": "time" if has_dates(release) else "random", "embedder": embedder}
+    asked = AskedSplits.of_release(release, max_eval_samples, max_validation_samples)
+    metadata = RunMetadata.new(release, "baseline", model, settings=settings, seed=seed, reports=asked)
+    # Each starts its run only once it is trained, so that a kill before that costs no finished run.
+    with RunWriter(out, metadata, overwrite=overwrite) as writer:
+        if model != STACK:
+            return _train_linear(release, writer)
+        work = Path(out) / WORK / digest_of([release.digest, metadata.settings, seed, metadata.versions])[:16]
+        if isinstance(release, CodingRelease):
+            work /= f"without-{release.size('validation')}"
+        return _train_stack(release, writer, StackSettings(seed, named_encoder(embedder) if embedder else None, work))
 
 
-def _training_reports(release: Release) -> tuple[list[str], Any]:
-    train = release.table("train", ["text", "labels"])
-    return train["text"].to_pylist(), multi_hot(train["labels"].to_pylist(), release.labels)
-
-
-def _whole_validation_gold(run: Run, release: Release, model: StackModel) -> np.ndarray:
-    reports = run.asked(release, "validation", ["idx", "labels", "assigned"])
-    return whole_gold(reports, model.extractor.task).toarray() > 0
-
-
-def _fit_stack(release: Release, seed: int, embedder: Any, work: Path) -> tuple[StackModel, FarRule | None]:
-    """Fits all that needs no validation reports."""
-    task = Task.of_release(release)
-    whole = with_codes(task, unseen_codes(task))
-    order = np.arange(task.n_train)
-    if not has_dates(release):
-        log.info("This release has no dates, so the folds are random. Scores may be surer than later reports warrant.")
-        order = np.random.default_rng(seed).permutation(order)
-    train = release.table("train", ["text", "labels", "assigned", "product_code"])
-    texts = train["text"].to_pylist()
-    families = device_families(texts, train["product_code"].to_pylist())
-    features = out_of_fold_features(whole, texts, whole_gold(train, whole), order, families, seed, embedder, work)
-    network = Network.fit(training_examples(features.in_time + features.of_families, seed), seed)
-    far = FarRule.fit(held_out_families(features.of_families, network), whole)
-    return StackModel(task, features.extractor, network), far
-
-
-def _train_stack(release: Release, out: Path, info: dict[str, Any]) -> Run:
+def _train_stack(release: Release, writer: RunWriter, settings: StackSettings) -> Run:
     started = time.perf_counter()
-    seed = info["seed"]
-    settings = info["settings"]
-    embedder = SentenceEmbedder(settings["embedder"]) if settings["embedder"] else None
-    work = out / WORK / digest_of([release.digest, settings, seed, info["versions"]])[:16]
+    trained = train_stack(release, writer.metadata.reports, settings)
+    history: list[CrossFittedReport] | None = None
     if isinstance(release, CodingRelease):
-        work /= f"without-{release.size('validation')}"
-        # The network knows no label by name, and so serves any extractor. It never meets the held-out reports.
-        model, far = _fit_stack(release.without(), seed, embedder, work)
-        network = model.network
-        del model
-        model, validation = refit_stack(release, network, embedder, work / "refit")
-    else:
-        model, far = _fit_stack(release, seed, embedder, work)
-        validation = model.raw_scores(asked_rows(release, "validation", info["reports"])["text"].to_pylist())
+        rows = history_rows(release)
+        history = as_history(stack_outputs(trained.model, trained.corpus, release, rows), release, rows)
 
-    run = Run.start(out, info, overwrite=True)
-    gold = _whole_validation_gold(run, release, model)
-    model.decider = Decider.fit(
-        validation.probabilities, validation.similarities[:, 0], gold, model.extractor.task, far
-    )
+    def save(folder: Path) -> None:
+        save_stack(trained.model, folder)
+        write_excerpts(release, folder)
+        if history is not None:
+            write_cross_fitted(folder, history)
+
+    run = writer.start()
+    store_model(run, release, trained.model.task, save)
+    run.add_time("train", time.perf_counter() - started)
+    _predict_stack(run, release, trained.model, trained.validation)
+    return run
+
+
+def _predict_stack(run: Run, release: Release, model: StackModel, validation: HeldOut | None = None) -> None:
+    started = time.perf_counter()
+    if validation is None:
+        validation = score_validation(model.scorer, release, run.metadata.reports)
+    labels = model.task.labels
+    gold = validation_gold(run, release)
+    of_validation = cross_fitted_label_sets(validation, model.whole_task, model.selector.new_devices)
+    of_test = model.label_sets(model.scorer(_texts(run, release, "test")))
+    run.add_time("predict", time.perf_counter() - started)
+    test = of_test.outputs(labels, asked_keys(run, release, "test"))
+    finish_run(run, RunOutputs(of_validation.outputs(labels, list(gold)), gold, test))
+
+
+def _train_linear(release: Release, writer: RunWriter) -> Run:
+    started = time.perf_counter()
+    texts, gold = training_reports(release)
+    model = LinearModel.fit(texts, gold)
+    validation = writer.metadata.reports.table(release, "validation")
+    if isinstance(release, CodingRelease):
+        margins = out_of_fold_margins(texts, gold, [release.validation_rows[held] for held in release.folds])
+    else:
+        margins = model.margins(validation["text"].to_pylist())
+    targets = multi_hot(validation["labels"].to_pylist(), release.labels).astype(bool).toarray()
+    scores = model.calibrate(margins, targets)
+    task = Task.of_release(release)
+    task.thresholds = fit_thresholds(THRESHOLDS, scores, targets, np.array(task.label_counts)).tolist()
+    history: list[CrossFittedReport] | None = None
+    if isinstance(release, CodingRelease):
+        rows = history_rows(release)
+        history = as_history(linear_outputs(model, task, release, rows), release, rows)
 
     def save(folder: Path) -> None:
         model.save(folder)
-        write_excerpts(release, folder)
+        if history is not None:
+            write_cross_fitted(folder, history)
 
-    store_model(run, release, model.task, save)
+    run = writer.start()
+    store_model(run, release, task, save)
     run.add_time("train", time.perf_counter() - started)
-    _predict_stack(run, release, model, validation)
+    _predict_linear(run, release, model, scores)
     return run
 
 
-def _predict_stack(run: Run, release: Release, model: StackModel, validation: RawScores | None = None) -> None:
+def _predict_linear(run: Run, release: Release, model: LinearModel, validation: np.ndarray | None = None) -> None:
     started = time.perf_counter()
-    validation = validation or model.raw_scores(_texts(run, release, "validation"))
-    assert model.decider
-    labels = model.task.labels
-    held = cross_fitted(
-        validation.probabilities,
-        validation.similarities[:, 0],
-        _whole_validation_gold(run, release, model),
-        model.extractor.task,
-        model.decider.far,
-    ).first_labels(len(labels))
-    gold = validation_gold(run, release)
-    test = model.predict(_texts(run, release, "test")).outputs(labels, asked_keys(run, release, "test"))
+    if validation is None:
+        validation = model.scores(_texts(run, release, "validation"))
+    scores = {"validation": validation, "test": model.scores(_texts(run, release, "test"))}
     run.add_time("predict", time.perf_counter() - started)
-    finish_run(run, RunOutputs(held.outputs(labels, list(gold)), gold, test))
-
-
-def _train_linear(release: Release, out: Path, info: dict[str, Any]) -> Run:
-    started = time.perf_counter()
-    texts, gold = _training_reports(release)
-    model = LinearModel.fit(texts, gold)
-    if isinstance(release, CodingRelease):
-        margins = linear_margins(release, texts, gold)
-    else:
-        margins = model.margins(asked_rows(release, "validation", info["reports"])["text"].to_pylist())
-    run = Run.start(out, info, overwrite=True)
-    validation = model.calibrate_margins(margins, _validation_gold(run, release))
-    task = Task.of_release(release)
-    store_model(run, release, task, model.save)
-    run.add_time("train", time.perf_counter() - started)
-    _predict_linear(run, release, task, model, {"validation": validation})
-    return run
-
-
-def _predict_linear(run: Run, release: Release, task: Task, model: LinearModel, known: dict[str, np.ndarray]) -> None:
-    started = time.perf_counter()
-    missing = set(PREDICTED_SPLITS) - set(known)
-    scores = known | {split: model.scores(_texts(run, release, split)) for split in missing}
-    run.add_time("predict", time.perf_counter() - started)
-    finish_run(run, classifier_outputs(run, release, task, scores, THRESHOLDS))
+    finish_run(run, classifier_outputs(run, release, Task.load(run.model_folder), scores, THRESHOLDS))
 
 
 def predict_baseline(run: Run, release: Release) -> None:
     """Finishes a run whose folder already has the trained model."""
-    if run.info["model"] == STACK:
-        _predict_stack(run, release, StackModel.load(run.model_folder))
+    if run.metadata.model == STACK:
+        _predict_stack(run, release, load_stack(run.model_folder))
     else:
-        _predict_linear(run, release, Task.load(run.model_folder), LinearModel.load(run.model_folder), {})
+        _predict_linear(run, release, LinearModel.load(run.model_folder))
+
+
+def _mean_jaccard(rows: Sequence[Prediction]) -> float:
+    return fmean(set_jaccard(set(row.predictions), set(row.labels or ())) for row in rows)
+
+
+def coding_summary(run: Run, release: Release) -> str:
+    """Returns what a model for coding prints when it is done, in place of test scores."""
+    lines = [f"It learned from all {run.task().n_train:,} reports, so it has no benchmark scores."]
+    if rows := run.validation_rows():
+        keys = set(release.metadata.decided_keys)
+        decided = [row for row in rows if row.idx in keys]
+        line = f"Each predicted without its own fold, {len(rows):,} of the newest have a Jaccard of "
+        line += f"{_mean_jaccard(rows):.2f}"
+        if 0 < len(decided) < len(rows):
+            line += f", and the {len(decided):,} decided ones among them {_mean_jaccard(decided):.2f}"
+        lines += [f"{line}.", "The review threshold is set on these predictions."]
+    lines.append(f"The run is in {run.folder}. Type next: made predict {run.folder} FILE --out coded.xlsx")
+    return "\n".join(lines)

@@ -1,91 +1,131 @@
-"""Models for coding: they train on every report, and each held-out report is predicted without its fold."""
+"""Predicts a model's own training reports as if it had not met them.
 
+The reports are parted into folds. For each, the weights and neighbours are fitted again on the other folds, and the
+model's network or calibration is kept.
+"""
+
+from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
-from statistics import fmean
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from made_core.progress import progress
-from made_dataset.building.coding_release import CodingRelease
+from made_core.errors import InputError
+from made_dataset.report import OWN_KEYS, description_of
 from made_dataset.storage.release import Release
-from made_runs.predictions import Prediction
+from made_dataset.text.likeness import near_copy_clusters
+from made_dataset.text.multi_hot import multi_hot
+from made_runs.cross_fitted import LEAST_SCORE, CrossFittedReport
+from made_runs.model import Outputs
 from made_runs.run import Run
 from made_runs.task import Task
+from made_runs.thresholds import FOLDS
 
-from .linear import LinearModel
-from .stack.families import device_families
+from .excerpts import excerpts_of
+from .linear import LinearModel, out_of_fold_margins
 from .stack.folds import Corpus
-from .stack.model import RawScores, StackModel
-from .stack.network import Network
-from .stack.terminology import unseen_codes, whole_gold, with_codes
+from .stack.model import StackModel
+from .stack.storage import load_stack
+from .stack.training_set import TrainingSet
+
+MAX_HISTORY = 50_000  # reports, whose predictions a model for coding stores
 
 
-def refit_stack(release: CodingRelease, network: Network, embedder: Any, work: Path) -> tuple[StackModel, RawScores]:
-    """Fits the feature extractor on every report.
+def _groups(descriptions: Sequence[str]) -> list[list[int]]:
+    """Groups the near-copies. Where those chain most reports together, it groups only equal texts, or else none."""
+    for keys in (near_copy_clusters(descriptions).tolist(), descriptions, range(len(descriptions))):
+        groups = defaultdict(list)
+        for position, key in enumerate(keys):
+            groups[key].append(position)
+        if 2 * max(map(len, groups.values())) <= len(descriptions):
+            break
+    return list(groups.values())
+
+
+def folds_of_copies(texts: Sequence[str], rows: np.ndarray) -> list[np.ndarray]:
+    """Partitions these rows into folds of like size. Copies share one, since they would give each other away."""
+    if len(texts) < 2:
+        return []
+    folds: list[list[int]] = [[] for _ in range(FOLDS)]
+    for group in sorted(_groups([description_of(texts[row]) for row in rows]), key=len, reverse=True):
+        min(folds, key=len).extend(group)
+    return [rows[sorted(fold)] for fold in folds if fold]
+
+
+def _training_keys(release: Release) -> np.ndarray:
+    return release.table("train", ["idx"])["idx"].to_numpy()
+
+
+def training_reports(release: Release) -> tuple[list[str], sparse.csr_array]:
+    """Returns the training texts, and those reports by the release's labels."""
+    train = release.table("train", ["text", "labels"])
+    return train["text"].to_pylist(), multi_hot(train["labels"].to_pylist(), release.labels)
+
+
+def stack_outputs(model: StackModel, corpus: Corpus, release: Release, rows: np.ndarray) -> Outputs:
+    """Returns the CPU model's out-of-fold outputs for these rows of the training split."""
+    folds = folds_of_copies(corpus.reports.texts, rows)
+    raw = corpus.out_of_fold_scores(folds, model.scorer.network, corpus.start_without(rows))
+    return model.label_sets(raw).outputs(model.task.labels, _training_keys(release)[rows].tolist() if folds else [])
+
+
+def linear_outputs(model: LinearModel, task: Task, release: Release, rows: np.ndarray) -> Outputs:
+    """Returns the linear model's out-of-fold outputs for these rows of the training split."""
+    texts, gold = training_reports(release)
+    folds = folds_of_copies(texts, rows)
+    scores = model.scores_of_margins(out_of_fold_margins(texts, gold, folds))
+    return Outputs.of_classifier(task, _training_keys(release)[rows].tolist() if folds else [], scores)
+
+
+def out_of_fold_outputs(run: Run, release: Release) -> Outputs:
+    """Predicts every training report of a CPU or linear run, each by a model that was fitted without its fold.
 
     Args:
-        release: The reports, and their folds.
-        network: It was trained without the validation reports.
-        embedder: A `SentenceEmbedder`, if any.
-        work: A folder in which a large release keeps its progress.
+        run: A finished run of `made baseline`. Its later steps, such as a calibration, are not applied.
+        release: The release that it was trained on.
 
     Returns:
-        The model without its decider, and each validation report's scores by an extractor that lacks its fold.
+        A row for each training report, in the release's order, with a score for each of the release's labels.
     """
-    task = Task.of_release(release)
-    whole = with_codes(task, unseen_codes(task))
-    train = release.table("train", ["text", "labels", "assigned", "product_code"])
-    texts = train["text"].to_pylist()
-    families = device_families(texts, train["product_code"].to_pylist())
-    corpus = Corpus(whole, texts, whole_gold(train, whole), families, embedder)
-    everything = np.arange(len(texts))
-    start = None
-    if not corpus.ridge.is_exact:
-        # Every fold goes on from here. Weights that had met its reports would give their codes away.
-        start = corpus.ridge.weights(np.setdiff1d(everything, release.validation_rows), work=work)
-
-    scores = RawScores.empty(len(release.validation_rows), len(whole.labels))
-    for number, held in enumerate(progress(release.folds, "Cross-fitting", unit="fold")):
-        rows = release.validation_rows[held]
-        known = np.setdiff1d(everything, rows)
-        weights = corpus.ridge.weights(known, None if start is None else start.copy(), work / f"fold-{number}")
-        of_fold = StackModel(task, corpus.extractor(known, weights), network).raw_scores([texts[row] for row in rows])
-        scores.probabilities[held] = of_fold.probabilities
-        scores.nearest_rows[held] = known[of_fold.nearest_rows]
-        scores.similarities[held] = of_fold.similarities
-    weights = corpus.ridge.weights(everything, start, work / "all")
-    return StackModel(task, corpus.final_extractor(weights), network), scores
+    task = run.task()
+    if task.labels != release.labels or task.n_train != release.size("train"):
+        raise InputError(f"{run.folder} was not trained on this release's training split. Train it on {release.name}.")
+    rows = np.arange(task.n_train)
+    if run.metadata.kind == "linear":
+        return linear_outputs(LinearModel.load(run.model_folder), task, release, rows)
+    model = load_stack(run.model_folder)
+    feature_set = model.scorer.extractor.feature_set
+    if "embeddings" in feature_set.matchers:
+        raise InputError(f"{run.folder} has embeddings that cannot be fitted again on folds. Train it again.")
+    return stack_outputs(model, Corpus(TrainingSet.of_release(release, model.whole_task), feature_set), release, rows)
 
 
-def linear_margins(release: CodingRelease, texts: Sequence[str], gold: sparse.csr_array) -> np.ndarray:
-    """Returns each validation report's margins, by a linear model of all `texts` and their `gold` but its fold."""
-    margins = np.zeros((len(release.validation_rows), gold.shape[1]), np.float32)
-    for held in progress(release.folds, "Cross-fitting", unit="fold"):
-        rows = release.validation_rows[held]
-        known = np.setdiff1d(np.arange(len(texts)), rows)
-        model = LinearModel.fit([texts[row] for row in known], gold[known])
-        margins[held] = model.margins([texts[row] for row in rows])
-    return margins
+def history_rows(release: Release) -> np.ndarray:
+    """Returns the rows whose predictions a model for coding stores: the user's own first, and then the newest."""
+    keys = _training_keys(release)
+    is_own = (keys >= OWN_KEYS) | np.isin(keys, release.metadata.decided_keys)
+    return np.sort(np.argsort(is_own, kind="stable")[-MAX_HISTORY:])
 
 
-def _mean_jaccard(rows: Sequence[Prediction]) -> float:
-    pairs = ((set(row.predictions), set(row.labels or ())) for row in rows)
-    return fmean(len(predicted & gold) / max(len(predicted | gold), 1) for predicted, gold in pairs)
-
-
-def coding_summary(run: Run, release: Release) -> str:
-    """Returns what a model for coding prints when it is done, in place of test scores."""
-    lines = [f"It learned from all {run.task().n_train:,} reports, so it has no benchmark scores."]
-    if rows := run.validation_rows():
-        keys = set(release.metadata.decided_keys)
-        decided = [row for row in rows if row.idx in keys]
-        line = f"Each predicted without its own fold, {len(rows):,} of the newest have a Jaccard of "
-        line += f"{_mean_jaccard(rows):.2f}"
-        if 0 < len(decided) < len(rows):
-            line += f", and the {len(decided):,} decided ones among them {_mean_jaccard(decided):.2f}"
-        lines += [f"{line}.", "The review threshold is set on these predictions."]
-    lines.append(f"The run is in {run.folder}. Type next: made predict {run.folder} FILE --out coded.xlsx")
-    return "\n".join(lines)
+def as_history(outputs: Outputs, release: Release, rows: np.ndarray) -> list[CrossFittedReport]:
+    """Joins the out-of-fold outputs for these rows with the reports' ids, beginnings and codes."""
+    excerpts = excerpts_of(release).take(rows).to_pylist()
+    gold = release.table("train", ["labels"])["labels"].take(rows).to_pylist()
+    codes = np.array(outputs.labels)
+    history = []
+    # Not strict: a single report has no folds, and so no outputs.
+    for row, scores, excerpt, labels in zip(outputs.rows, outputs.score_matrix(), excerpts, gold, strict=False):
+        kept = scores >= LEAST_SCORE
+        history.append(
+            CrossFittedReport(
+                key=row.idx,
+                id=excerpt["id"],
+                text=excerpt["text"],
+                codes=excerpt["codes"].split(),
+                labels=labels,
+                predictions=row.predictions,
+                scores=dict(zip(codes[kept].tolist(), scores[kept].astype(float).round(4).tolist(), strict=True)),
+                uncertainty=row.uncertainty,
+            )
+        )
+    return history

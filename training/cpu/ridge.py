@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from scipy import linalg, sparse
+from xxhash import xxh3_64_hexdigest
 
 from made_core.files import write_array
 from made_core.parallel import in_threads
@@ -107,7 +108,7 @@ class Ridge:
 
         def solve(first: int) -> None:
             block = slice(first, first + BLOCK)
-            path = work and work / f"ridge-{len(rows)}-{first}.npy"
+            path = work and work / f"ridge-{xxh3_64_hexdigest(rows.tobytes())}-{first}.npy"
             if path and path.exists():
                 weights[:, block] = np.load(path, allow_pickle=False)
                 return

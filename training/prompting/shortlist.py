@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from made_runs.task import Task
 
 from ..text.label_match import LabelWords
-from ..text.neighbours import Index, Neighbours
+from ..text.neighbours import Index, Neighbours, weighted_mean
 
 NEIGHBOURS = 100
 FIT_REPORTS = 1_000
@@ -46,11 +46,7 @@ class Shortlister:
     def votes(self, near: Neighbours, power: int) -> np.ndarray:
         """Returns, as texts by labels, the share of neighbours with the label, weighted by similarity ** `power`."""
         weights = np.maximum(near.similarities, 1e-3) ** power
-        weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1e-30)
-        n_texts, n_neighbours = weights.shape
-        starts = np.arange(n_texts + 1) * n_neighbours
-        by_report = sparse.csr_array((weights.ravel(), near.rows.ravel(), starts), (n_texts, self.gold.shape[0]))
-        return (by_report @ self.gold).toarray()
+        return (weighted_mean(near.rows, weights, self.gold.shape[0]) @ self.gold).toarray()
 
     def _features(self, texts: Sequence[str], near: Neighbours, counts: np.ndarray) -> np.ndarray:
         """Texts by labels by features."""

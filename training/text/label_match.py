@@ -12,6 +12,13 @@ from made_dataset.taxonomy import Taxonomy
 from .names import Names, Phrases, idf_of, indicator, normalized
 from .words import Words, column_index, stems, tokens
 
+_NEGATIVE_TERM = re.compile(r"\b(no|not|without|unable|failure to|difficult to)\b", re.IGNORECASE)
+
+
+def negative_terms(terms: Sequence[str]) -> np.ndarray:
+    """Marks terms such as No Flow. A text says those with a negation, which is then no evidence against them."""
+    return np.array([bool(_NEGATIVE_TERM.search(term)) for term in terms])
+
 
 class LabelWords:
     """Matches texts with the labels' terms and definitions.
@@ -31,6 +38,7 @@ class LabelWords:
         saved: Mapping[str, np.ndarray] | None = None,
     ) -> None:
         terms = [taxonomy[label].term for label in labels]
+        self.is_negative = negative_terms(terms)
         if saved:
             self.arrays = dict(saved)
         else:

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from made_dataset.vocabulary import multi_hot
+from made_dataset.text.multi_hot import multi_hot
 
 from .words import Words
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -23,6 +22,14 @@ class Neighbours:
     similarities: np.ndarray
 
 
+def weighted_mean(rows: np.ndarray, weights: np.ndarray, n_known: int) -> sparse.csr_array:
+    """Returns the matrix, texts by known reports, that averages each text's neighbours `rows` by their `weights`."""
+    shares = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-30)
+    n_texts, n_neighbours = rows.shape
+    starts = np.arange(n_texts + 1) * n_neighbours
+    return sparse.csr_array((shares.ravel(), rows.ravel(), starts), (n_texts, n_known))
+
+
 class Index:
     """An exact search over the training texts alone, so that no example can come from validation or test.
 
@@ -34,14 +41,14 @@ class Index:
     def __init__(self, texts: Sequence[str], embedder: str = TFIDF) -> None:
         self.model = None if embedder == TFIDF else SentenceEmbedder(embedder)
         if self.model:
-            self.columns: Any = self.model(texts).T
+            self.columns: np.ndarray | sparse.csr_array = self.model(texts).T
         else:
             counts = features.hashed_counts(list(texts))
             self.idf = features.idf_of(np.bincount(counts.indices, minlength=features.COLUMNS), len(texts))
             self.columns = features.unit_vectors(counts, self.idf).T.tocsr()
         self.size = len(texts)
 
-    def embed(self, texts: Sequence[str]) -> Any:
+    def embed(self, texts: Sequence[str]) -> np.ndarray | sparse.csr_array:
         """Returns a unit vector for each text."""
         if self.model:
             return self.model(texts)

@@ -14,6 +14,11 @@ from made_dataset.text.features import split_words
 from .stop_words import STOP_WORDS
 
 STEM = 6  # letters: enough to join "fracture" with "fractured", and "thrombosis" with "thrombus"
+LONG_STEM = 9  # letters
+_SUFFIX = re.compile(r"(?<=...)(at(ions?|ing|ed|es|e)|ions?|ure[sd]?|ing|ed|ies|y|es|e|s)$")
+_FILLERS = {"the", "and", "for", "with", "from", "was", "were", "been", "being", "problem", "unspecified"}
+# One stem for all of these, so that "would not deploy" matches Failure to Deploy.
+_NEGATIONS = {"no", "not", "cannot", "unable", "inability", "fail", "fails", "failed", "failing", "failure"}
 # What follows one of these in a sentence is often negated, or is the patient's past and not the event.
 _DOUBT_CUES = {"no", "not", "without", "denied", "denies", "negative", "ruled", "history", "hx", "comorbidities"}
 _SCOPE_WORDS = 12
@@ -31,6 +36,16 @@ def stem(word: str) -> str:
     if len(word) < 3 or word in STOP_WORDS:
         return ""
     return re.sub("(ing|ed|es|e|s)$", "", word)[:STEM]
+
+
+@lru_cache(maxsize=1 << 18)
+def long_stem(word: str) -> str:
+    """Returns a longer stem, which tells "oversensing" from "oversedation". Only a few fillers have an empty one."""
+    if word in _NEGATIONS:
+        return "not"
+    if len(word) < 3 or word in _FILLERS:
+        return ""
+    return _SUFFIX.sub("", word)[:LONG_STEM]
 
 
 def tokens(text: str) -> list[str]:
@@ -67,6 +82,10 @@ class Words:
     def columns(self, vocabulary: Mapping[str, int], stemmed: bool = True) -> np.ndarray:
         """Returns each word's column in `vocabulary`, or -1."""
         return self._look_up(vocabulary, self._stems if stemmed else self._distinct, -1)
+
+    def mapped(self, function: Callable[[str], tuple[int, ...]], dtype: type[np.integer]) -> np.ndarray:
+        """Returns, for each word, a row with what `function` gives for it."""
+        return np.array(list(map(function, self._distinct)), dtype)[self._ids]
 
     def meaningful(self) -> np.ndarray:
         """Marks the words that are no stop words."""

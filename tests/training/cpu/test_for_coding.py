@@ -16,7 +16,9 @@ from made_dataset.report import Report, own_key
 from made_dataset.reviews.decision import Decision
 from made_dataset.reviews.log import open_log, read_decisions
 from made_dataset.sample import write_complaints, write_sample
+from made_metric import set_jaccard
 from made_runs import Run
+from made_runs.cross_fitted import read_cross_fitted
 from made_runs.screening.familiarity import Familiarity
 from made_training import load_model
 from made_training.coding import code_reports
@@ -65,7 +67,7 @@ def test_retraining_learns_the_newest_decisions(reviewed, runs, model):
     [new] = load_model(runs[model]).predict([f"at home, {LOOSE}."])
     assert "A1203" in new.predictions
     assert runs[model].task().n_train == sum(map(reviewed.size, ("train", "validation", "test_full")))
-    assert runs[model].info["training_cutoff"] == "2025-09-06"
+    assert runs[model].metadata.training_cutoff == "2025-09-06"
 
 
 def test_for_the_benchmark_they_are_held_out(made, reviewed):
@@ -76,7 +78,8 @@ def test_for_the_benchmark_they_are_held_out(made, reviewed):
     made(*options).refused("another run")
     made(*options, "--for", "fun").refused("--for coding")
     summary = made(*options, "--overwrite").out
-    assert "no benchmark scores" in summary and "the 18 decided ones" in summary
+    assert "no benchmark scores" in summary
+    assert "the 18 decided ones" in summary
 
 
 @pytest.mark.parametrize("model", ["stack", "linear"])
@@ -90,18 +93,31 @@ def test_the_threshold_rests_on_predictions_that_never_met_their_report(runs, mo
     again = load_model(run).predict([decision.text for decision in decisions])
     in_sample = [row.scores.get(code, 0) for row, code in zip(again, codes, strict=True)]
     # On average: a network trained on so few reports does not believe every single example.
-    assert max(held_out) < 0.1 and np.mean(in_sample) > 3 * max(held_out)
+    assert max(held_out) < 0.1
+    assert np.mean(in_sample) > 3 * max(held_out)
 
     known = Familiarity.load(run.model_folder)
     assert known.was_trained_on([decision.text for decision in decisions]).all()
     assert not known.validation_similarities[known.validation_positions([key_of(own) for own in decisions])].any()
 
 
+@pytest.mark.parametrize("model", ["stack", "linear"])
+def test_every_report_of_the_history_has_a_prediction_that_never_met_it(reviewed, runs, model):
+    history = {report.key: report for report in read_cross_fitted(runs[model].model_folder)}
+    assert list(history) == CodingRelease(reviewed).table("train")["idx"].to_pylist()
+    assert np.mean([set_jaccard(set(one.predictions), set(one.labels)) for one in history.values()]) > 0.5
+    for decision in map(unguessable, range(6)):
+        report = history[key_of(decision)]
+        assert (report.text, report.codes) == (decision.text, list(decision.decided_codes))
+        assert report.scores.get(report.codes[0], 0) < 0.1
+
+
 def test_every_fold_leaves_most_decisions_to_learn_from(reviewed):
     whole = CodingRelease(reviewed)
     is_decided = np.isin(whole.table("validation")["idx"], reviewed.metadata.decided_keys)
     assert sorted(is_decided[held].sum() for held in whole.folds) == [3, 3, 4, 4, 4]
-    assert (np.sum(whole.folds, axis=0) == 1).all() and whole.size("validation") == round(0.3 * whole.size("train"))
+    assert (np.sum(whole.folds, axis=0) == 1).all()
+    assert whole.size("validation") == round(0.3 * whole.size("train"))
     capped = CodingRelease(reviewed, 5).table("validation")["idx"].to_pylist()
     assert capped == [key_of(unguessable(number)) for number in range(1, 6)]
 
@@ -182,6 +198,8 @@ def test_after_a_partial_review_only_decided_rows_set_the_threshold(made, runs):
 
 def test_a_stored_model_for_coding_opens(made):
     run = Run(shutil.copytree(DATA / "stored" / "coding-v1" / "run", "run"))
-    assert run.metadata.for_coding and len(run.validation_rows()) == 2
+    assert run.metadata.for_coding
+    assert len(run.validation_rows()) == 2
     assert "A0404" in load_model(run).predict(["no leak found. screen is cracked"])[0].predictions
+    assert read_cross_fitted(run.model_folder) is None
     made("score", "run").refused("model for coding")

@@ -1,7 +1,5 @@
 """Codes outside the vocabulary, negation, and folds of device families. All reports are synthetic."""
 
-import json
-import shutil
 from datetime import date, timedelta
 
 import numpy as np
@@ -9,22 +7,17 @@ import pytest
 from scipy import sparse
 
 import made_dataset
-from made_dataset import Columns, InputError
+from made_dataset import Columns
 from made_dataset.report import Report
 from made_dataset.taxonomy import Taxonomy, Term
-from made_runs import Run
 from made_runs.decisions.deciding import decide
 from made_runs.task import Task
 from made_training import code_reports, load_model
 from made_training.cpu.baseline import train_baseline
 from made_training.cpu.stack import families
-from made_training.cpu.stack.deciding import Decider, FarRule, HeldOutFamilies
-from made_training.cpu.stack.model import StackModel
-from made_training.cpu.stack.priors import Groups, Priors, event_types
+from made_training.cpu.stack.label_sets import HeldOut, LabelSelector, NewDeviceRule
 from made_training.ensemble import write_ensemble
-from made_training.text.strict_match import StrictTerms
-from made_training.text.words import Words, column_index
-from tests.helpers import DATA, as_csv, read_lines, record, write_json
+from tests.helpers import as_csv, read_lines, record, write_json
 
 # Each maker has its own wording and its own signs, so a held-out family needs codes that the others never had.
 MAKERS = {
@@ -67,7 +60,8 @@ def test_a_sheet_has_a_code_that_training_lacks_and_marks_it(run, tmp_path):
     unseen, seen = read_lines(tmp_path / "out.jsonl")
     assert (unseen["annex_e_codes"][0], unseen["annex_e_terms"][0]) == (UNSEEN, "Hypercalcemia [unseen in training]")
     assert seen["annex_e_terms"] == ["Pain"]
-    assert "unseen in training" in str(sheet.reports[0].codes["E"][0]) and "Unseen codes" in sheet.about
+    assert "unseen in training" in str(sheet.reports[0].codes["E"][0])
+    assert "Unseen codes" in sheet.about
 
 
 @pytest.mark.parametrize("step", ["decide", "ensemble"])
@@ -82,50 +76,14 @@ def test_an_unseen_code_passes_through_a_decision_and_an_ensemble(run, tmp_path,
 
 def test_benchmark_predictions_stay_inside_the_vocabulary(run):
     [row] = load_model(run).predict(["There was hypercalcemia."])
-    assert list(row.scores) == run.task().labels and set(row.predictions) <= set(row.scores)
+    assert list(row.scores) == run.task().labels
+    assert set(row.predictions) <= set(row.scores)
 
 
 @pytest.mark.parametrize("text", ["No hypercalcemia.", "She denies hypercalcemia.", "Hypercalcemia was not observed."])
 def test_a_negated_mention_is_no_evidence_for_an_unseen_code(run, tmp_path, text):
     [report] = coded(run, tmp_path, text).reports
     assert UNSEEN not in [*report.answer.labels, *report.answer.confidences]
-
-
-@pytest.mark.parametrize(
-    ("text", "is_negated"),
-    [
-        ("no leak", True),
-        ("denies fever, cough or a leak", True),
-        ("a leak was not observed", True),
-        ("a leak was ruled out", True),
-        ("no harm. a leak", False),
-        ("no harm, but a leak", False),
-        ("it did not open at all and then a leak began", False),
-        ("a leak. this was not reported", False),
-        ("a leak was observed", False),
-    ],
-)
-def test_the_scope_of_a_negation(text, is_negated):
-    words = Words(["there was no", text])
-    assert words.negated()[words.columns(column_index(["leak"])) == 0].tolist() == [is_negated]
-
-
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("the lead was oversensing", ["Over-Sensing"]),
-        ("under sensing", ["Under-Sensing"]),
-        ("it would not deploy", ["Failure to Deploy"]),
-        ("it deployed", []),
-        ("there was no flow", ["No Flow"]),
-        ("the flow was good, and no oversedation", []),
-    ],
-)
-def test_the_strict_match_tells_like_words_apart(text, expected):
-    terms = ["Over-Sensing", "Under-Sensing", "Oversedation", "Failure to Deploy", "No Flow"]
-    taxonomy = Taxonomy({f"A0{number}": Term(term) for number, term in enumerate(terms)})
-    phrase = StrictTerms(list(taxonomy), taxonomy, ["a text"]).matches(Words([text]))["phrase"]
-    assert np.array(terms)[phrase[0] > 0.99].tolist() == expected
 
 
 def text_of(brand, maker, description, event_type=""):
@@ -142,7 +100,8 @@ def test_a_makers_like_products_are_one_family():
         text_of("", "", "something"),
     ]
     pacer, lead, lens, uncoded, nameless = families.device_families(texts, ["AAA", "BBB", "CCC", None, None])
-    assert pacer == lead != lens == uncoded and nameless == -1
+    assert pacer == lead != lens == uncoded
+    assert nameless == -1
 
 
 def test_folds_hold_whole_families_out_and_score_only_some_of_a_large_one():
@@ -156,9 +115,9 @@ def test_folds_hold_whole_families_out_and_score_only_some_of_a_large_one():
 
 def test_a_family_weighs_the_root_of_its_size_in_the_priors():
     texts = [text_of("a", "b", "c", kind) for kind in ["Malfunction"] * 9 + ["Serious Injury", ""]]
-    assert event_types(texts).tolist() == [2] * 9 + [1, -1]
+    assert families.event_types(texts).tolist() == [2] * 9 + [1, -1]
     gold = sparse.csr_array(np.array([[1.0]] * 9 + [[0.0]]))
-    found = Priors(gold, Groups(np.array([0] * 9 + [1]), event_types(texts[:10])))(texts[8:])
+    found = families.Priors(gold, np.array([0] * 9 + [1]), families.event_types(texts[:10]))(texts[8:])
     overall = 3 / (3 + 1 + 1)
     assert found["priors.event_rate"][:, 0] == pytest.approx([(3 + overall) / 4, overall / 2, overall])
 
@@ -173,30 +132,7 @@ def test_far_from_training_it_expects_what_held_out_families_got():
         is_right = np.arange(400) < share_right * 400
         return np.column_stack([is_right, ~is_right])
 
-    far = FarRule.fit(HeldOutFamilies(probabilities, random.uniform(0.1, 0.3, 400), gold(0.4)), task)
-    decider = Decider.fit(probabilities, random.uniform(0.5, 0.9, 400), gold(0.9), task, far)
-    errors = decider(probabilities[:2], np.array([0.7, 0.2]), task).errors
+    new_devices = NewDeviceRule.fit(HeldOut(probabilities, random.uniform(0.1, 0.3, 400), gold(0.4)), task)
+    selector = LabelSelector.fit(HeldOut(probabilities, random.uniform(0.5, 0.9, 400), gold(0.9)), task, new_devices)
+    errors = selector(probabilities[:2], np.array([0.7, 0.2]), task).errors
     assert errors == pytest.approx([0.1, 0.6], abs=0.05)
-
-
-def test_a_stored_model_of_the_second_format_codes_as_it_did(tmp_path):
-    stored = shutil.copytree(DATA / "stored" / "stack-v2", tmp_path / "stored")
-    rows = read_lines(stored / "coded.jsonl")
-    reports = coded(Run(stored / "run"), tmp_path, *(row["Text"] for row in rows)).reports
-    for report, row in zip(reports, rows, strict=True):
-        for column in ("annex_e_terms", "annex_e_confidences", "uncertainty"):
-            assert report.results()[column] == pytest.approx(row[column], abs=1e-3)
-    assert reports[0].codes["E"][0].unseen
-
-
-def test_a_stored_model_of_the_third_format_scores_as_the_same_model_in_the_second(tmp_path):
-    second = StackModel.load(DATA / "stored" / "stack-v2" / "run" / "model")
-    third = StackModel.load(DATA / "stored" / "stack-v3")
-    texts = [row["Text"] for row in read_lines(DATA / "stored" / "stack-v2" / "coded.jsonl")]
-    expected = second.raw_scores(texts).probabilities
-    assert expected.max() > 0.9 and (third.raw_scores(texts).probabilities == expected).all()
-
-    path = shutil.copytree(DATA / "stored" / "stack-v3", tmp_path / "newer") / "stack.json"
-    write_json(path, json.loads(path.read_text()) | {"format_version": 4})
-    with pytest.raises(InputError, match="Upgrade MADE"):
-        StackModel.load(path.parent)

@@ -1,15 +1,5 @@
-"""The CPU model: stacking, in which one small network for all labels scores each candidate label from its features."""
+"""The CPU model: stacking, in which one small network for all labels scores each candidate label from its features.
 
-__all__ = [
-    "deciding",
-    "evidence",
-    "excerpts",
-    "families",
-    "features",
-    "folds",
-    "model",
-    "network",
-    "priors",
-    "search",
-    "terminology",
-]
+`features` computes the network's inputs, `folds` trains it, and `label_sets` turns its probabilities into labels.
+`model` puts these together, and `storage` saves and loads them.
+"""

@@ -1,4 +1,7 @@
-"""Families of devices, and folds that hold whole families out. A report's family is a number, or -1 for none."""
+"""Families of devices: finding them, holding them out, and how common each label is across them.
+
+A report's family is a number, or -1 for none.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -6,8 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.cluster.hierarchy import fcluster, linkage
-from scipy.spatial.distance import squareform
+from scipy import sparse
 
 from made_dataset.report import description_of, device_of
 from made_dataset.text import features
@@ -22,6 +24,8 @@ FOLDS = 4
 REPORTS_A_FAMILY = 150
 MAX_SCORED = 3_000
 MAX_FOLD_SHARE = 0.6  # of the reports. A larger fold would leave too few to learn from.
+_EVENT_WORDS = ("death", "injur", "malfunction")  # parts of the event types. Any other is as good as none.
+_EVENT_TYPE = re.compile(r"(?:Device Information: .*\n)?Event Type: (.*)")
 
 
 @dataclass
@@ -66,6 +70,10 @@ def device_families(texts: Sequence[str], product_codes: Sequence[str | None]) -
 
     A product code alone is too narrow to hold out. Its maker's other products have the same wording and coding habits.
     """
+    # Here, since coding a report does not need them, and they are slow to import.
+    from scipy.cluster.hierarchy import fcluster, linkage
+    from scipy.spatial.distance import squareform
+
     products = _products(texts, product_codes)
     sizes = np.bincount(products[products >= 0])
     if len(sizes) < 2:
@@ -83,7 +91,7 @@ def device_families(texts: Sequence[str], product_codes: Sequence[str | None]) -
 
 
 def family_folds(families: np.ndarray, seed: int, count: int = FOLDS) -> list[Fold]:
-    """Deals the families into up to `count` folds of like size. With fewer than two families, there is none."""
+    """Partitions the families into up to `count` folds of like size. With fewer than two families, there is none."""
     numbers, sizes = np.unique(families[families >= 0], return_counts=True)
     if len(numbers) < 2:
         return []
@@ -102,3 +110,42 @@ def family_folds(families: np.ndarray, seed: int, count: int = FOLDS) -> list[Fo
             scored = random.permutation(np.concatenate(samples))[:MAX_SCORED]
             folds.append(Fold(np.flatnonzero(np.isin(families, of_fold)), np.sort(scored)))
     return folds
+
+
+def event_types(texts: Sequence[str]) -> np.ndarray:
+    """Numbers each text's event type: death, injury and malfunction from 0, and any other as -1."""
+    numbers = np.full(len(texts), -1, np.int8)
+    for row, text in enumerate(texts):
+        if found := _EVENT_TYPE.match(text):
+            numbers[row] = next((number for number, word in enumerate(_EVENT_WORDS) if word in found[1]), -1)
+    return numbers
+
+
+def _balanced_rates(gold: sparse.csr_array, families: np.ndarray, fallback: np.ndarray | float) -> np.ndarray:
+    """Returns each label's share of the reports, where a family weighs the square root of its size."""
+    _, family, sizes = np.unique(families, return_inverse=True, return_counts=True)
+    weights = sizes[family] ** -0.5
+    return (weights @ gold + fallback) / (weights.sum() + 1)
+
+
+class Priors:
+    """How common each label is across families, which says more about a new device than a plain count does."""
+
+    def __init__(self, gold: sparse.csr_array, families: np.ndarray, types: np.ndarray) -> None:
+        overall = _balanced_rates(gold, families, 0)
+        rates = []
+        for number in range(len(_EVENT_WORDS)):
+            rows = np.flatnonzero(types == number)
+            rates.append(_balanced_rates(gold[rows], families[rows], overall))
+        self._rates = np.array([*rates, overall], np.float32)  # so -1 finds the overall rate
+
+        reports, labels = gold.nonzero()
+        pairs = np.unique((families[reports].astype(np.int64) + 1) * gold.shape[1] + labels)
+        self._family_counts = np.log1p(np.bincount(pairs % gold.shape[1], minlength=gold.shape[1]))
+
+    def __call__(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
+        return {
+            "priors.families": self._family_counts,
+            "priors.rate": self._rates[-1],
+            "priors.event_rate": self._rates[event_types(texts)],
+        }

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from made_dataset.text.features import keep_largest
 
-from .features import Reader
+from .vectors import Vectorizer
 
 # A search follows a report's weightiest features, each to the reports in which it weighs most.
 QUERY_FEATURES = 48
@@ -28,12 +28,12 @@ class NearestReports:
 class Search:
     """An inverted index over the training reports' vectors."""
 
-    def __init__(self, vectors: sparse.csr_array, reader: Reader) -> None:
+    def __init__(self, vectors: sparse.csr_array, vectorizer: Vectorizer) -> None:
         self._vectors = vectors
         self._postings = keep_largest(vectors.T.tocsr(), REPORTS_A_FEATURE)
         self._blocks = np.zeros((vectors.shape[1], 2), np.float32)
-        self._blocks[reader.text_columns, 0] = 1
-        self._blocks[reader.device_columns, 1] = 1
+        self._blocks[vectorizer.text_columns, 0] = 1
+        self._blocks[vectorizer.device_columns, 1] = 1
         self._lengths = self._block_lengths(vectors)
 
     def _block_lengths(self, vectors: sparse.csr_array) -> np.ndarray:

@@ -1,0 +1,73 @@
+"""Brings a stored CPU model to today's form as it is loaded, so that it predicts as it did when it was trained.
+
+Format 1 has no unseen codes, device families or rule for new devices. Format 3 has those, and its ridge weights in a
+file of their own. Both have features that are no longer trained, which `retired_features` computes.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from made_core.errors import InputError
+from made_runs.task import Task
+from made_training.text.encoders import saved_encoder
+
+from .features import KnownReports, Matcher
+from .retired_features import StrictTerms, TextEmbeddings
+
+Groups = dict[str, dict[str, np.ndarray]]  # the arrays of `stack.npz`
+
+_FIRST_BOUNDS = {
+    "ridge.score": 0.015,
+    "terms.term_share": 0.45,
+    "terms.phrase": 0.4,
+    "definitions.cosine": 0.15,
+    "neighbours.wide": 0.02,
+    "device.votes": 0.03,
+    "keywords.f1": 0.15,
+    "hierarchy.named_below": 0.05,
+}
+THIRD_BOUNDS = _FIRST_BOUNDS | {"priors.event_rate": 0.08, "strict.rarity": 2, "strict.below": 4}
+
+
+def upgraded_info(stored: Mapping[str, object], path: Path) -> Mapping[str, object]:
+    """Returns the content of `stack.json` at `path` in today's form. Its `format_version` stays."""
+    version = stored["format_version"]
+    if version == 2:
+        raise InputError(f"{path} is from a MADE that was never released. Train the model again.")
+    if version not in (1, 3):
+        return stored
+    selector = stored["decider"]
+    if not isinstance(selector, dict):
+        raise TypeError("its decider is no object")
+    matchers = ["strict"] if version == 3 else []
+    bounds = THIRD_BOUNDS if version == 3 else _FIRST_BOUNDS
+    if stored["has_embedder"]:
+        matchers.append("embeddings")
+        bounds = bounds | {"embeddings.unusual": 2.5}
+    return {
+        "format_version": version,
+        "selector": selector | {"new_devices": selector.get("far")},
+        "unseen_codes": stored.get("unseen_codes", []),
+        "matchers": matchers,
+        "candidate_bounds": bounds,
+        "unseen_ignore_negated": version == 3,
+    }
+
+
+def upgrade_arrays(groups: Groups, version: int) -> None:
+    """Adds the arrays that an earlier format lacks."""
+    if version == 1:
+        # Its network takes no feature that comes from these.
+        unknown = np.full(groups["gold"]["shape"][0], -1)
+        groups["groups"] = {"families": unknown, "event_types": unknown}
+
+
+def retired_matcher(name: str, groups: Groups, task: Task, known: KnownReports, embedder: Path) -> Matcher:
+    """Returns a group of features that only the earlier formats have."""
+    if name == "embeddings":
+        return TextEmbeddings(task, saved_encoder(embedder), groups["dense"]["embeddings"], known.gold)
+    if name == "strict":
+        return StrictTerms(task, saved=groups["strict"])
+    raise ValueError(f"there are no features {name!r}")

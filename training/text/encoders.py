@@ -1,0 +1,89 @@
+"""Sentence encoders for the clause retriever: a sentence-transformers model, or its ONNX export without PyTorch."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from made_core.errors import InputError
+from made_core.extras import require_extra
+from made_dataset.text.embedding import SentenceEmbedder
+
+ONNX_PREFIX = "onnx:"
+_ONNX_MODEL = "onnx/model.onnx"
+_TOKENIZER = "tokenizer.json"
+_MAX_TOKENS = 128  # more than any clause has
+_BATCH = 64
+
+
+class Encoder(Protocol):
+    """Gives each text a vector of length 1."""
+
+    def __call__(self, texts: Sequence[str]) -> np.ndarray: ...
+
+    def save(self, folder: Path) -> None: ...
+
+
+def _onnx_file(name: str, file: str) -> Path:
+    if Path(name).is_dir():
+        return Path(name, file)
+    from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download(name, file))
+
+
+class OnnxEncoder:
+    """The mean of a model's token vectors. `name` is a folder or a repository with its ONNX file and its tokenizer."""
+
+    def __init__(self, name: str) -> None:
+        require_extra("onnx", f"The embedder {name}")
+        import onnxruntime
+        from tokenizers import Tokenizer
+
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # batches of reports already run side by side
+        try:
+            self._files = {file: _onnx_file(name, file) for file in (_ONNX_MODEL, _TOKENIZER)}
+            self._tokenizer = Tokenizer.from_file(str(self._files[_TOKENIZER]))
+            # From its bytes, so that the model cannot name other files to read.
+            self._session = onnxruntime.InferenceSession(self._files[_ONNX_MODEL].read_bytes(), options)
+        except Exception as error:  # both libraries raise plain ones
+            raise InputError(
+                f"The embedder {name} cannot be loaded ({str(error).splitlines()[0]}). Give a repository or a folder "
+                f"with {_ONNX_MODEL} and {_TOKENIZER}."
+            ) from None
+        self._tokenizer.enable_truncation(_MAX_TOKENS)
+        self._tokenizer.enable_padding()
+
+    def _encode(self, texts: Sequence[str]) -> np.ndarray:
+        encoded = self._tokenizer.encode_batch(texts)
+        mask = np.array([one.attention_mask for one in encoded], np.int64)
+        ids = np.array([one.ids for one in encoded], np.int64)
+        inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+        tokens = self._session.run(None, {one.name: inputs[one.name] for one in self._session.get_inputs()})[0]
+        sums = np.einsum("ntd,nt->nd", tokens, mask.astype(np.float32))
+        return sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-9)
+
+    def __call__(self, texts: Sequence[str]) -> np.ndarray:
+        distinct = sorted(set(texts), key=lambda text: (len(text), text))  # like lengths need little padding
+        batches = [self._encode(distinct[start : start + _BATCH]) for start in range(0, len(distinct), _BATCH)]
+        rows = {text: row for row, text in enumerate(distinct)}
+        return np.concatenate(batches)[[rows[text] for text in texts]]
+
+    def save(self, folder: Path) -> None:
+        for file, source in self._files.items():
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, folder / file)
+
+
+def named_encoder(name: str) -> Encoder:
+    """Returns the encoder that `--embedder` names."""
+    return OnnxEncoder(name.removeprefix(ONNX_PREFIX)) if name.startswith(ONNX_PREFIX) else SentenceEmbedder(name)
+
+
+def saved_encoder(folder: Path) -> Encoder:
+    """Returns the encoder that a run has saved. It has no cache, which would keep a trace of each coded text."""
+    return OnnxEncoder(str(folder)) if (folder / _ONNX_MODEL).exists() else SentenceEmbedder(str(folder), cached=False)
