@@ -22,6 +22,7 @@ class CrossFittedReport(msgspec.Struct):
     Attributes:
         key: Its `idx` in the release.
         id: Its id in the user's own sheet, or else its key.
+        cluster: The key of the first report of its group of near-copies, which share a fold.
         text: The beginning of its description.
         codes: The codes that it was given, without their ancestors.
         labels: Those codes with their ancestors.
@@ -32,6 +33,7 @@ class CrossFittedReport(msgspec.Struct):
 
     key: int
     id: str
+    cluster: int
     text: str
     codes: list[str]
     labels: list[str]

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
@@ -14,7 +15,7 @@ from made_dataset.building.coding_release import CodingRelease
 from made_dataset.storage.release import Release
 from made_dataset.text.multi_hot import multi_hot
 from made_metric import set_jaccard
-from made_runs.cross_fitted import CrossFittedReport, write_cross_fitted
+from made_runs.cross_fitted import write_cross_fitted
 from made_runs.metadata import AskedSplits, RunMetadata, require_caps
 from made_runs.predictions import Prediction
 from made_runs.run import WORK, Run
@@ -32,7 +33,7 @@ from made_runs.writer import (
 
 from ..options.recipe_files import CPU_MODELS, require_baseline_settings
 from ..text.encoders import named_encoder
-from .cross_fitting import as_history, history_rows, linear_outputs, stack_outputs, training_reports
+from .cross_fitting import linear_outputs, predict_history, stack_outputs, training_reports
 from .excerpts import write_excerpts
 from .linear import PENALTY, LinearModel, out_of_fold_margins
 from .stack.label_sets import HeldOut, cross_fitted_label_sets
@@ -126,15 +127,12 @@ def train_baseline(
 def _train_stack(release: Release, writer: RunWriter, settings: StackSettings) -> Run:
     started = time.perf_counter()
     trained = train_stack(release, writer.metadata.reports, settings)
-    history: list[CrossFittedReport] | None = None
-    if isinstance(release, CodingRelease):
-        rows = history_rows(release)
-        history = as_history(stack_outputs(trained.model, trained.corpus, release, rows), release, rows)
+    history = predict_history(release, partial(stack_outputs, trained.model, trained.corpus, release))
 
     def save(folder: Path) -> None:
         save_stack(trained.model, folder)
         write_excerpts(release, folder)
-        if history is not None:
+        if history:
             write_cross_fitted(folder, history)
 
     run = writer.start()
@@ -170,14 +168,11 @@ def _train_linear(release: Release, writer: RunWriter) -> Run:
     scores = model.calibrate(margins, targets)
     task = Task.of_release(release)
     task.thresholds = fit_thresholds(THRESHOLDS, scores, targets, np.array(task.label_counts)).tolist()
-    history: list[CrossFittedReport] | None = None
-    if isinstance(release, CodingRelease):
-        rows = history_rows(release)
-        history = as_history(linear_outputs(model, task, release, rows), release, rows)
+    history = predict_history(release, partial(linear_outputs, model, task, release))
 
     def save(folder: Path) -> None:
         model.save(folder)
-        if history is not None:
+        if history:
             write_cross_fitted(folder, history)
 
     run = writer.start()

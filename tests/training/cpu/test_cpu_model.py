@@ -13,7 +13,7 @@ from made_dataset.text.multi_hot import multi_hot
 from made_runs import score
 from made_training.cpu import ridge
 from made_training.cpu.baseline import train_baseline
-from made_training.cpu.cross_fitting import folds_of_copies, out_of_fold_outputs
+from made_training.cpu.cross_fitting import CopyFolds, out_of_fold_outputs
 from made_training.cpu.stack.network import Network
 from made_training.cpu.stack.storage import load_stack
 from tests.helpers import python, read_lines, record, write_json, write_lines
@@ -124,11 +124,13 @@ def test_out_of_fold_scores_need_the_runs_own_release(cpu_run, small):
 def test_copies_share_a_fold():
     distinct = [" ".join(f"word{report}x{word}" for word in range(20)) for report in range(10)]
     texts = [*distinct, distinct[0], f"{distinct[1]} again"]
-    folds = [fold.tolist() for fold in folds_of_copies(texts, np.arange(12))]
+    found = CopyFolds(texts, np.arange(12))
+    assert found.first_copies.tolist() == [*range(10), 0, 1]
+    folds = [fold.tolist() for fold in found.folds]
     assert {0, 10} <= set(folds[0])
     assert {1, 11} <= set(folds[1])
     assert sorted(row for fold in folds for row in fold) == list(range(12))
-    assert len(folds_of_copies(["the same"] * 6, np.arange(6))) == 5
+    assert len(CopyFolds(["the same"] * 6, np.arange(6)).folds) == 5
 
 
 def test_bad_settings_and_a_damaged_model_are_named(made, release, cpu_run, tmp_path):
