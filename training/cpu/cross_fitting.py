@@ -99,7 +99,7 @@ def out_of_fold_outputs(run: Run, release: Release) -> Outputs:
         raise InputError(f"{run.folder} was not trained on this release's training split. Train it on {release.name}.")
     if task.n_train < 2:
         raise InputError(
-            f"{run.folder} was trained on one report, which cannot be parted into folds. Train it on more."
+            f"{run.folder} was trained on one report, which makes no folds. Train it on more."
         )
     folds = CopyFolds(training_reports(release)[0], np.arange(task.n_train))
     if run.metadata.kind == "linear":
