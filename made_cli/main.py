@@ -14,7 +14,7 @@ import typer
 
 from made_core.errors import reported
 
-from . import baseline, data, decisions, demo, grid, leaderboard, models, releases, results, review
+from . import baseline, data, decisions, demo, grid, leaderboard, models, releases, results, review, trends
 from .help import CommandsInSections, register
 
 app = typer.Typer(
@@ -31,7 +31,7 @@ app = typer.Typer(
 FOR_MAINTAINERS = "For maintainers, to keep the benchmark"
 SECTIONS: dict[str, list[Callable[..., None]]] = {
     "For everyone, to get data and a model": [demo.demo, data.fetch, data.inspect, data.build, baseline.baseline],
-    "For analysts, to code a spreadsheet": [models.predict, review.review],
+    "For analysts, to code a spreadsheet": [models.predict, review.review, trends.trends],
     "For researchers, to score and improve models": [
         results.score,
         results.compare,

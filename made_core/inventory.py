@@ -98,9 +98,7 @@ class Inventory:
         """Refuses where writing one of these files would replace, or write through, something that is not MADE's."""
         require_free(self.folder, names, self.has)
 
-    def require_writable(
-        self, layout: Layout, *, overwrite: bool = False, advice: str = "Move it away", way_out: str = ""
-    ) -> None:
+    def require_writable(self, layout: Layout, *, overwrite: bool = False, advice: str = "Move it away") -> None:
         """Refuses where writing `layout` here would cost someone's file or, without `overwrite`, their edits."""
         present = [*layout.entries(self.folder), *(path.name for path in self.folder.glob("*"))]
         self.require_free([*filter(layout.matches, present), *self.files])
@@ -108,7 +106,7 @@ class Inventory:
             require_plain_folder(self.folder / name)
         for name in () if overwrite else self.files:
             if (self.folder / name).exists() and self._is_changed(name):
-                raise InputError(f"{self.folder / name} has changed since MADE wrote it. {way_out or advice}.")
+                raise InputError(f"{self.folder / name} has changed since MADE wrote it. {advice}.")
 
     def open(self, layout: Layout | None = None) -> None:
         """Starts writing, in another layout if one is given. The files that are MADE's stay so."""

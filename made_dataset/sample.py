@@ -1,5 +1,6 @@
 """Synthetic reports in openFDA's format, for the demo. The codes and terms are IMDRF's; all other wording is ours."""
 
+import calendar
 import csv
 import json
 import random
@@ -191,4 +192,59 @@ def write_complaints(path: Path, reports: int = 300, seed: int = 1) -> Path:
             device = DEVICES[event.device].title()
             terms = "; ".join(dict.fromkeys([*event.device_terms, *event.patient_terms]))
             writer.writerow([f"C-{number:04}", received, device, event.event_type, event.narrative.capitalize(), terms])
+    return path
+
+
+# For each product: its units in the first month, their growth a month, and its complaints for each 1,000 units.
+_HISTORY = {"Infusion Pump": (9_000, 0.0, 4), "Glucose Meter": (5_000, 0.06, 3), "Catheter": (4_000, 0.0, 3)}
+_HISTORY_MONTHS = 24
+_CRACKED = "Infusion Pump"  # whose housings begin to crack in the last three months
+_CRACKS = (1, 3)  # for each 1,000 units, before and then
+
+
+def _chance_count(mean: float, rng: random.Random) -> int:
+    """Draws how many events there are, where they come independently."""
+    count = 0
+    while (mean := mean - rng.expovariate(1)) > 0:
+        count += 1
+    return count
+
+
+def _month_of_history(product: str, first_day: date, is_late: bool, units: int, rng: random.Random) -> list[list[str]]:
+    days = calendar.monthrange(first_day.year, first_day.month)[1]
+    events = [_event(rng) for _ in range(_chance_count(_HISTORY[product][2] * units / 1000, rng))]
+    cracks = _chance_count(_CRACKS[is_late] * units / 1000, rng) if product == _CRACKED else 0
+    described = [(event.narrative.capitalize(), [*event.device_terms, *event.patient_terms]) for event in events]
+    described += [("Synthetic report. The housing was cracked.", ["Crack", PATIENT_PROBLEMS[0].term])] * cracks
+    rows = []
+    for text, terms in described:
+        received = first_day + timedelta(rng.randrange(days))
+        coded = "; ".join(term for term in dict.fromkeys(terms) if term != UNMAPPED_TERM)
+        rows.append([str(received), product, text, coded])
+    return rows
+
+
+def write_history(path: Path, sales: Path, seed: int = 2) -> Path:
+    """Writes two years of coded complaints on three products, and the units that were sold.
+
+    One product's cracks triple in the last three months. Another's complaints grow, but only as fast as its sales.
+    """
+    rng = random.Random(seed)
+    complaints = []
+    sold = []
+    for month in range(_HISTORY_MONTHS):
+        year, number = divmod(LAST_DAY.year * 12 + LAST_DAY.month - _HISTORY_MONTHS + month, 12)
+        first_day = date(year, number + 1, 1)
+        for product, (start, growth, _) in _HISTORY.items():
+            units = int(round(start * (1 + growth) ** month * rng.uniform(0.95, 1.05), -1))
+            sold.append([product, f"{first_day:%Y-%m}", str(units)])
+            complaints += _month_of_history(product, first_day, month >= _HISTORY_MONTHS - 3, units, rng)
+    numbered = [[f"H-{number:04}", *row] for number, row in enumerate(sorted(complaints), 1)]
+    tables = {
+        path: [["Complaint", "Received", "Product", "Description", "Codes"], *numbered],
+        sales: [["Product", "Month", "Units"], *sold],
+    }
+    for target, rows in tables.items():
+        with target.open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows(rows)
     return path

@@ -143,7 +143,8 @@ class Taxonomy(Mapping[str, Term]):
         for code, term in sorted(self.terms.items(), key=lambda item: not item[1].retired):
             for key in filter(None, (spelling(term.term), code.casefold(), str(term.fda_number or ""))):
                 codes[code[0], key] = code
-        return codes
+        # A few terms end in a full stop, which a cell's part loses.
+        return {(annex, key[:-1]): code for (annex, key), code in codes.items() if key.endswith(".")} | codes
 
     def lookup(self, term: str, annex: str) -> str | None:
         """Returns the code for a term, an FDA number or a code. Each annex, such as "A", has its own spellings."""

@@ -124,7 +124,7 @@ class Run:
                     "--overwrite."
                 )
         advice = "Restore it, or replace the run with --overwrite"
-        inventory.require_writable(run_files.folder_layout(new), overwrite=overwrite, way_out=advice)
+        inventory.require_writable(run_files.folder_layout(new), overwrite=overwrite, advice=advice)
         return bool(old) and not (difference or overwrite)
 
     @staticmethod

@@ -128,6 +128,14 @@ class Inputs:
     skipped: list[SkippedFile] = field(default_factory=list)
     partitioned: dict[ReportFile, InputFile] = field(default_factory=dict)  # the pipe-delimited files, once read
 
+    def add(self, sources: Iterable[Source], columns: Columns | None) -> None:
+        """Tells what each source holds, and adds them all or, if one is damaged, none."""
+        for source, kind in [(source, _kind(source, columns)) for source in sources]:
+            if kind == TERMINOLOGY:
+                self.terminology.append(source)
+            else:
+                self.files.append(ReportFile(source, kind, columns if kind in SHEETS else None))
+
     def workers(self, asked: int | None) -> int:
         if asked is not None:
             return asked
@@ -241,16 +249,9 @@ def find_inputs(
     encoding = require_encoding(encoding)
     for path in find_files(paths):
         try:
-            found = {source: _kind(source, columns) for source in sources_of(path, encoding)}
+            inputs.add(sources_of(path, encoding), columns)
         except InputError as error:
             inputs.fail(path, error)
-            continue
-        inputs.terminology += [source for source, kind in found.items() if kind == TERMINOLOGY]
-        inputs.files += [
-            ReportFile(source, kind, columns if kind in SHEETS else None)
-            for source, kind in found.items()
-            if kind != TERMINOLOGY
-        ]
     if columns and not inputs.formats() & set(OWN_FORMATS):
         tables = [file.source for file in inputs.files if file.format == "web-export"] + inputs.terminology
         raise (

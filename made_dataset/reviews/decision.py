@@ -9,8 +9,7 @@ from typing import Literal
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
-from ..fda_words import event_type
-from ..report import Report, clean, own_key
+from ..report import Report, clean, event_type, own_key
 from .identity import Likeness, text_digest
 
 DUPLICATE = "duplicate"

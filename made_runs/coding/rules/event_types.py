@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from made_core.errors import InputError
-from made_dataset.fda_words import EVENT_TYPES, event_type
 from made_dataset.readers.record import Record
 from made_dataset.readers.sheets.event_type_column import SPELLINGS
+from made_dataset.report import EVENT_TYPES, event_type
 
 TypeMapping = str | Sequence[str] | Mapping[str, str]
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from made_dataset.fda_words import event_type
+from made_dataset.report import event_type
 from made_dataset.taxonomy import Taxonomy
 from made_runs.decisions.label_sets import BALANCED
 from made_runs.run import Run

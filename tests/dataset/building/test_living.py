@@ -30,7 +30,7 @@ main()
 """
 WITHOUT_THE_PROJECT = """
 import sys
-sys.modules.update(dict.fromkeys(["made_dataset", "made_metric", "made_uq_metric", "made_runs", "transformers"]))
+sys.modules.update(dict.fromkeys(["made_dataset", "made_metric", "made_uq_metric", "made_runs"]))
 import datasets, evaluate
 assert [len(datasets.load_dataset(sys.argv[1], name)["test"]) for name in (None, "2025q2")] == [3, 1]
 sets = dict(predictions=[["A04"]], references=[["A04", "A0401"]])

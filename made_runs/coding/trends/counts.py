@@ -1,0 +1,227 @@
+"""Counts the reports by product, code and period. A report counts once under each code that is at or above its own."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import cache, cached_property
+
+import numpy as np
+from scipy import sparse
+
+from made_core.errors import InputError
+from made_dataset.taxonomy import Taxonomy
+from made_dataset.text.multi_hot import multi_hot
+
+from .complaints import Complaint
+from .periods import Calendar, PeriodName, calendar_of, is_busy
+
+ALL_PRODUCTS = "All products"
+NO_PRODUCT = "(no product)"
+ANY_CODE = ""  # stands for all of a product's reports
+MAX_FIGURES = 10_000_000  # rows of counts times periods
+
+OPEN = "Open"
+CONFLICT = "Reviewers differ"
+NO_CODE = "No code"
+NO_DATE = "No date"
+EXCLUDED = "Duplicate or no complaint"
+FUTURE = "Dated in the future"
+STRAY = "Dated far from all others"
+OUTSIDE = "Outside the dates asked for"
+UNCODED = (OPEN, CONFLICT, NO_CODE)  # real reports, whose codes are not known
+
+
+class Products:
+    """The products in some reports. Number 0 stands for all of them, and a single product is only that."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        spellings: dict[str, Counter[str]] = defaultdict(Counter)
+        for name, count in Counter(names).items():
+            spellings[name.casefold()][name] += count
+        keys = sorted(spellings, key=lambda key: (-spellings[key].total(), key))
+        shown = [spellings[key].most_common(1)[0][0] for key in keys]
+        self.are_several = len(keys) > 1
+        self._numbers = {key: number for number, key in enumerate(keys, int(self.are_several))}
+        if self.are_several:
+            # A product of the user's that has this name must not pass for the total.
+            self.names = [
+                ALL_PRODUCTS,
+                *(f"'{name}'" if name == ALL_PRODUCTS else name or NO_PRODUCT for name in shown),
+            ]
+        else:
+            self.names = [shown[0] or ALL_PRODUCTS]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def number(self, name: str) -> int | None:
+        """Returns a product's number, whatever the case of its name."""
+        return self._numbers.get(name.casefold())
+
+    def numbers(self, complaints: Sequence[Complaint]) -> np.ndarray:
+        number = cache(self.number)
+        return np.array([number(complaint.product) for complaint in complaints], np.int64)
+
+
+def code_matrix(complaints: Sequence[Complaint], taxonomy: Taxonomy) -> tuple[list[str], sparse.csr_array]:
+    """Returns `ANY_CODE` and the codes that occur, each below its parent, and those that each report counts under."""
+    sets: dict[tuple[str, ...], int] = {}
+    set_numbers = [sets.setdefault(complaint.codes, len(sets)) for complaint in complaints]
+    rolled_up = [[ANY_CODE, *taxonomy.propagate(codes)] for codes in sets]
+    codes = sorted({code for own in rolled_up for code in own}, key=lambda code: min(taxonomy.paths(code)))
+    return codes, multi_hot(rolled_up, codes)[np.array(set_numbers, np.intp)]
+
+
+def _reason_not_to_count(complaint: Complaint, first: date | None, last: date | None) -> str | None:
+    received = complaint.received
+    if complaint.status == "excluded":
+        return EXCLUDED
+    if received and not (first or date.min) <= received <= (last or date.max):
+        return OUTSIDE
+    if not complaint.codes:
+        return {"open": OPEN, "conflict": CONFLICT}.get(complaint.status, NO_CODE)
+    return None if received else NO_DATE
+
+
+def _listed(left_out: dict[str, list[Complaint]]) -> str:
+    return ", ".join(f"{len(complaints):,} {reason.lower()}" for reason, complaints in left_out.items())
+
+
+@dataclass
+class Counts:
+    """How many reports each series has in each period. A series is one product's reports under one code.
+
+    Attributes:
+        calendar: The periods.
+        products: The products.
+        taxonomy: The terms and parents of the codes.
+        complaints: The reports that were counted, in order of date.
+        left_out: The others, by the reason.
+    """
+
+    calendar: Calendar
+    products: Products
+    taxonomy: Taxonomy
+    complaints: list[Complaint]
+    left_out: dict[str, list[Complaint]]
+
+    def __post_init__(self) -> None:
+        self.product_of_report = self.products.numbers(self.complaints)
+        self.period_of_report = self._periods(self.complaints)
+        self.codes, self.matrix = code_matrix(self.complaints, self.taxonomy)
+        reports, codes = self.matrix.nonzero()
+        keys = self.product_of_report[reports] * len(self.codes) + codes
+        if self.products.are_several:
+            keys = np.concatenate([keys, codes])
+            reports = np.concatenate([reports, reports])
+        distinct, series = np.unique(keys, return_inverse=True)
+        shape = len(distinct), len(self.calendar)
+        if shape[0] * shape[1] > MAX_FIGURES:
+            raise InputError(
+                f"{len(self.products):,} products over {shape[1]:,} {self.calendar.period}s would give "
+                f"{shape[0] * shape[1]:,} counts, and the limit is {MAX_FIGURES:,}. Name a column with fewer products "
+                "in --device-column, or give --period quarter, or a later --from."
+            )
+        self.product_of, self.code_of = np.divmod(distinct, len(self.codes))
+        cells = series * shape[1] + self.period_of_report[reports]
+        self.table = np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
+        # Equal for two series that have the very same reports.
+        weights = np.random.default_rng(0).integers(1 << 32, size=len(self.complaints))
+        self.fingerprints = np.bincount(series, weights[reports])
+
+    def _periods(self, complaints: Sequence[Complaint]) -> np.ndarray:
+        index = cache(self.calendar.index)
+        return np.array([index(complaint.received) for complaint in complaints], np.int64)
+
+    def by_product(self, complaints: Sequence[Complaint]) -> np.ndarray:
+        """Counts any reports of the calendar by product and period."""
+        table = np.zeros((len(self.products), len(self.calendar)), np.int64)
+        np.add.at(table, (self.products.numbers(complaints), self._periods(complaints)), 1)
+        if self.products.are_several:
+            table[0] = table.sum(axis=0)
+        return table
+
+    @cached_property
+    def totals(self) -> np.ndarray:
+        """The counted reports, by product and period."""
+        totals = np.zeros((len(self.products), len(self.calendar)), np.int64)
+        totals[self.product_of[self.code_of == 0]] = self.table[self.code_of == 0]
+        return totals
+
+    @cached_property
+    def uncoded(self) -> np.ndarray:
+        """The reports that are open or have no code, by product and period."""
+        complaints = (complaint for reason in UNCODED for complaint in self.left_out.get(reason, ()))
+        return self.by_product([complaint for complaint in complaints if _is_within(complaint, self.calendar)])
+
+    @cached_property
+    def partly_read(self) -> np.ndarray:
+        """The counted reports that also have a term without a code, by product and period."""
+        return self.by_product([complaint for complaint in self.complaints if complaint.unread])
+
+    @cached_property
+    def is_missing(self) -> np.ndarray:
+        """Marks the periods that have no report at all, where that can hardly be chance."""
+        reports = self.totals[0] + self.uncoded[0]
+        return (reports == 0) & is_busy(reports.tolist())
+
+    def code(self, series: int) -> str:
+        return self.codes[self.code_of[series]]
+
+    def product(self, series: int) -> str:
+        return self.products.names[self.product_of[series]]
+
+    def term(self, code: str) -> str:
+        if code == ANY_CODE:
+            return "All reports"
+        return self.taxonomy[code].term if code in self.taxonomy else ""
+
+    @cached_property
+    def _by_code(self) -> sparse.csc_array:
+        return self.matrix.tocsc()
+
+    def reports_of(self, series: int, first_period: int = 0) -> np.ndarray:
+        """Returns the positions in `complaints` of a series' reports, from a period on."""
+        code = self.code_of[series]
+        reports = self._by_code.indices[self._by_code.indptr[code] : self._by_code.indptr[code + 1]]
+        reports = reports[self.period_of_report[reports] >= first_period]
+        product = self.product_of[series]
+        return reports[self.product_of_report[reports] == product] if product else reports
+
+
+def _is_within(complaint: Complaint, calendar: Calendar) -> bool:
+    return complaint.received is not None and calendar.first <= complaint.received <= calendar.last
+
+
+def count(
+    complaints: Sequence[Complaint], taxonomy: Taxonomy, period: PeriodName, first: date | None, last: date | None
+) -> Counts:
+    """Counts the reports that have codes and a date, and keeps the others by the reason."""
+    left_out: dict[str, list[Complaint]] = defaultdict(list)
+    coded = []
+    days = []
+    today = date.today()
+    for complaint in complaints:
+        reason = _reason_not_to_count(complaint, first, last)
+        if complaint.received and complaint.received > today and not last:
+            reason = reason or FUTURE
+        elif complaint.received and (reason is None or reason in UNCODED):
+            days.append(complaint.received)
+        if reason:
+            left_out[reason].append(complaint)
+        else:
+            coded.append(complaint)
+    if not coded:
+        advice = "Name the column of dates with --date-column." if NO_DATE in left_out else "Check the input."
+        raise InputError(f"No report has both codes and a date ({_listed(left_out) or 'there are none'}). {advice}")
+    calendar = calendar_of(sorted(days), period, first, last)
+    if strays := [complaint for complaint in coded if not _is_within(complaint, calendar)]:
+        left_out[STRAY] = strays
+        coded = [complaint for complaint in coded if _is_within(complaint, calendar)]
+    if not coded:
+        raise InputError(f"No report of the time that the input covers has codes ({_listed(left_out)}).")
+    coded.sort(key=lambda complaint: complaint.received or date.min)
+    uncoded = [complaint for reason in UNCODED for complaint in left_out.get(reason, ())]
+    products = Products(complaint.product for complaint in (*coded, *uncoded))
+    return Counts(calendar, products, taxonomy, coded, dict(left_out))
