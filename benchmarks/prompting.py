@@ -4,10 +4,10 @@ import argparse
 import json
 import multiprocessing
 import time
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import numpy as np
 
@@ -16,8 +16,9 @@ from made_dataset.vocabulary import multi_hot
 from made_runs.task import Task
 from made_training.neural.models.pretrained import load_tokenizer
 from made_training.prompting.answer_store import AnswerStore
-from made_training.prompting.asking import Request, ask_all
-from made_training.prompting.prompt_job import plan_job
+from made_training.prompting.arguments import read_options
+from made_training.prompting.asking import Asker, load_backend
+from made_training.prompting.job import plan_job
 from made_training.prompting.prompts import label_line
 from made_training.prompting.shortlist import NEIGHBOURS, Shortlister
 from made_training.text.neighbours import Index
@@ -26,12 +27,15 @@ from made_training.text.neighbours import Index
 def shortlist(dataset: str, tokenizer: str, split: str) -> None:
     """With the longest `--shortlist` whose lines average at most a quarter of the whole vocabulary's tokens."""
     release = made_dataset.load(dataset)
-    task, train, test = Task.of_release(release), *(release.table(s).to_pydict() for s in ("train", split))
+    task = Task.of_release(release)
+    train = release.table("train").to_pydict()
+    test = release.table(split).to_pydict()
     lines = [label_line(label, task.taxonomy) + "\n" for label in task.labels]
     tokens = np.array([len(ids) for ids in load_tokenizer(tokenizer)(lines)["input_ids"]])
-    index, known = Index(train["text"]), multi_hot(train["labels"], task.labels)
-    near, gold = index.nearest(test["text"], NEIGHBOURS), multi_hot(test["labels"], task.labels).toarray()
-    ranker = Shortlister(task, index, train["text"], known)
+    index = Index(train["text"])
+    near = index.nearest(test["text"], NEIGHBOURS)
+    gold = multi_hot(test["labels"], task.labels).toarray()
+    ranker = Shortlister(task, index, train["text"], multi_hot(train["labels"], task.labels))
     by_frequency = np.array(task.label_counts) / task.n_train
     rankings = {
         "shortlist": ranker.rank(test["text"], near),
@@ -48,7 +52,8 @@ def shortlist(dataset: str, tokenizer: str, split: str) -> None:
 
 
 class SlowModel(BaseHTTPRequestHandler):
-    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
 
     def do_POST(self) -> None:
         self.rfile.read(int(self.headers["Content-Length"]))
@@ -57,7 +62,7 @@ class SlowModel(BaseHTTPRequestHandler):
         self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(reply), reply))
 
 
-def serve(ports: Any) -> None:
+def serve(ports: "multiprocessing.Queue[int]") -> None:
     ThreadingHTTPServer.request_queue_size = 64
     server = ThreadingHTTPServer(("127.0.0.1", 0), SlowModel)
     ports.put(server.server_port)
@@ -66,17 +71,19 @@ def serve(ports: Any) -> None:
 
 def concurrency(dataset: str) -> None:
     """With whole prompts: the release's vocabulary and ten examples."""
-    ports: Any = multiprocessing.Queue()
+    ports: multiprocessing.Queue[int] = multiprocessing.Queue()
     multiprocessing.Process(target=serve, args=(ports,), daemon=True).start()
-    flags, rates = ["--dataset", dataset, "--model=slow", f"--base_url=http://127.0.0.1:{ports.get()}/v1"], {}
-    job = plan_job([*flags, "--max_eval_samples=640", "--max_validation_samples=0", "--dry_run"])
+    flags = ["--dataset", dataset, "--model=slow", f"--base_url=http://127.0.0.1:{ports.get()}/v1", "--dry_run"]
+    job = plan_job(read_options([*flags, "--max_eval_samples=640", "--max_validation_samples=0"]))
+    rates = {}
     for in_flight in (1, 16):
-        requests, model = [Request.of(one, job.options) for one in job.questions.items[: 40 * in_flight]], job.model()
-        with TemporaryDirectory() as folder:
-            store, started = AnswerStore(Path(folder, "answers")), time.perf_counter()
-            failures = ask_all(requests, model, store, 0, in_flight)
-            rates[in_flight] = (len(requests) - len(failures)) / (time.perf_counter() - started)
-            store.close()
+        job.options.concurrency = in_flight
+        backend = load_backend(job.prompter)
+        with TemporaryDirectory() as folder, closing(AnswerStore(Path(folder, "answers"))) as store:
+            started = time.perf_counter()
+            answers = Asker(job.prompter, backend, store, None).answers(job.questions[: 40 * in_flight])
+            seconds = time.perf_counter() - started
+            rates[in_flight] = sum(not answer.failure for answer in answers) / seconds
     print(
         f"requests a second: {rates[1]:.1f} with one in flight, {rates[16]:.1f} with 16; {rates[16] / rates[1]:.1f} x"
     )

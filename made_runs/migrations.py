@@ -17,6 +17,7 @@ from .task import NAME as TASK
 # behaved. A new option gets its line here, so that the command that started an earlier run still resumes it.
 ADDED_SETTINGS: dict[str, dict[str, object]] = {
     "discriminative": {"signal": "entropy"},
+    "prompted": {"examples_as_turns": False, "nearest_example": "last", "example_template": None, "p_true": False},
 }
 # The same for `prediction`, once a run has any.
 ADDED_PREDICTION: dict[str, dict[str, object]] = {
@@ -32,6 +33,8 @@ def upgraded_metadata(stored: Mapping[str, object], path: Path) -> RunMetadata:
     metadata.settings = ADDED_SETTINGS.get(metadata.kind, {}) | metadata.settings
     if metadata.prediction:
         metadata.prediction = ADDED_PREDICTION.get(metadata.kind, {}) | metadata.prediction
+    if metadata.kind == "prompted":
+        metadata.prediction = {"seed_by_text": False, "examples_state_confidence": False} | metadata.prediction
     if metadata.calibrated and not metadata.steps:
         metadata.steps = ["calibration"]
     if metadata.steps:

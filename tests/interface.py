@@ -18,7 +18,7 @@ from tests.manual import PAGES
 SCRIPT_ARGUMENTS = {
     "disc_ft.py": "made_training.options.arguments.DiscArguments",
     "gen_ft.py": "made_training.options.arguments.GenArguments",
-    "few_shot.py": "made_training.options.arguments.PromptArguments",
+    "few_shot.py": "made_training.prompting.arguments.PromptArguments",
     "predict.py": "made_training.predict.PredictArguments",
 }
 # What the examples call on an object that they were given.

@@ -1,6 +1,8 @@
 """A loopback OpenAI-compatible server with the habits that real ones are reported to have."""
 
 import json
+import math
+import random
 import re
 import threading
 import time
@@ -31,6 +33,24 @@ def copy_the_nearest_example(body):
     """A model that answers with the codes of its last example."""
     codes = re.findall(r"Its codes:\n((?:[AE]\d+\n)+)", body["messages"][-1]["content"]) or ["A24"]
     return choice(codes[-1].strip())
+
+
+def think_and_copy(body):
+    """A model that reasons, copies its last example, leaves codes out of its samples, and judges a proposed code."""
+    question = body["messages"][-1]["content"]
+    rng = random.Random(None if body.get("temperature") else question)
+    reasoning = "The report is like the example." + " Wait, is it?" * rng.randrange(3)
+    if "True or False" in question:
+        chance = rng.uniform(0.55, 0.95)
+        answer = "True"
+        top = [{"token": "True", "logprob": math.log(chance)}, {"token": "False", "logprob": math.log(1 - chance)}]
+        tokens = [top[0] | {"top_logprobs": top}]
+    else:
+        codes = copy_the_nearest_example(body)["message"]["content"].split()
+        answer = "\n".join(code for code in codes if not body.get("temperature") or rng.random() < 0.8)
+        tokens = logprobs_of(answer, -rng.uniform(0.15, 0.5))
+    thought = logprobs_of(f"<think>{reasoning}</think>", -1, pattern=r"</?think>|\s*[^\s<]+")
+    return choice(answer, reasoning_content=reasoning) | {"logprobs": {"content": thought + tokens}}
 
 
 class OpenAiHandler(Handler):

@@ -30,7 +30,7 @@ def serving(handler, **state):
     server.server_activate()
     server.handle_error = lambda *_: None  # clients hang up on purpose
     vars(server).update(state, url=f"http://127.0.0.1:{server.server_port}")
-    threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+    threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
     try:
         yield server
     finally:

@@ -36,7 +36,7 @@ The two fine-tuning scripts also take every setting of TRL's `ModelConfig` and o
 SCRIPTS = {
     "disc_ft": "made_training.options.arguments.DiscArguments",
     "gen_ft": "made_training.options.arguments.GenArguments",
-    "few_shot": "made_training.options.arguments.PromptArguments",
+    "few_shot": "made_training.prompting.arguments.PromptArguments",
     "predict": "made_training.predict.PredictArguments",
 }
 _TO_TYPE = re.compile(r"(`[^`]*`)|((?<![\w-])--[a-z][\w-]*)")

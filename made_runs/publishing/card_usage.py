@@ -49,7 +49,7 @@ for module in model.modules():  # on some CPUs bitsandbytes repacks 4-bit weight
 
 _CLASSIFY = """\
 classify = pipeline("text-classification", model=model, tokenizer=tokenizer, top_k=None, truncation=True)
-scores = {{one.label: one.score for one in classify([text])[0]}}
+scores = {{one["label"]: one["score"] for one in classify([text])[0]}}
 """
 
 _DECIDE = """\
@@ -172,6 +172,7 @@ def usage(metadata: RunMetadata, repo: str, adapter: Adapter | None = None, memb
             f"`made score {repo}` scores them, and `made compare` and `made report` set them beside another run's."
         )
     ways = [_with_made(records, repo)]
-    if is_stock_model(metadata):
+    # A generative model that scores a shortlist does not predict by writing, as the code for Transformers would.
+    if is_stock_model(metadata) and not metadata.prediction.get("shortlist"):
         ways.append(_with_transformers(metadata, repo, adapter))
     return "\n\n".join(ways)

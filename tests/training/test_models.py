@@ -10,6 +10,7 @@ from made_dataset import InputError
 from made_dataset.sample import write_complaints
 from made_runs import Run, score, write_run
 from made_runs.decisions.calibrating import calibrate
+from made_runs.evaluation.answer_notes import answer_notes
 from made_training import few_shot, load_model, models
 from made_training.cpu.baseline import train_baseline
 from made_training.ensemble import write_ensemble
@@ -69,6 +70,10 @@ def test_a_loaded_model_gives_the_test_rows_that_its_run_stored(run_of, release,
     assert run.metadata.kind == kind
     assert_gives_the_stored_rows(run, release)
     assert_gives_the_stored_rows(calibrate(run.folder, tmp_path / "calibrated"), release, allow_remote=True)
+    if kind == "generative":
+        for split in ("validation", "test"):
+            cut_off = sum(generation.finish == "length" for generation in run.generations(split))
+            assert answer_notes(run, split)[0].startswith(f"Of 21 {split} answers, {cut_off} (")
     if kind == "prompted":
         with pytest.raises(InputError, match="--allow-remote"):
             load_model(run).predict(["a new report"])

@@ -57,7 +57,7 @@ def test_the_plain_parser_reads_flags_as_that_of_transformers_does():
             plain.flags(line.split())
 
 
-def test_what_cannot_be_predicted_again_gets_the_way_out(stored):
+def test_what_cannot_be_predicted_again_gets_advice(stored):
     with pytest.raises(InputError, match=r"few_shot\.py again"):
         predict.main(["--run=prompted", "--output_dir=new"])
     with pytest.raises(InputError, match="--num_samples is for generative runs"):

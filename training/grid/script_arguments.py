@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..options.arguments import DiscArguments, GenArguments, PromptArguments
+from ..options.arguments import DiscArguments, GenArguments
 from ..options.parser import Parser, find_recipe
+from ..options.plain_parser import PlainParser, SettingsParser
+from ..prompting.arguments import PromptArguments
 
 
 def check_arguments(paradigm: str, argv: Sequence[str]) -> None:
@@ -12,7 +14,7 @@ def check_arguments(paradigm: str, argv: Sequence[str]) -> None:
     options: Any
     if paradigm == "prompting":
         options = PromptArguments
-        parser = Parser([options])
+        parser: SettingsParser = PlainParser(options)
         flags = parser.flags(argv)
         recipe = flags.pop("config", None)
         values = (parser.file(find_recipe(paradigm, recipe)) if recipe else {}) | flags

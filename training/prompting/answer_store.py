@@ -11,10 +11,10 @@ import msgspec
 from made_core.errors import InputError
 from made_core.stored import require_version
 
-from .answers import Reply
+from .backend import Reply
 
 ANSWERS = ".answers.sqlite"  # in a run's folder. The run does not list it, so that --overwrite spares it
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3  # before it, a reply had no count of its reasoning, and a sampled one no tokens
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS replies (request TEXT, reply TEXT);
@@ -22,7 +22,7 @@ CREATE INDEX IF NOT EXISTS by_request ON replies (request);
 CREATE TABLE IF NOT EXISTS weights (model TEXT, fingerprint TEXT, suffix TEXT, PRIMARY KEY (model, fingerprint));
 CREATE TABLE IF NOT EXISTS served_models (asked TEXT PRIMARY KEY, answered TEXT);
 """
-# Version 0.1.0 had no table of refusals, and kept those that it had paid for among the replies.
+# A store without a table of refusals has those that were paid for among its replies.
 _ADD_REFUSALS = """
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS refusals (request TEXT PRIMARY KEY, cause TEXT);
@@ -55,7 +55,7 @@ class AnswerStore:
                 f"{path} is not a file of stored answers ({error}). Restore it, or move it away."
             ) from None
 
-    def _execute(self, statement: str, *values: str) -> list[Any]:
+    def _execute(self, statement: str, *values: str) -> list[tuple[Any, ...]]:
         with self._lock, self._db:
             return self._db.execute(statement, values).fetchall()
 

@@ -20,7 +20,7 @@ class Shortlister:
     """Scores each (report, label) pair by logistic regression on kNN votes and on matches with the label's words.
 
     Args:
-        task: The labels, with their taxonomy and their counts in training.
+        task: The labels, with their taxonomy.
         index: Finds a text's nearest training reports.
         texts: The training reports, on a sample of which the regression is fitted.
         gold: Their labels, as a multi-hot matrix.
@@ -28,7 +28,7 @@ class Shortlister:
 
     def __init__(self, task: Task, index: Index, texts: Sequence[str], gold: sparse.csr_array) -> None:
         self.gold = gold.astype(np.float32)
-        self.counts = np.array(task.label_counts, dtype=np.float32)
+        self.counts = self.gold.sum(axis=0)
         self.words = LabelWords(task.labels, task.taxonomy, texts[:: len(texts) // 20_000 + 1])
 
         rows = np.arange(0, len(texts), len(texts) // FIT_REPORTS + 1)

@@ -1,9 +1,12 @@
 """A prompt's tokens: counted by the model's tokenizer, or estimated without one."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from .prompts import Prompt
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 # Fewer than English prose has, since codes and catalogue numbers are dense and an estimate should err high.
 CHARACTERS_A_TOKEN = 3
@@ -21,13 +24,13 @@ class TokenizedPrompt(str):
         return prompt
 
 
-def appends_end_token(tokenizer: Any) -> bool:
+def appends_end_token(tokenizer: "PreTrainedTokenizerBase") -> bool:
     """Whether the tokenizer ends each text with a special token, as Ettin's does with [SEP]."""
     last = tokenizer("x")["input_ids"][-1]
     return last in (tokenizer.eos_token_id, tokenizer.sep_token_id)
 
 
-def prompt_ids(tokenizer: Any, prompt: Prompt) -> list[int]:
+def prompt_ids(tokenizer: "PreTrainedTokenizerBase", prompt: Prompt) -> list[int]:
     """The token ids that the model is to continue: with the chat template for messages, and with no end token."""
     if isinstance(prompt, TokenizedPrompt):
         return prompt.ids
@@ -51,7 +54,7 @@ def as_text(prompt: Prompt) -> str:
     return "\n\n".join(message["content"] for message in prompt)
 
 
-def count_tokens(tokenizer: Any, prompt: Prompt) -> int:
+def count_tokens(tokenizer: "PreTrainedTokenizerBase | None", prompt: Prompt) -> int:
     """The number of tokens in the prompt. If `tokenizer` is None, an estimate that errs high."""
     if tokenizer:
         return len(prompt_ids(tokenizer, prompt))

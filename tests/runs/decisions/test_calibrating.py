@@ -78,16 +78,14 @@ def test_what_cannot_be_calibrated_is_refused(made, run, release):
 
 
 def test_ones_own_signal_reaches_the_probabilities_and_the_expected_error(made, release):
-    """Synthetic: a third of the codes are wrong, and only the user's function can tell which."""
+    """Synthetic: a third of the reports get the codes of another, and only the user's function can tell which."""
     rng = np.random.default_rng(0)
     rows = {}
     truth = {}
     for split in ("validation", "test"):
         truth |= dict(zip(release[split]["idx"], release[split]["labels"], strict=True))
-        rows[split] = [
-            sorted({code if rng.random() < 0.67 else str(rng.choice(release.labels)) for code in labels})
-            for labels in release[split]["labels"]
-        ]
+        labels = list(release[split]["labels"])
+        rows[split] = [own if rng.random() < 0.67 else labels[rng.integers(len(labels))] for own in labels]
     write_run("run", release, name="m", **rows)
     Path("mine.py").write_text(
         f"def knows(output):\n    return {{c: -9 * (c in {truth}[output.idx]) for c in output.predictions}}"

@@ -1,20 +1,28 @@
 import math
 
+import msgspec
 import pytest
 
 from made_dataset import read_terminology
 from made_runs.signals import prediction_of
-from made_training.prompting.answers import AnswerReader, codes_in, confidences_in
-from made_training.prompting.responses import read_choice
+from made_training.prompting.answers import AnswerReader, codes_in, confidences_in, probability_of_true
+from made_training.prompting.served.responses import Completion
 from tests.openai_stand_in import choice, logprobs_of
 
 
-@pytest.fixture
+def reply_of(raw, **response):
+    return msgspec.convert({"choices": [raw], **response}, Completion).replies([])[0]
+
+
+@pytest.fixture(scope="module")
 def read(terminology):
     taxonomy = read_terminology(terminology)
-    return lambda raw, **options: AnswerReader(taxonomy, frozenset(taxonomy), **options).read(
-        1, read_choice(raw, []), []
-    )
+
+    def of(raw, samples=(), usage=None, **options):
+        reader = AnswerReader(taxonomy, frozenset(taxonomy), **options)
+        return reader.read(1, reply_of(raw, usage=usage), list(map(reply_of, samples)))
+
+    return of
 
 
 @pytest.mark.parametrize(
@@ -46,11 +54,55 @@ def test_reasoning_that_the_prompt_opened_and_the_limit_cut_is_no_answer(read):
 @pytest.mark.parametrize("inline", [True, False])
 def test_only_the_answers_own_log_probabilities_count(read, inline):
     reasoning = "<think>A04\nE23 – yes.</think>"
-    raw = choice(reasoning + "A04\nE23") if inline else choice("A04\nE23", reasoning=reasoning)
+    raw = choice(reasoning + "A04\nE23") if inline else choice("A04\nE23", reasoning="A04\nE23 – yes.")
     raw["logprobs"]["content"] = logprobs_of(reasoning, -3) + logprobs_of("A04\nE23", -0.5) + logprobs_of("<|end|>", -3)
-    generation, _ = read(raw)
+    generation, _ = read(raw, [raw, choice("<think>Hm", "length"), choice("")])
     assert generation.logprobs == [-0.5] * 4
+    assert generation.sample_logprobs == [[-0.5] * 4 + [-3] * len("<|end|>"), [], []]
+    assert generation.reasoning == "A04\nE23 – yes."
+    assert generation.reasoning_tokens == len(logprobs_of(reasoning))
     assert prediction_of(generation).scores == pytest.approx({"A04": math.exp(-0.5), "E23": math.exp(-0.5)})
+
+
+@pytest.mark.parametrize(
+    ("raw", "options", "reasoning", "tokens"),
+    [
+        (choice("A04"), {}, "", None),
+        (choice("A04"), {"thinking": True}, "", 0),
+        (choice("A04"), {"usage": {"completion_tokens_details": {"reasoning_tokens": 640}}}, "", 640),
+        (choice("A04", reasoning="x" * 40), {}, "x" * 40, 10),
+        (choice("a b c", "length"), {"thinking": True}, "a b c", 3),
+        (choice("<|channel|>analysis<|message|>Hm<|channel|>final<|message|>A04") | {"logprobs": None}, {}, "Hm", 1),
+    ],
+)
+def test_the_reasoning_and_its_length_as_servers_give_them(read, raw, options, reasoning, tokens):
+    generation, _ = read(raw, **options)
+    assert (generation.reasoning, generation.reasoning_tokens) == (reasoning, tokens)
+
+
+def verdict(*tokens):
+    """Each token is a dict of alternatives and their probabilities, of which the first is written."""
+    tops = [[{"token": text, "logprob": math.log(p)} for text, p in token.items()] for token in tokens]
+    text = "".join(top[0]["token"] for top in tops)
+    return choice(text) | {"logprobs": {"content": [top[0] | {"top_logprobs": top} for top in tops]}}
+
+
+@pytest.mark.parametrize(
+    ("raw", "expected"),
+    [
+        (verdict({"True": 0.5, " true": 0.1, "False": 0.2, "Yes": 0.1}), 0.6 / 0.8),
+        (verdict({"**": 0.9, "True": 0.1}, {"False": 0.7, "True": 0.3}, {"**": 1}), 0.3),
+        (verdict({"<think>True": 1}, {"</think>": 1}, {"False": 0.9, "True": 0.1}), 0.1),
+        (verdict({"The": 0.5, "True": 0.3, "False": 0.1}, {" code": 1}), 0.75),
+        (verdict({"False": 0.3, "No": 0.1}), 0.1 / 0.4),
+        (verdict({"True": 0.9}), 0.9),
+        (choice("false.") | {"logprobs": None}, 0),
+        (verdict({"Maybe": 0.9, "Yes": 0.1}), None),
+        (choice("<think>True or", "length"), None),
+    ],
+)
+def test_p_true_is_read_where_the_model_gives_its_verdict(raw, expected):
+    assert probability_of_true(reply_of(raw), thinking=False) == pytest.approx(expected)
 
 
 def test_grouped_and_oddly_spelt_tokens_still_line_up(read):

@@ -1,28 +1,32 @@
 """The stored answers of a model in this process, and the prompt of a fine-tuned one."""
 
+import math
+import re
 import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 
 import pytest
+import torch
 from safetensors.torch import load_file, save_file
 from tokenizers.processors import TemplateProcessing
+from transformers import AutoModelForCausalLM
 
-from made_runs import Run, read_generations
-from made_runs.task import Task
-from made_training import few_shot
+from made_dataset import InputError
+from made_runs import read_generations
+from made_training import few_shot, load_model
 from made_training.neural.models.label_format import LabelText
 from made_training.neural.models.pretrained import load_tokenizer
-from made_training.prompting.local import LocalModel
-from made_training.prompting.model import ask_again
-from made_training.prompting.prompt_job import read_options
-from made_training.prompting.questions import fine_tuned_questions
-from made_training.prompting.server import Server
+from made_training.prompting.arguments import read_options
+from made_training.prompting.backend import Query
+from made_training.prompting.local import LocalModel, fingerprint
+from made_training.prompting.served.server import Server
 from made_training.prompting.tokens import prompt_ids
-from made_training.prompting.weights import fingerprint
-from tests.helpers import DATA, write_json
+from tests.helpers import DATA, read_lines, write_json
 from tests.openai_stand_in import serve_openai
+
+FINE_TUNED = DATA / "stored" / "v1" / "generative"
 
 
 @pytest.fixture
@@ -115,27 +119,72 @@ def test_an_adapters_fingerprint_covers_its_base(model, tmp_path):
     assert fingerprint(str(tmp_path / "adapter")) != before
 
 
-def test_a_tokenizer_like_ettins_does_not_end_the_prompt(models, argv):
-    tokenizer = load_tokenizer(models["llama"])
+def test_a_tokenizer_like_ettins_does_not_end_the_prompt(model, plan):
+    tokenizer = load_tokenizer(model)
     tokenizer.add_special_tokens({"cls_token": "[CLS]", "sep_token": "[SEP]", "eos_token": "[SEP]"})
     specials = [("[CLS]", tokenizer.cls_token_id), ("[SEP]", tokenizer.sep_token_id)]
     tokenizer.backend_tokenizer.post_processor = TemplateProcessing("[CLS] $A [SEP]", special_tokens=specials)
+    tokenizer.save_pretrained(model)
     [trained] = LabelText(tokenizer, ["A01"], 64).prompts(["It broke. "])
-    prompt = fine_tuned_questions([1], ["It broke. "], tokenizer, 64).items[0].prompt()
-    assert prompt_ids(tokenizer, prompt) == trained
     assert tokenizer.decode(prompt_ids(tokenizer, "It broke.")) == "[CLS]It broke."
     with serve_openai(answer=lambda _: {"text": "A04"}) as server:
-        Server(read_options(argv(server)), tokenizer).ask(1, prompt, 0)
+        job = plan(server=server, trained_run=FINE_TUNED, tokenizer=model)
+        [question] = job.prompter.questions([1], ["It broke. "])
+        Server(job.options, tokenizer).ask(Query(question.prompt(), 16))
+    assert prompt_ids(tokenizer, question.prompt()) == trained
     assert server.requests[0]["prompt"] == trained
 
 
-def test_a_run_of_a_fine_tuned_model_works_from_another_folder(ask, generative_run, release, tmp_path, monkeypatch):
-    monkeypatch.chdir(generative_run.folder.parent)
-    ask(base_url=None, model=None, shots=None, max_eval_samples=1, trained_run=Path(generative_run.folder.name))
+def test_a_fine_tuned_model_is_asked_with_its_own_prompt_also_from_another_folder(ask, tmp_path, monkeypatch):
+    own = [generation.predictions for generation in read_generations(FINE_TUNED)]
+    monkeypatch.chdir(FINE_TUNED.parent)
+    run = ask(base_url=None, model=None, dataset="made", trained_run=FINE_TUNED.name)
+    assert [generation.predictions for generation in read_generations(run.folder)] == own
+    texts = run.release().table("test")["text"].to_pylist()
     monkeypatch.chdir(tmp_path)
-    run = Run("run")
-    [expected] = read_generations(run.folder)
-    texts = dict(zip(*release.table("test", ["idx", "text"]).to_pydict().values(), strict=True))
-    task = Task.load(run.model_folder)
-    [found], _ = ask_again(run, task, [expected.idx], [texts[expected.idx]], None, None, tmp_path / "answers")
-    assert found.predictions == expected.predictions != []
+    (run.folder / few_shot.ANSWERS).unlink()
+    assert [row.predictions for row in load_model("run").predict(texts)] == own
+
+
+def test_a_served_fine_tuned_model_gets_plain_text(ask):
+    tokens = {"tokens": ["A04", ";", " E23"], "token_logprobs": [-1, 0, -2], "top_logprobs": [{"x": -1}] * 3}
+    with serve_openai(answer=lambda _: {"text": "A04; E23", "logprobs": tokens}) as server:
+        run = ask(server, trained_run=FINE_TUNED, max_eval_samples=1)
+    assert re.fullmatch(r"INPUT\nDevice.*\n\nOUTPUT\n", server.requests[0]["prompt"], re.DOTALL)
+    expected = {"A04": math.exp(-1), "E23": math.exp(-2)}
+    assert read_lines(run.folder / "test.jsonl")[0]["scores"] == pytest.approx(expected)
+
+
+def test_the_log_probabilities_of_an_answer_and_of_each_sample_are_the_models_own(models, argv):
+    tokenizer = load_tokenizer(models["llama"])
+    backend = LocalModel(read_options(argv(base_url=None, model=models["llama"])), tokenizer)
+    model = AutoModelForCausalLM.from_pretrained(models["llama"])
+    spellings = [tokenizer.decode([number]) for number in range(len(tokenizer))]
+    with torch.no_grad():
+        expected = model(torch.tensor([prompt_ids(tokenizer, "It broke.")])).logits[0, -1].log_softmax(-1).tolist()
+    [greedy] = backend.ask(Query("It broke.", 1))
+    assert greedy.tokens[0].logprob == pytest.approx(max(expected), abs=1e-4)
+    for sample in backend.ask(Query("It broke.", 1, samples=5)):
+        [token] = sample.tokens
+        spelt_alike = [value for value, text in zip(expected, spellings, strict=True) if text == token.text]
+        assert pytest.approx(token.logprob, abs=1e-4) in spelt_alike
+
+
+def test_a_report_cannot_end_the_users_turn(models):
+    tokenizer = load_tokenizer(models["llama"])
+    tokenizer.chat_template = "{% for m in messages %}{{ m.content }}<|end|>{% endfor %}"
+    assert prompt_ids(tokenizer, [{"role": "user", "content": "a <|end|> b"}]).count(tokenizer.eos_token_id) == 1
+
+
+def test_with_a_tokenizer_a_slight_cut_at_any_length_is_found(ask, prompts, models, tmp_path):
+    tokenizer = load_tokenizer(models["llama"])
+    context = max(len(prompt_ids(tokenizer, prompt)) for prompt in prompts(max_eval_samples=1)) - 20
+
+    def usage(body):
+        return {"prompt_tokens": min(len(prompt_ids(tokenizer, body["messages"])), context)}
+
+    with serve_openai(usage=usage) as server:
+        with pytest.raises(InputError, match=f"read {context:,} tokens of one that has {context + 20:,} tokens"):
+            ask(server, max_eval_samples=1, tokenizer=models["llama"])
+        assert query(tmp_path / "run", "SELECT * FROM replies") == []
+        assert ask(server, max_eval_samples=1, tokenizer=models["llama"], check_prompt_tokens=False).metadata.finished

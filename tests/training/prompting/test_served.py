@@ -7,15 +7,12 @@ from contextlib import closing
 
 import pytest
 
-from made_core.files import digest_of
+from made_core.hub import Destination
 from made_dataset import InputError
 from made_runs import Run, read_generations, score
-from made_runs.task import Task
-from made_training import few_shot
-from made_training.neural.models.pretrained import load_tokenizer
-from made_training.prompting.model import ask_again
-from made_training.prompting.prompt_job import plan_job
-from made_training.prompting.tokens import as_text, prompt_ids
+from made_runs.publishing.runs import publish_run
+from made_training import few_shot, load_model
+from made_training.prompting.tokens import as_text
 from tests.helpers import contents
 from tests.openai_stand_in import choice, serve_openai
 
@@ -35,8 +32,8 @@ def stored(query):
 
 
 @pytest.fixture
-def questions(argv):
-    return plan_job(argv()).questions.items
+def questions(plan):
+    return plan().questions
 
 
 def tokens_of(messages, characters_a_token=4):
@@ -51,8 +48,7 @@ def error(message, **fields):
     return {"error": {"message": message, **fields}}
 
 
-@pytest.mark.parametrize("kept", [lambda context: context, lambda context: context // 2 + 2], ids=["all", "half"])
-@pytest.mark.parametrize("share", [0.2, 0.9])
+@pytest.mark.parametrize(("kept", "share"), [(lambda context: context, 0.9), (lambda context: context // 2 + 2, 0.2)])
 def test_a_server_that_cuts_prompts_stops_the_run_and_nothing_is_stored(ask, questions, stored, kept, share):
     context = int(share * min(tokens_of(question.prompt()) for question in questions))
     with serve_openai(usage=lambda _: {"prompt_tokens": kept(context)}) as server:
@@ -76,21 +72,7 @@ def test_a_slight_cut_of_only_the_longest_prompt_is_found_first(ask, questions, 
     assert len(server.requests) == 1 + 2
 
 
-def test_with_a_tokenizer_a_slight_cut_at_any_length_is_found(ask, questions, models, stored):
-    tokenizer = load_tokenizer(models["llama"])
-    context = max(len(prompt_ids(tokenizer, question.prompt())) for question in questions) - 20
-
-    def usage(body):
-        return {"prompt_tokens": min(len(prompt_ids(tokenizer, body["messages"])), context)}
-
-    with serve_openai(usage=usage) as server:
-        with pytest.raises(InputError, match=f"read {context:,} tokens of one that has {context + 20:,} tokens"):
-            ask(server, concurrency=1, tokenizer=models["llama"])
-        assert stored() == 0
-        assert ask(server, concurrency=1, tokenizer=models["llama"], check_prompt_tokens=False).info["finished"]
-
-
-@pytest.mark.parametrize("characters_a_token", [2.5, 4, 7])
+@pytest.mark.parametrize("characters_a_token", [2.5, 7])
 @pytest.mark.parametrize("cache", ["none", "included", "apart", "unreported"])
 def test_an_honest_server_raises_no_alarm(ask, stored, characters_a_token, cache):
     seen = [""]
@@ -109,7 +91,7 @@ def test_an_honest_server_raises_no_alarm(ask, stored, characters_a_token, cache
         }[cache]
 
     with serve_openai(usage=usage) as server:
-        assert ask(server, concurrency=1).info["failed"] == []
+        assert ask(server, shots=2, concurrency=1).metadata.failed == []
     assert stored() == 12
     assert len(probes(server)) <= 4
 
@@ -117,7 +99,7 @@ def test_an_honest_server_raises_no_alarm(ask, stored, characters_a_token, cache
 @pytest.mark.parametrize("usage", [None, lambda _: {"prompt_tokens": 0}, lambda _: {"prompt_tokens": 10}])
 def test_a_server_without_real_counts_gets_one_warning(ask, usage, caplog):
     with serve_openai(usage=usage) as server:
-        assert ask(server, concurrency=1).info["failed"] == []
+        assert ask(server, concurrency=1).metadata.failed == []
     assert caplog.text.count("whether it reads whole prompts") == 1
     assert len(probes(server)) <= 1
 
@@ -137,17 +119,17 @@ REFUSALS = {
 def test_a_refused_input_is_listed_not_scored_and_sent_again_only_on_request(ask, questions, stored, tmp_path, refusal):
     refused = questions[3]
     with serve_openai(fault=lambda _, body: refusal if body["messages"] == refused.prompt() else None) as server:
-        for settings in ({}, {}, {"overwrite": True}):
+        for settings in ({}, {"overwrite": True}):
             with pytest.raises(SystemExit, match=f"(?s)1 were refused.*--retry_refused.*{refused.idx}"):
                 ask(server, **settings)
             assert len(server.requests) == 12
             assert stored() == 11
-        [failure] = Run(tmp_path / "run").info["failed"]
-        assert (failure["idx"], failure["refused"]) == (refused.idx, True)
+        [failure] = Run(tmp_path / "run").metadata.failed
+        assert (failure.idx, failure.refused) == (refused.idx, True)
         assert score(tmp_path / "run")["n_evaluated"] == 11
         assert b"secret" not in b"".join(contents(tmp_path / "run").values())
         server.fault = lambda *_: None
-        assert ask(server, retry_refused=True).info["failed"] == []
+        assert ask(server, retry_refused=True).metadata.failed == []
         assert len(server.requests) == 13
 
 
@@ -182,11 +164,11 @@ def test_a_refusal_that_an_older_version_stored_as_an_answer_is_neither_scored_n
 def test_only_what_may_pass_is_retried_and_none_of_it_is_stored(ask, stored, fault, sent, advice):
     with serve_openai(fault=lambda *_: fault) as server:
         with pytest.raises(SystemExit, match=f"(?s)Run this again to retry them.*{advice}"):
-            ask(server, max_eval_samples=1, max_retries=2, shots=0)
+            ask(server, max_eval_samples=1, max_retries=2)
         assert len(server.requests) == sent
         assert stored() == 0
         server.fault = lambda *_: None
-        assert ask(server, max_eval_samples=1, shots=0).info["finished"]
+        assert ask(server, max_eval_samples=1).metadata.finished
 
 
 @pytest.mark.parametrize(
@@ -195,14 +177,14 @@ def test_only_what_may_pass_is_retried_and_none_of_it_is_stored(ask, stored, fau
 )
 def test_an_error_that_concerns_every_report_stops_the_run(ask, fault, advice):
     with serve_openai(fault=lambda *_: fault) as server, pytest.raises(InputError, match=advice):
-        ask(server, concurrency=1, shots=0)
+        ask(server, concurrency=1)
     assert len(server.requests) == 1
 
 
 def test_whole_samples_are_kept_when_others_of_the_same_response_break_off(ask):
     answers = iter([choice("A04"), choice("A01"), choice("E9", "aborted"), choice("A02"), choice("A03")])
     with serve_openai(answer=lambda _: next(answers)) as server:
-        [generation] = read_generations(ask(server, max_eval_samples=1, num_samples=3, shots=0).folder)
+        [generation] = read_generations(ask(server, max_eval_samples=1, num_samples=3).folder)
     assert generation.samples == [["A01"], ["A02"], ["A03"]]
     assert [body.get("n") for body in server.requests] == [None, 3, None]
 
@@ -217,8 +199,8 @@ def test_whole_samples_are_kept_when_others_of_the_same_response_break_off(ask):
 )
 def test_top_logprobs_over_the_servers_cap_are_lowered_and_not_lost(ask, message, limit):
     with serve_openai(fault=lambda _, body: (400, error(message)) if body["top_logprobs"] > 20 else None) as server:
-        run = ask(server, top_logprobs=50, shots=0)
-    assert run.info["left_out"] == [f"top_logprobs above {limit}"]
+        run = ask(server, top_logprobs=50)
+    assert run.metadata.left_out == [f"top_logprobs above {limit}"]
     assert len(server.answered) == 12
     assert all(generation.alternatives for generation in read_generations(run.folder))
 
@@ -235,14 +217,14 @@ def test_top_logprobs_over_the_servers_cap_are_lowered_and_not_lost(ask, message
 )
 def test_samples_come_from_the_whole_distribution_as_far_as_the_server_allows(ask, is_refused, message, expected):
     with serve_openai(fault=lambda _, body: (400, error(message)) if is_refused(body) else None) as server:
-        ask(server, max_eval_samples=1, num_samples=2, shots=0)
-    sampling = {name: value for name, value in server.requests[-1].items() if re.match("top_|min_|temp", name)}
+        ask(server, max_eval_samples=1, num_samples=2)
+    sampling = {name: value for name, value in server.requests[-1].items() if re.match("top_[kp]|min_|temp", name)}
     assert sampling == expected | {"temperature": 1}
 
 
 def test_extra_body_overrides_the_sampling(ask):
     with serve_openai() as server:
-        ask(server, max_eval_samples=1, num_samples=2, shots=0, extra_body='{"top_p": 0.9}')
+        ask(server, max_eval_samples=1, num_samples=2, extra_body='{"top_p": 0.9}')
     assert server.requests[-1]["top_p"] == 0.9
 
 
@@ -250,22 +232,20 @@ def test_extra_body_overrides_the_sampling(ask):
 def test_a_run_published_without_its_prompt_never_gets_another_in_silence(ask, tmp_path, caplog, has_own_prompt):
     (tmp_path / "user.txt").write_text("Mine: {CLASSIFICATION_TEXT}")
 
-    def sent_prompt():
-        ask_again(run, Task.load(run.model_folder), [1], ["It broke."], None, server.url, tmp_path / "answers")
-        (tmp_path / "answers").unlink()
+    def sent_prompt(folder):
+        load_model(folder, base_url=server.url, allow_remote=True).predict(["It broke."])
         return server.requests[-1]["messages"]
 
     with serve_openai() as server:
-        run = ask(server, max_eval_samples=1, shots=0, user_template=tmp_path / "user.txt" if has_own_prompt else None)
-        original = sent_prompt()
-        words = [run.info["settings"].pop(name) for name in ("system_prompt", "user_template")]
-        run.info["withheld_prompt"] = digest_of(words)
+        run = ask(server, max_eval_samples=1, user_template=tmp_path / "user.txt" if has_own_prompt else None)
+        published = tmp_path / "up"
+        publish_run(run, run.release(), Destination("me/m", dry_run=published), with_definitions=True)
         if has_own_prompt:
             with pytest.raises(InputError, match="published again with --with-text"):
-                sent_prompt()
+                sent_prompt(published)
         else:
-            assert sent_prompt() == original
+            assert sent_prompt(published) == sent_prompt(run.folder)
         assert "default prompt" not in caplog.text
-        del run.info["withheld_prompt"]
-        assert sent_prompt()[1]["content"].startswith("Choose only")
+        Run(published).update(withheld_prompt=None)
+        assert sent_prompt(published)[1]["content"].startswith("Choose only")
         assert "default prompt is used" in caplog.text

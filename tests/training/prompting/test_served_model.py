@@ -16,10 +16,10 @@ CHANGED = "answers as m-june when m is asked for.*from m-may"
 def test_a_run_stops_when_the_model_changes_and_goes_on_when_it_is_back(ask):
     with serve_openai(model=lambda number: "m-may" if number <= 5 else "m-june") as server:
         with pytest.raises(InputError, match=CHANGED):
-            ask(server, concurrency=1, shots=0)
+            ask(server, concurrency=1)
         assert len(server.requests) == 6
         server.model = lambda _: "m-may"
-        run = ask(server, shots=0)
+        run = ask(server)
     assert len(server.requests) == 6 + 7
     assert run.metadata.served_model == "m-may"
 
@@ -44,9 +44,9 @@ def test_neither_a_shared_store_nor_a_finished_run_takes_another_models_answers(
 
 def test_answers_that_name_no_model_are_kept_with_a_warning(ask, caplog):
     with serve_openai() as server:
-        assert ask(server, shots=0, max_eval_samples=4).metadata.served_model is None
+        assert ask(server, max_eval_samples=4).metadata.served_model is None
         server.model = lambda _: "m-june"
-        assert ask(server, shots=0, overwrite=True).metadata.served_model == "m-june"
+        assert ask(server, overwrite=True).metadata.served_model == "m-june"
     assert len(server.requests) == 12
     assert "4 answer(s) do not say which model gave them" in caplog.text
 
@@ -84,7 +84,7 @@ def test_a_refusal_keeps_the_servers_reason_and_no_secret(ask, monkeypatch, tmp_
     habits = {"fault": lambda *_: fault, "fault_headers": {"Retry-After": "9000"}, "message": "Daily limit reached."}
     with serve_openai(**habits) as server, pytest.raises((InputError, SystemExit)) as ending:
         address = server.url.replace("//", "//me:pass-word@") if "route" in reason else server.url
-        ask(base_url=f"{address}/v1", max_eval_samples=1, shots=0)
+        ask(base_url=f"{address}/v1", max_eval_samples=1)
     assert reason in str(ending.value)
     for secret in ("very-secret", "pass-word"):
         assert secret not in repr((ending.value, contents(tmp_path)))

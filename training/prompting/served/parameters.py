@@ -2,7 +2,6 @@
 
 import re
 import threading
-from typing import Any
 
 from made_core.progress import log
 
@@ -20,6 +19,9 @@ _OPTIONAL = {
     "max_tokens": r"max_completion_tokens",  # which is then sent in its place
 }
 _OUT_OF_RANGE = re.compile(r"(less|greater|more) than|at (most|least)|\bmax(imum)?\b|between|range|exceed|[<>]=", re.I)
+_LOGPROBS_OF_SAMPLES = "logprobs of samples"
+
+Parameters = dict[str, int]
 
 
 class RequestParameters:
@@ -33,17 +35,17 @@ class RequestParameters:
         self._dropped: set[str] = set()
         self._accepted: set[str] = set()
 
-    def build(self, *, is_chat: bool, samples: int, max_tokens: int) -> dict[str, Any]:
-        """The parameters for a greedy answer with log-probabilities if `samples` is 0, and else for samples."""
+    def build(self, *, is_chat: bool, samples: int, max_tokens: int) -> Parameters:
+        """The parameters for a greedy answer if `samples` is 0, and else for samples."""
         with self._lock:
             limit_name = "max_completion_tokens" if "max_tokens" in self._dropped else "max_tokens"
-            parameters: dict[str, Any] = {limit_name: max_tokens, "temperature": 1 if samples else 0}
+            parameters: Parameters = {limit_name: max_tokens, "temperature": 1 if samples else 0}
             if samples:
                 parameters |= self._sampling
-            elif not is_chat:
-                parameters["logprobs"] = self._top_logprobs
-            elif "logprobs" not in self._dropped:
-                parameters |= {"logprobs": True, "top_logprobs": self._top_logprobs}
+            # A sample needs only its own tokens' log-probabilities, but some servers give none for 0 alternatives.
+            top = 1 if samples else self._top_logprobs
+            if "logprobs" not in self._dropped and not (samples and _LOGPROBS_OF_SAMPLES in self._dropped):
+                parameters |= {"logprobs": True, "top_logprobs": top} if is_chat else {"logprobs": top}
             if samples > 1:
                 parameters["n"] = samples
             return {name: value for name, value in parameters.items() if name not in self._dropped}
@@ -56,12 +58,14 @@ class RequestParameters:
                 names.add(f"top_logprobs above {self._top_logprobs}")
             return sorted(names)
 
-    def accept(self, sent: dict[str, Any]) -> None:
+    def accept(self, sent: Parameters, *, is_sampled: bool) -> None:
         """Notes that a request with these parameters was answered."""
         with self._lock:
             self._accepted.update(sent)
+            if is_sampled and "logprobs" in sent:
+                self._accepted.add(_LOGPROBS_OF_SAMPLES)
 
-    def adapt(self, message: str, sent: dict[str, Any]) -> bool:
+    def adapt(self, message: str, sent: Parameters, *, is_sampled: bool) -> bool:
         """Changes what an error `message` objects to among the `sent` parameters. Returns whether to send again."""
         named = (name for name, pattern in _OPTIONAL.items() if name in sent and re.search(pattern, message, re.I))
         if (name := next(named, None)) is None:
@@ -70,7 +74,9 @@ class RequestParameters:
         # In chat, `logprobs` is True; at the completions endpoint it is the number of alternatives.
         alternatives = int(sent.get("top_logprobs", sent.get("logprobs", 0)))
         with self._lock:
-            if is_out_of_range and name in ("logprobs", "top_logprobs") and alternatives > 1:
+            if is_sampled and name in ("logprobs", "top_logprobs"):
+                self._drop(_LOGPROBS_OF_SAMPLES)  # the greedy answers may still get theirs
+            elif is_out_of_range and name in ("logprobs", "top_logprobs") and alternatives > 1:
                 self._lower_top_logprobs(message, alternatives)
             elif is_out_of_range and name == "top_k" and sent[name] == -1:
                 self._sampling[name] = 0  # the other way in which servers spell "no limit"
@@ -78,13 +84,15 @@ class RequestParameters:
                 self._drop(name)
         return True
 
-    def drop_extensions(self, sent: dict[str, Any]) -> bool:
-        """For an error that names no cause: drops the parameters outside OpenAI's API that never yet worked.
+    def drop_untried(self, sent: Parameters, *, is_sampled: bool) -> bool:
+        """For an error that names no cause: drops what samples can do without, and never yet worked.
 
-        Returns whether `sent` had any.
+        That is first the parameters outside OpenAI's API, and then log-probabilities. Returns whether `sent` had any.
         """
         with self._lock:
-            untried = [name for name in ("top_k", "min_p") if name in sent and name not in self._accepted]
+            untried: list[str] = [name for name in ("top_k", "min_p") if name in sent and name not in self._accepted]
+            if not untried and is_sampled and "logprobs" in sent and _LOGPROBS_OF_SAMPLES not in self._accepted:
+                untried = [_LOGPROBS_OF_SAMPLES]
             for name in untried:
                 self._drop(name)
         return bool(untried)

@@ -6,19 +6,25 @@ import random
 import re
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import parse_qsl, unquote, urlsplit
+
+import msgspec
 
 from made_core.errors import InputError
 from made_core.extras import require_extra
 from made_dataset.fetching.client import retry_after
 
-from .answers import Reply
-from .parameters import RequestParameters
-from .prompts import Prompt
-from .responses import ServerError, prompt_tokens_of, read_replies
-from .tokens import appends_end_token, count_tokens, prompt_ids
+from ..arguments import PromptArguments
+from ..backend import InputRefusedError, Query, Reply, ReportFailedError, RequestRejectedError
+from ..prompts import Prompt
+from ..tokens import appends_end_token, count_tokens, prompt_ids
+from .parameters import Parameters, RequestParameters
+from .responses import NO_COMPLETION, Completion, ServerError
 from .truncation import TruncationCheck
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 KEY_VARIABLE = "OPENAI_API_KEY"
 # In seconds.
@@ -29,18 +35,6 @@ SHORTEST_KEY = 8  # in an address's query, where shorter values are settings
 PROBE_TOKENS = 16  # the shortest answer that all servers allow
 
 Result = TypeVar("Result")
-
-
-class ReportFailedError(Exception):
-    """This report got no answer, though others may."""
-
-
-class RequestRejectedError(ReportFailedError):
-    """The server will not take this request as it is set up now."""
-
-
-class InputRefusedError(RequestRejectedError):
-    """Moderation, or the model itself, refused this report's content."""
 
 
 def without_secrets(address: str) -> str:
@@ -58,14 +52,9 @@ def _secrets(key: str, address: str) -> list[str]:
 
 
 class Server:
-    """Sends prompts to `options.base_url`, from any number of threads.
+    """A `Backend` that sends prompts to `options.base_url`, from any number of threads."""
 
-    Args:
-        options: The run's `PromptArguments`.
-        tokenizer: The model's tokenizer, if it is known.
-    """
-
-    def __init__(self, options: Any, tokenizer: Any = None) -> None:
+    def __init__(self, options: PromptArguments, tokenizer: "PreTrainedTokenizerBase | None" = None) -> None:
         require_extra("prompt", "Asking a server")
         import openai
 
@@ -77,7 +66,7 @@ class Server:
             base_url=options.base_url, api_key=self.key or "none", max_retries=0, timeout=options.timeout
         )
         self.stopping = threading.Event()
-        self._secrets = _secrets(self.key, options.base_url)
+        self._secrets = _secrets(self.key, options.base_url or "")
         self._tokenizer = tokenizer
         self._tokenizer_lock = threading.Lock()
         # A server tokenizes plain text as the tokenizer does, and would end the prompt with that token.
@@ -85,27 +74,16 @@ class Server:
         self._parameters = RequestParameters(options.top_logprobs)
         self._truncation = TruncationCheck(self._probe, None if tokenizer is None else self._count_tokens)
 
-    @property
-    def left_out(self) -> set[str]:
-        """The parameters that the server has refused."""
-        return set(self._parameters.left_out())
+    def fingerprint(self) -> None:
+        return None
 
-    def ask(self, idx: int, prompt: Prompt, samples: int, first_sample: int = 0) -> list[Reply]:
-        """Returns the greedy reply if `samples` is 0, and else up to that many sampled ones: a server may ignore `n`.
+    def ask(self, query: Query) -> list[Reply]:
+        def read(completion: Completion) -> tuple[list[Reply], int]:
+            return completion.replies(self._parameters.left_out()), completion.prompt_tokens()
 
-        `idx` and `first_sample` seed a local model's samples, and are not used here.
-
-        Raises:
-            ReportFailedError: This report got no answer.
-            InputError: The run cannot go on, as with a bad key or a server that cuts prompts.
-        """
-
-        def read(response: dict[str, Any]) -> tuple[list[Reply], int]:
-            return read_replies(response, self._parameters.left_out()), prompt_tokens_of(response)
-
-        replies, prompt_tokens = self._request(prompt, samples, self.options.max_new_tokens, read)
+        replies, prompt_tokens = self._request(query, read)
         if self.options.check_prompt_tokens:
-            self._truncation.require_whole(prompt, prompt_tokens)
+            self._truncation.require_whole(query.prompt, prompt_tokens)
         return replies
 
     def _count_tokens(self, prompt: Prompt) -> int:
@@ -114,31 +92,29 @@ class Server:
 
     def _probe(self, prompt: Prompt) -> int:
         try:
-            return self._request(prompt, 0, PROBE_TOKENS, prompt_tokens_of)
+            return self._request(Query(prompt, PROBE_TOKENS), Completion.prompt_tokens)
         except RequestRejectedError:
             return 0
 
-    def _request(
-        self, prompt: Prompt, samples: int, max_tokens: int, read: Callable[[dict[str, Any]], Result]
-    ) -> Result:
+    def _request(self, query: Query, read: Callable[[Completion], Result]) -> Result:
         """Sends the prompt until `read` can read the response, with exponential backoff."""
         failures = 0
         while not self.stopping.is_set():
-            is_chat = not isinstance(prompt, str)
-            parameters = self._parameters.build(is_chat=is_chat, samples=samples, max_tokens=max_tokens)
+            is_chat = not isinstance(query.prompt, str)
+            parameters = self._parameters.build(is_chat=is_chat, samples=query.samples, max_tokens=query.max_tokens)
             wait = 0.0
             try:
-                return read(self._post(prompt, parameters))
+                return read(self._post(query, parameters))
             except ServerError as error:
-                if self._adapt_to(error, parameters):
+                if self._adapt_to(error, parameters, is_sampled=query.samples > 0):
                     continue
                 self._require_temporary(error)
                 cause = self._describe(error)
                 wait = error.retry_after
             except self.openai.APIConnectionError as error:
                 cause = self._describe(f"{error.message} {error.__cause__ or ''}".strip())
-            except (ValueError, LookupError, TypeError, AttributeError):
-                cause = "The reply is not a completion."
+            except (ValueError, msgspec.ValidationError):
+                cause = NO_COMPLETION
             failures += 1
             if wait > LONGEST_WAIT:
                 raise InputError(
@@ -151,37 +127,41 @@ class Server:
             self.stopping.wait(max(wait, backoff))
         raise ReportFailedError("The run was stopped.")
 
-    def _post(self, prompt: Prompt, parameters: dict[str, Any]) -> dict[str, Any]:
-        body = {"model": self.options.model}
+    def _post(self, query: Query, parameters: Parameters) -> Completion:
+        prompt = query.prompt
+        body: dict[str, object] = {"model": self.options.model}
         path = "/completions"
         if not isinstance(prompt, str):
             path = "/chat/completions"
             body["messages"] = prompt
-        elif self._sends_token_ids:
+        elif self._tokenizer and self._sends_token_ids:
             with self._tokenizer_lock:
                 body["prompt"] = prompt_ids(self._tokenizer, prompt)
         else:
             body["prompt"] = prompt
-        body |= parameters | (self.options.extra_body or {})
+        body |= parameters
+        if isinstance(self.options.extra_body, dict):
+            body |= self.options.extra_body
         try:
             # As bytes: the client's typed results are slow to build, and reject what other servers send.
             response = json.loads(self.client.post(path, body=body, cast_to=bytes))
         except self.openai.APIStatusError as error:
             wait = retry_after(error.response.headers.get("Retry-After"))
             raise ServerError.of(error.body, error.status_code, wait) from None
+        completion = msgspec.convert(response, Completion)
         # OpenRouter has sent status 200 by the time that the model fails.
-        if response.get("error"):
-            raise ServerError.of(response["error"])
-        self._parameters.accept(parameters)
-        return response
+        if completion.error:
+            raise ServerError.of(completion.error)
+        self._parameters.accept(parameters, is_sampled=query.samples > 0)
+        return completion
 
-    def _adapt_to(self, error: ServerError, parameters: dict[str, Any]) -> bool:
+    def _adapt_to(self, error: ServerError, parameters: Parameters, *, is_sampled: bool) -> bool:
         """Whether the error was about a parameter, which has now been changed."""
         if error.is_flagged or error.is_too_long or error.status not in (400, 403, 422, 500):
             return False
-        if self._parameters.adapt(error.message, parameters):
+        if self._parameters.adapt(error.message, parameters, is_sampled=is_sampled):
             return True
-        return error.status in (400, 422) and self._parameters.drop_extensions(parameters)
+        return error.status in (400, 422) and self._parameters.drop_untried(parameters, is_sampled=is_sampled)
 
     def _require_temporary(self, error: ServerError) -> None:
         """Fails the report, or stops the run, unless sending the same request again may help."""

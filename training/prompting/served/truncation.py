@@ -12,8 +12,8 @@ from collections.abc import Callable
 from made_core.errors import InputError
 from made_core.progress import log
 
-from .prompts import Prompt
-from .tokens import as_text
+from ..prompts import Prompt
+from ..tokens import as_text
 
 # About what English has. It errs low, since a probe costs only two requests.
 SUSPICIOUS_CHARACTERS_A_TOKEN = 4.2

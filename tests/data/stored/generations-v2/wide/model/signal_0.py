@@ -1,0 +1,2 @@
+def hesitation(output):
+    return output.reasoning.count("Wait")
