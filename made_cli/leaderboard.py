@@ -130,7 +130,7 @@ def verify(
     print(f"Entries that were scored again, and are sound: {found.n_sound:,}.")
     if found.n_outdated and against is None:
         print(
-            f"An earlier version of MADE scored {found.n_outdated:,} of them, with intervals that are too narrow. "
+            f"An earlier version of MADE scored {found.n_outdated:,} of them. "
             "`made leaderboard rescore` brings them up to date."
         )
     if listed := "".join(f"\n  {problem}" for problem in found.problems):

@@ -70,6 +70,22 @@ def overall_result(contributions: Contributions) -> Result:
     )
 
 
+def _add_signal_intervals(result: Result, resampled: Resampled, count: int, seed: int) -> None:
+    """Resamples each signal as the whole result was, unless it gives the same uncertainties as an earlier one."""
+
+    def fingerprint(contributions: Contributions) -> bytes:
+        return contributions.uncertainty.tobytes() + contributions.label_uncertainty.tobytes()
+
+    known = {fingerprint(resampled.contributions): result.intervals}
+    metrics = [METRICS[key] for key in SIGNAL_METRICS]
+    for name, scores in (*result.signals.items(), *result.other_signals.items()):
+        contributions = Contributions(resampled.contributions.paired, name)
+        if fingerprint(contributions) not in known:
+            known[fingerprint(contributions)] = Resampled(contributions, count, seed, metrics).scores().intervals
+        intervals = known[fingerprint(contributions)]
+        scores.intervals = {key: intervals[key] for key in SIGNAL_METRICS if key in intervals}
+
+
 def result_and_resamples(
     paired: Paired, *, bootstrap: int = 0, seed: int = 0, by: str | None = None
 ) -> tuple[Result, Resampled | None]:
@@ -94,6 +110,7 @@ def result_and_resamples(
     resampled = Resampled(contributions, bootstrap, seed)
     result.is_resampled = True
     result.intervals = resampled.scores().intervals
+    _add_signal_intervals(result, resampled, bootstrap, seed)
     return result, resampled
 
 

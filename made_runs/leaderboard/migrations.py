@@ -1,26 +1,28 @@
 """The earlier formats of an entry. No other module knows how they differ from today's.
 
 Version 1 resampled single reports, so its intervals are too narrow where reports are near-copies. It has no details,
-and its rows have no sums by bucket.
+and its rows have no sums by bucket. Version 2 has no intervals for its signals, whose figures are plain dicts.
 
 Reading an entry cannot bring its figures up to date, since that takes its release: `rescore_board` does. Until then
 it is verified by the method that scored it.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from made_core.files import digest_of
-from made_core.stored import as_typed
+from made_core.stored import as_typed, naming_damage
 
 from ..evaluation.gold import Gold
 from ..evaluation.intervals import macro_f1_jackknife
+from ..evaluation.metrics import METRICS, values_of
 from ..evaluation.near_copies import Clusters
+from ..evaluation.results import Scores
 from ..evaluation.sample import Contributions
-from .records import RANKED_METRICS, Entry, Results
+from .records import RANKED_METRICS, SIGNAL_FIGURES, Entry, Results
 from .rows import Row
 from .scoring import EntryScorer
 
@@ -32,10 +34,26 @@ def checksum_of(stored: Mapping[str, Any]) -> str:
     return digest_of(covered if version == 1 else [*covered, version])
 
 
+def _as_scores(figures: Mapping[str, float]) -> dict[str, object]:
+    values = {key: value for key, value in figures.items() if key != "prr_n_samples"}
+    return {"n_reports": round(figures["prr_n_samples"]), "values": values, "intervals": {}}
+
+
 def upgrade_entry(stored: Mapping[str, Any], path: Path) -> tuple[Entry, bool]:
     """Returns the entry that a file of any version holds, and whether that file matches its checksum."""
-    entry = as_typed(stored, Entry, path)
+    content = stored
+    if stored["format_version"] == 2:
+        with naming_damage(path):
+            signals = {name: _as_scores(figures) for name, figures in stored["results"].get("signals", {}).items()}
+            content = {**stored, "results": stored["results"] | {"signals": signals}}
+    entry = as_typed(content, Entry, path)
     return entry, entry.checksum == checksum_of(stored)
+
+
+class _Version2Scorer(EntryScorer):
+    def signal_scores(self, contributions: Contributions) -> Scores:
+        values = values_of(contributions.sample(), (METRICS[key] for key in SIGNAL_FIGURES))
+        return Scores(contributions.n_with_uncertainty[0], values, {})
 
 
 class _Version1Scorer(EntryScorer):
@@ -61,7 +79,14 @@ class _Version1Scorer(EntryScorer):
 
 def scorer_of(entry: Entry, gold: Gold) -> EntryScorer:
     """Returns what gives the results that an entry should state."""
-    return _Version1Scorer(gold) if entry.format_version == 1 else EntryScorer(gold)
+    return {1: _Version1Scorer, 2: _Version2Scorer}.get(entry.format_version, EntryScorer)(gold)
+
+
+def shortcoming(entries: Iterable[Entry]) -> str:
+    """Says what is worst about some outdated entries."""
+    if any(entry.format_version == 1 for entry in entries):
+        return "It took near-copies for independent reports, so their intervals are too narrow, and they lack details."
+    return "Their signals have no intervals."
 
 
 def have_same_resamples(first: Entry, second: Entry) -> bool:

@@ -15,7 +15,7 @@ from made_metric.inputs import BUCKETS
 from ..evaluation.results import Scores
 
 FORMAT_VERSION = 1  # of the board and its releases
-ENTRY_VERSION = 2  # migrations.py has the earlier ones
+ENTRY_VERSION = 3  # migrations.py has the earlier ones
 # These belong to an entry's format: all entries of a release must have the same metrics, on the same resamples.
 RESAMPLES = 500
 RANKED_METRICS = (
@@ -38,7 +38,7 @@ DETAILS = (
     "augrc",
     *(f"{metric}_{bucket}" for metric in ("recall", "precision", "ece_plus", "relative_brier") for bucket in BUCKETS),
 )
-SIGNAL_FIGURES = ("prr", "prr_stable", "aurc", "augrc", "spearman", "auroc", "prr_n_samples")
+SIGNAL_FIGURES = ("prr", "prr_stable", "aurc", "augrc", "spearman", "auroc")
 MAX_TEXT = 100  # characters of a name, a paradigm or a size
 MAX_LINK = 500
 
@@ -113,6 +113,7 @@ class Results(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
         resampled: Each metric of the standings on each resample. `Entry.resampled` unpacks them.
         novelty: Jaccard and AURC by the reports' likeness to the nearest training text.
         signals: How well the entry's own uncertainty orders the reports, and how well those that need no model do.
+            Their `n_reports` counts the reports that have them.
     """
 
     scores: Scores
@@ -121,7 +122,7 @@ class Results(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     warnings: list[str]
     resampled: dict[str, Annotated[bytes, msgspec.Meta(min_length=4 * RESAMPLES, max_length=4 * RESAMPLES)]]
     novelty: dict[str, Scores] = {}
-    signals: dict[str, dict[str, float]] = {}
+    signals: dict[str, Scores] = {}
 
 
 class Origin(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

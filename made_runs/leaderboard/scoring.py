@@ -18,7 +18,6 @@ from ..evaluation.near_copies import Clusters
 from ..evaluation.pairing import Paired
 from ..evaluation.results import Scores
 from ..evaluation.sample import Contributions
-from ..evaluation.scoring import signal_scores
 from ..predictions import Prediction
 from .records import DETAILS, RANKED_METRICS, RESAMPLES, SIGNAL_FIGURES, ReleaseFacts, Results
 from .rows import Row, score_sums
@@ -107,7 +106,7 @@ class EntryScorer:
         """Returns these metrics with their intervals, and their values on each resample."""
         values = values_of(contributions.sample(), (METRICS[key] for key in keys))
         has_enough = len(contributions.paired.clusters) >= MIN_CLUSTERS_OF_GROUP
-        resampled = self._resampled(contributions, values) if has_enough else {}
+        resampled = self._resampled(contributions, values) if values and has_enough else {}
         intervals = {
             key: interval_around(key, values[key], Z * float(np.nanstd(array, ddof=1)), contributions)
             for key, array in resampled.items()
@@ -124,9 +123,13 @@ class EntryScorer:
         paired = contributions.paired
         for name, group in group_scores(contributions, groups_by_novelty(paired)).items():
             results.novelty[name] = _only(group, ("jaccard", "aurc"))
-        for name, found in signal_scores(paired, paired.other_signals).items():
-            figures = found.values | {"prr_n_samples": float(found.n_reports)}
-            results.signals[name] = {key: figures[key] for key in SIGNAL_FIGURES if key in figures}
+        for name in paired.other_signals:
+            results.signals[name] = self.signal_scores(Contributions(paired, name))
+
+    def signal_scores(self, contributions: Contributions) -> Scores:
+        scores, _ = self.scores(contributions, SIGNAL_FIGURES)
+        scores.n_reports, _ = contributions.n_with_uncertainty
+        return scores
 
     def metric_keys(self) -> list[str]:
         """Returns the metrics that are scored on all the reports together."""

@@ -85,8 +85,8 @@ def _all_figures(results: Results) -> dict[str, float]:
     found |= _figures(results.before_cutoff, " before the cut-off")
     for group, scores in results.novelty.items():
         found |= _figures(scores, f" at a likeness of {group}")
-    for signal, figures in results.signals.items():
-        found |= {f"{name} of the signal {signal}": value for name, value in figures.items()}
+    for signal, scores in results.signals.items():
+        found |= _figures(scores, f" of the signal {signal}")
     return found
 
 
@@ -228,8 +228,8 @@ def verify_board(
             found.problems.append(str(error))
     if against is not None and found.n_outdated:
         found.problems.append(
-            f"An earlier version of MADE scored {found.n_outdated:,} of the new entries, with intervals that are too "
-            "narrow. Install the version of this repository, and add them again."
+            f"An earlier version of MADE scored {found.n_outdated:,} of the new entries. Install the version of this "
+            "repository, and add them again."
         )
     found.problems = list(map(_as_one_line, found.problems))
     return found

@@ -108,6 +108,8 @@ def score_table(results: Mapping[str, Mapping[str, object] | Result], *, every_m
     notes = ["A dash is undefined.", CEILING_NOTE]
     if group_texts or any(result.is_resampled for result in named.values()):
         notes[0] += " In brackets: 95% intervals."
+    if any(result.is_resampled for result in with_signals.values()):
+        notes[0] += " A signal has its interval after \N{PLUS-MINUS SIGN}."
     if (scope := next(iter(named.values())).scope).selection:
         notes.append(f"{scope.description}.")
     notes += [f"{name}: {text}" for name, result in named.items() for text in result.notes]

@@ -238,6 +238,8 @@ def signals(models: Sequence[Model]) -> Table:
         "Chosen: the seeds whose run uses this signal. Two signals need no model: novelty is the distance to the "
         "nearest training text, and label_count the number of predicted labels."
     )
+    if models[0].first.is_resampled:
+        note += " In brackets: 95% intervals over the reports, averaged over seeds."
     header: list[str | Column] = ["Model", "Signal", "Chosen", *columns.values()]
     return Table(header, rows, "signals", "Uncertainty signals", note, n_names=2, spread="sd")
 

@@ -16,9 +16,9 @@ from made_core.progress import log
 from made_core.stored import read_yaml
 from made_runs.evaluation.intervals import Z
 from made_runs.evaluation.metrics import METRICS, Metric
-from made_runs.evaluation.results import Scores, signal_rows
+from made_runs.evaluation.results import signal_rows
 from made_runs.leaderboard import Board, BoardRelease, Entry, read_board
-from made_runs.leaderboard.migrations import have_same_resamples
+from made_runs.leaderboard.migrations import have_same_resamples, shortcoming
 from made_runs.outputs import LEADERBOARD_PAGE
 
 from ..table import Cell, Column, Figure, Name, Table
@@ -142,9 +142,7 @@ def _contender(entry: Entry, number: int) -> Contender:
         size=declared.size,
         facts=facts,
         novelty=entry.results.novelty,
-        signals=signal_rows(
-            {}, {name: Scores(int(v["prr_n_samples"]), v, {}) for name, v in entry.results.signals.items()}, None
-        ),
+        signals=signal_rows({}, entry.results.signals, None),
     )
 
 
@@ -238,6 +236,7 @@ def leaderboard_page(board: Board, addresses: Addresses) -> str:
     history_metrics = [METRICS[key] for key in HISTORY_METRICS if key in scored and len(views) > 1]
     titles = [release.title for release in board.releases]
     declarations = [entry.declared for release in board.releases for entry in release.entries]
+    outdated = [entry for release in board.releases for entry in release.entries if entry.is_outdated]
     names = {n: Name(latest[n].name, cutoffs_described(entered[n]), latest[n].facts) for n in in_order}
     return render(
         "leaderboard.html",
@@ -252,7 +251,8 @@ def leaderboard_page(board: Board, addresses: Addresses) -> str:
         size_limits=SIZE_LIMITS if any(declared.parameters for declared in declarations) else {},
         max_marked=MAX_MARKED,
         addresses=addresses,
-        n_outdated=sum(entry.is_outdated for release in board.releases for entry in release.entries),
+        n_outdated=len(outdated),
+        shortcoming=shortcoming(outdated),
     )
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy import stats
+from sklearn.metrics import roc_auc_score
 
 from made_runs import Gold, compare_signals, score
 from tests.helpers import write_lines
@@ -71,6 +72,16 @@ def test_the_paired_interval_is_that_of_an_independent_bootstrap(answers, key, m
     assert found["verdict"] == "better"
 
 
+def test_each_signals_interval_is_that_of_an_independent_bootstrap(answers):
+    path, gold, jaccard, signals = answers
+    found = score(path, gold=gold, bootstrap=RESAMPLES)["signals"]
+    assert found["blunt"]["auroc"] == pytest.approx(roc_auc_score(jaccard < 0.5, signals["blunt"]))
+    for name, values in signals.items():
+        assert np.ptp(found[name]["intervals"]["aurc"]) / 2 == pytest.approx(
+            half_width(aurc, values, jaccard), rel=0.15
+        )
+
+
 def test_ones_own_signal_is_compared_like_a_saved_one(answers, tmp_path):
     path, gold, _, _ = answers
     (tmp_path / "mine.py").write_text(OWN_SIGNAL)  # it orders the reports as "sharp" does
@@ -115,3 +126,15 @@ def test_the_command_compares_a_run_with_a_signal_that_needs_no_model(made, run)
 )
 def test_what_is_no_pair_of_signals_is_refused(made, run, flags, words):
     made("compare", run.folder, *flags).refused(words)
+
+
+def test_the_console_and_the_files_show_each_signals_interval(made, run):
+    scores = score(run.folder, bootstrap=20)["other_signals"]["novelty"]
+    lowest, highest = scores["intervals"]["aurc"]
+    shown = made("score", run.folder, "--bootstrap", 20).out
+    assert f"{scores['aurc']:.3f} ± {highest - scores['aurc']:.3f}" in shown
+    made("report", run.folder, "--bootstrap", 20, "--tables", "t")
+    rows = {row["Signal"]: row for row in csv.DictReader(Path("t/signals.csv").read_text().splitlines())}
+    assert [float(rows["novelty"][f"AURC {end}"]) for end in ("low", "high")] == [lowest, highest]
+    assert f" [{lowest:.3f}, {highest:.3f}] |" in Path("t/signals.md").read_text(encoding="utf-8")
+    assert f"{{[}}{lowest:.3f}, {highest:.3f}]" in Path("t/signals.tex").read_text(encoding="utf-8")

@@ -43,14 +43,17 @@ def test_an_entry_has_the_figures_of_made_score():
 
 def test_an_entry_has_the_novelty_and_the_signals_of_made_score():
     results = entries()["Linear"].results
-    scored = score("runs/linear", "made", "first")
+    scored = score("runs/linear", "made", "first", bootstrap=100)
     assert len(results.novelty) > 1
     assert {name: one.values["jaccard"] for name, one in results.novelty.items()} == pytest.approx(
         {name: group["jaccard"] for name, group in scored["novelty"].items()}
     )
-    assert {name: figures["aurc"] for name, figures in results.signals.items()} == pytest.approx(
+    assert {name: one.values["aurc"] for name, one in results.signals.items()} == pytest.approx(
         {name: scored["other_signals"][name]["aurc"] for name in ("own", "novelty", "label_count")}
     )
+    for name, signal in results.signals.items():
+        expected = scored["other_signals"][name]["intervals"]["aurc"]
+        assert np.ptp(signal.intervals["aurc"]) == pytest.approx(np.ptp(expected), rel=0.25)
 
 
 def test_macro_f1_is_scikit_learns(first):

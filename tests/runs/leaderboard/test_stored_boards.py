@@ -1,7 +1,7 @@
 """Boards of every format verify, and are brought up to date. They are synthetic, and are never regenerated.
 
 In `board-v1-copies`, 20 of the 60 test reports are near-copies of each other, and both entries get them all right.
-`board-v2` has the same entries, added anew.
+`board-v2` and `board-v3` have the same entries, added anew.
 """
 
 import json
@@ -40,9 +40,14 @@ def test_a_board_of_version_1(made):
         made("leaderboard", *command, "--board", stored / "board").refused("Upgrade MADE")
 
 
-def test_a_board_of_version_2():
-    found = verify_board(STORED / "board-v2" / "board", "made")
-    assert (found.n_sound, found.n_outdated, found.problems) == (2, 0, [])
+@pytest.mark.parametrize(("version", "n_outdated"), [(2, 2), (3, 0)])
+def test_a_board_of_a_later_version(version, n_outdated):
+    board = STORED / f"board-v{version}" / "board"
+    found = verify_board(board, "made")
+    assert (found.n_sound, found.n_outdated, found.problems) == (2, n_outdated, [])
+    own = entries("2025q2", board)["Plain"].results.signals["own"]
+    assert own.n_reports == 60
+    assert bool(own.intervals) == (version == 3)
 
 
 def test_one_command_gives_old_entries_intervals_that_count_near_copies_once(made):
@@ -64,7 +69,7 @@ def test_one_command_gives_old_entries_intervals_that_count_near_copies_once(mad
     for entry, half in ((old, 1.96 * math.sqrt(60 * 0.25) / 60), (new, 3.18 * math.sqrt(10**2 + 40 * 0.25) / 60)):
         assert 1.96 * entry.resampled("jaccard").std() == pytest.approx(half, rel=0.2)
     assert new.results.scores.intervals["jaccard"][0] < old.results.scores.intervals["jaccard"][0]
-    afresh = entries("2025q2", STORED / "board-v2" / "board")["Plain"].results
+    afresh = entries("2025q2", STORED / "board-v3" / "board")["Plain"].results
     assert new.results.scores.intervals["aurc"] == pytest.approx(afresh.scores.intervals["aurc"])
     assert new.results.novelty.keys() == afresh.novelty.keys()
 

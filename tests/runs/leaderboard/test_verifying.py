@@ -54,7 +54,7 @@ def test_an_edited_score_is_named_and_the_page_refuses_it(made):
         (lambda entry: entry["results"]["resampled"].update(jaccard=base64.b64encode(bytes(2000)).decode()), "ties"),
         (lambda entry: entry["results"]["warnings"].append("None."), "warnings"),
         (lambda entry: entry["results"]["novelty"].popitem(), "at a likeness of"),
-        (lambda entry: entry["results"]["signals"]["novelty"].update(aurc=1), "aurc of the signal novelty"),
+        (lambda entry: entry["results"]["signals"]["novelty"]["values"].update(aurc=1), "aurc of the signal novelty"),
         (lambda entry: entry["declared"].update(cutoff="2030-01-01"), "after the cut-off"),
         (lambda entry: entry["declared"].update(name="Another"), "not the one that it was added under"),
     ],

@@ -170,13 +170,14 @@ def test_the_details_of_a_release(page, visit):
     assert tab.locator("#novelty-1 .groups th").all_inner_texts() == ["Jaccard ↑", "AURC ↓"]
     signals = signals_of(tab, "#signals-1", "steady")
     assert list(signals) == ["own", "novelty", "label_count"]
-    assert signals["own"]["AURC"].text == rows_of(tab, JUNE)["steady"]["AURC"].text
+    assert signals["own"]["AURC"][:2] == rows_of(tab, JUNE)["steady"]["AURC"][:2]
+    assert {row["AURC"].under[0] for row in signals.values()} == {"±"}
     assert rows_of(tab, "#recall-0") == {}  # another release's
 
 
 def test_a_stored_board_shows_beside_a_new_entry_and_says_what_is_outdated(visit, tmp_path):
     stored = shutil.copytree(DATA / "stored" / "board-v1-copies", tmp_path / "stored")
-    shutil.copytree(DATA / "stored" / "board-v2", stored, dirs_exist_ok=True, ignore=shutil.ignore_patterns("plain-*"))
+    shutil.copytree(DATA / "stored" / "board-v3", stored, dirs_exist_ok=True, ignore=shutil.ignore_patterns("plain-*"))
     tab = visit(write_leaderboard_page(stored / "board", tmp_path / "mixed.html"))
     assert "An earlier version of MADE scored 1 of" in tab.inner_text(".outdated")
     assert "made leaderboard rescore" in tab.inner_text(".outdated")

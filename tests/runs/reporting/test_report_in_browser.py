@@ -197,7 +197,8 @@ def test_the_standings_prr_can_be_traced_to_a_signal_and_each_signal_is_explaine
     roles = {name: row["Signal"].under for name, row in signals.items()}
     assert roles == {"own": "in the standings", "novelty": "needs no model", "label_count": "needs no model"}
     for column in ("AURC", "PRR", "PRR, stable"):
-        assert signals["own"][column].text == rows_of(tab, STANDINGS)["top"][column].text
+        assert signals["own"][column][:2] == rows_of(tab, STANDINGS)["top"][column][:2]
+    assert {row["AURC"].under[0] for row in signals.values()} == {"±"}
     assert tab.locator(".signal-key dt").all_inner_texts() == list(signals)
     assert "How many labels were predicted" in tab.inner_text(".signal-key")
 
