@@ -184,9 +184,37 @@ def compare(
     _write_result(output, comparison.to_dict())
 
 
+def _report_evidence(
+    run: str, out: Path | None, dataset: str | None, log: Path | None, per_report: Path | None, with_excerpts: bool
+) -> None:
+    from made_runs.reporting import write_evidence
+    from made_runs.reporting.result_tables import SYNTHETIC
+
+    out = out or Path(f"evidence-{date.today()}.html")
+    evidence = write_evidence(run, out, log=log, per_report=per_report, with_excerpts=with_excerpts, dataset=dataset)
+    accuracy = evidence.accuracy["AE"]
+    print(
+        f"On {accuracy.exact.total:,} reports of its history that were kept from it, the model is exactly right for "
+        f"{accuracy.exact.value:.0%}.\n"
+        f"The right codes are among its first three suggestions for {accuracy.within_first.value:.0%}.\n"
+        f"It doubts the recorded codes of {len(evidence.miscodes):,} reports. The page lists the likeliest miscodes."
+    )
+    if evidence.run.metadata.release.synthetic:
+        print(SYNTHETIC)
+    if log is None:
+        print("The page shows no audits. To add them, name your log of decisions with --log.")
+    print(f"The page is in {out}.")
+    if per_report:
+        print(f"Every doubted report is in {per_report}.")
+
+
 def report(
-    runs: Annotated[list[str], Argument(metavar="RUN...", help="Runs or predictions files, all for one release.")],
-    out: Annotated[Path, _named("Where to write the page.", "HTML")] = Path("report.html"),
+    runs: Annotated[
+        list[str], Argument(metavar="RUN...", help="Runs or predictions files of one release, or one model for coding.")
+    ],
+    out: Annotated[
+        Path | None, _named("Where to write the page. Default: report.html, or evidence-DATE.html.", "HTML")
+    ] = None,
     dataset: RunDataset = None,
     release: RunRelease = None,
     bootstrap: Resamples = 1000,
@@ -201,11 +229,45 @@ def report(
     signal: Signal = None,
     exclude_near_duplicates: ExcludeNearDuplicates = False,
     skip_missing: SkipMissing = False,
+    log: Annotated[
+        Path | None, _named("For a model for coding: the log of decisions, which has the audits.", "CSV")
+    ] = None,
+    with_excerpts: Annotated[
+        bool, Option("--with-excerpts", help="For a model for coding: quote the reports that the page lists.")
+    ] = False,
 ) -> None:
-    """Write one page, which works offline, with standings and ties, plots, labels and mistakes.
+    """Write one page that works offline: a comparison of runs, or the evidence on a model for coding.
+
+    A comparison has standings and ties, plots, labels and mistakes. The evidence is for an auditor, and has accuracy,
+    harm missed, the audits so far and the history's likely miscodes, all of which --per-report lists.
 
     Example: made report runs/baseline runs/mine --tables paper --figures paper
     """
+    from made_runs.reporting.evidence import is_for_coding
+
+    if any(map(is_for_coding, runs)):
+        for_benchmarks: dict[str, object] = {
+            "another run": runs[1:],
+            "--release": release,
+            "--tables": tables,
+            "--figures": figures,
+        }
+        for_benchmarks |= {
+            "--split": split != "test",
+            "--after": after,
+            "--before": before,
+            "--by": by,
+            "--signal": signal,
+        }
+        for_benchmarks |= {"--exclude-near-duplicates": exclude_near_duplicates, "--skip-missing": skip_missing}
+        if unfit := [name for name, value in for_benchmarks.items() if value]:
+            raise BadParameter(f"a model for coding gets a page of evidence, which does not go with {unfit[0]}.")
+        _report_evidence(runs[0], out, dataset, log, per_report, with_excerpts)
+        return
+    if log or with_excerpts:
+        raise BadParameter(
+            "--log and --with-excerpts are for a model for coding, and these runs are for the benchmark."
+        )
     from made_runs.reporting import write_report
 
     selection = _days(after, before)
@@ -213,7 +275,7 @@ def report(
     selection["signal"] = signal
     page = write_report(
         runs,
-        out,
+        out or "report.html",
         dataset,
         release,
         bootstrap=bootstrap,

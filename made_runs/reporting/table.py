@@ -40,6 +40,7 @@ class Figure:
     interval: Interval | None = None
     spread: float | None = None  # follows a plus-minus sign
     is_signed: bool = False
+    is_percent: bool = False
     footnote: str = ""
 
     @classmethod
@@ -55,6 +56,8 @@ class Figure:
         return max(abs(end - self.value) for end in self.interval)
 
     def format(self, number: float | None) -> str:
+        if self.is_percent and number is not None:
+            return f"{number:.1%}"
         return metric_of(self.metric).format(number, "+" if self.is_signed else "")
 
     def __str__(self) -> str:

@@ -1,6 +1,8 @@
-"""The report page and the leaderboard's page, in one design. Each is one HTML file that works offline."""
+"""The report, the leaderboard and the evidence for an auditor, in one design. Each is one HTML file that works offline.
 
-from .leaderboard import write_leaderboard_page
-from .report import write_report
+The names in `__init__.pyi` are imported on first use, so that each page pays only for what it needs.
+"""
 
-__all__ = ["write_leaderboard_page", "write_report"]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

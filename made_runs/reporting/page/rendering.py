@@ -1,7 +1,9 @@
 """Turns a template into one self-contained page."""
 
 import re
+from collections.abc import Iterable
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -35,6 +37,11 @@ def _in_page_words(warning: str) -> str:
     return re.sub(r"\b(prr_stable|brier)\b", lambda key: f"“{METRICS[key[0]].heading}”", warning)
 
 
+def _spans(groups: Iterable[str]) -> list[tuple[str, int]]:
+    """Joins the neighbouring columns that are in one group."""
+    return [(group, len(list(columns))) for group, columns in groupby(groups)]
+
+
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -45,6 +52,8 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters["thousands"] = "{:,}".format
+    environment.filters["spans"] = _spans
+    environment.filters["percent"] = "{:.1%}".format
     environment.filters["in_page_words"] = _in_page_words
     environment.filters["column_group"] = column_group
     environment.tests["figure"] = lambda cell: isinstance(cell, Figure)

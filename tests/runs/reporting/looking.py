@@ -1,4 +1,4 @@
-"""What a person sees of a page, and the checks that hold for both pages."""
+"""What a person sees of a page, and the checks that hold for every page."""
 
 import io
 from typing import NamedTuple
@@ -35,7 +35,7 @@ def _rows(tab, table):
 
 def rows_of(tab, table):
     """Returns the visible rows by their names. Where two columns have one heading, the second gets a prime."""
-    return {(row.get("Model") or row["Code"]).text: row for row in _rows(tab, table)}
+    return {(row.get("Model") or next(iter(row.values()))).text: row for row in _rows(tab, table)}
 
 
 def signals_of(tab, table, model):
@@ -113,7 +113,8 @@ def printed_on_a4(tab):
     overflows = "(all) => all.map((one) => one.scrollWidth - one.clientWidth + one.scrollHeight - one.clientHeight)"
     assert set(tab.locator(".scroll:visible").evaluate_all(overflows)) == {0}
     assert tab.evaluate("document.documentElement.scrollWidth") == A4_INSIDE_MARGINS
-    _assert_legends_are_by_their_plots(tab)
+    if tab.locator("figure").count():
+        _assert_legends_are_by_their_plots(tab)
     return ["".join(sheet.extract_text().split()) for sheet in sheets]
 
 
