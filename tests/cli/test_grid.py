@@ -38,11 +38,9 @@ def test_a_killed_grid_finishes_without_repeating_and_a_failure_stops_nothing(ma
             "max_eval_samples": 20,
             "max_validation_samples": 0,
         }
-        broken = {"paradigm": "baseline", "models": "linear", "seeds": [0]}
-        Path("runs/g/baseline-linear-seed0/notes").mkdir(parents=True)  # so its folder is taken
-        write_grid(
-            release, {"paradigm": "baseline", "seeds": [0]}, served, broken, {"paradigm": "baseline", "seeds": [1]}
-        )
+        linear = {"paradigm": "baseline", "models": "linear"}
+        Path("runs/g/baseline-stack-seed0/notes").mkdir(parents=True)  # so its folder is taken
+        write_grid(release, linear, served, {"paradigm": "baseline"}, linear | {"seeds": [1]})
         grid = psutil.Popen([sys.executable, "-m", "made_cli", "grid", "g.yaml"], stderr=subprocess.DEVNULL)
         while len(server.requests) < 3:
             assert grid.poll() is None
@@ -55,24 +53,24 @@ def test_a_killed_grid_finishes_without_repeating_and_a_failure_stops_nothing(ma
             assert time.monotonic() < deadline
             time.sleep(0.05)
         assert len(server.requests) < 20
-        first, server.delay = contents("runs/g/baseline-stack-seed0"), 0
+        first, server.delay = contents("runs/g/baseline-linear-seed0"), 0
         outcome = made("grid", "g.yaml", "--bootstrap", 20)
     assert outcome.status == 1
     assert "2 run(s) made, 1 finished before, 1 failed" in outcome.out
-    assert contents("runs/g/baseline-stack-seed0") == first
+    assert contents("runs/g/baseline-linear-seed0") == first
     assert len(server.requests) <= 21
 
-    one, other = (score(f"runs/g/baseline-stack-seed{seed}")["jaccard"] for seed in (0, 1))
-    stack, prompted = table("results")
-    assert float(stack["Jaccard"]) == pytest.approx((one + other) / 2)
+    one, other = (score(f"runs/g/baseline-linear-seed{seed}")["jaccard"] for seed in (0, 1))
+    seeds, prompted = table("results")
+    assert float(seeds["Jaccard"]) == pytest.approx((one + other) / 2)
     assert prompted["Reports"].startswith("20 of")
-    assert float(stack["Jaccard sd"]) == pytest.approx(abs(one - other) / 2**0.5)
-    assert {"own", "entropy"} <= {row["Signal"] for row in table("signals")}
+    assert float(seeds["Jaccard sd"]) == pytest.approx(abs(one - other) / 2**0.5)
+    assert {"entropy", "novelty"} <= {row["Signal"] for row in table("signals")}
     assert len(table("paradigms")) == 2
     assert len(table("runs")) == 3
     assert not Path("runs/g/tables/published.md").exists()
     assert "prompting-m-seed0" in Path("runs/g/report.html").read_text("utf-8")
-    assert "failed: baseline-linear-seed0" in Path("runs/g/results.md").read_text("utf-8")
+    assert "failed: baseline-stack-seed0" in Path("runs/g/results.md").read_text("utf-8")
 
 
 @pytest.mark.slow

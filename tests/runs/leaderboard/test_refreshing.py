@@ -8,7 +8,7 @@ import made_dataset
 from made_dataset.building.settings import BuildSettings
 from made_runs import score, write_predictions, write_run
 from made_runs.leaderboard import add_entry
-from made_training import few_shot, leaderboard, load_model, refresh_board
+from made_training import leaderboard, load_model, refresh_board
 from tests.board_helpers import entries
 from tests.helpers import contents, record, write_json
 from tests.openai_stand_in import serve_openai
@@ -75,6 +75,7 @@ def test_a_model_that_fails_is_listed(monkeypatch):
 
 
 def test_a_server_is_asked_only_for_a_named_entry_and_only_once_for_each_report(made, first):
+    few_shot = pytest.importorskip("made_training.few_shot")
     with serve_openai() as server:
         flags = ["--model=m", f"--base_url={server.url}/v1", "--shots=1", "--max_validation_samples=0"]
         few_shot.main([*flags, "--release=first", "--output_dir=runs/served"])

@@ -60,26 +60,25 @@ def page(board):
     return write_leaderboard_page(board, board.with_name("leaderboard.html"))
 
 
-def test_the_newest_release_shows_its_leader_its_ties_and_why_to_doubt_them(page, visit):
-    tab = visit(page)
-    assert tab.inner_text(".headline:visible").startswith("“memorised” is the most accurate model")
-    caveat = tab.inner_text(".release-summary:visible .warning")
+def test_the_newest_release_shows_its_leader_its_ties_and_why_to_doubt_them(shown):
+    assert shown.inner_text(".headline:visible").startswith("“memorised” is the most accurate model")
+    caveat = shown.inner_text(".release-summary:visible .warning")
     assert "“memorised” may have seen 56 of these reports" in caveat
     assert "“steady” scores highest" in caveat
 
-    rows = rows_of(tab, JUNE)
-    assert names_in(tab, JUNE) == BEST_FIRST
+    rows = rows_of(shown, JUNE)
+    assert names_in(shown, JUNE) == BEST_FIRST
     assert [rows[name]["Rank"].text for name in BEST_FIRST] == ["1", f"2{DASH}3", f"2{DASH}3", "4"]
     assert [rows[name]["Jaccard"].text for name in BEST_FIRST] == [f"{n / N_TEST:.3f}" for n in (88, 64, 63, 32)]
     assert [rows[name]["Jaccard"].mark for name in BEST_FIRST] == ["★", "", "", ""]
     binomial = 1.96 * math.sqrt(4 / 7 * 3 / 7 / N_TEST)
     assert float(rows["steady"]["Jaccard"].under.removeprefix("±")) == pytest.approx(binomial, rel=0.1)
 
-    plot = tab.locator("[data-plot=accuracy_against_uncertainty]:visible")
+    plot = shown.locator("[data-plot=accuracy_against_uncertainty]:visible")
     assert plot.locator(".legend li").all_inner_texts() == ["memorised", "steady", "ageing"]
     assert f"without uncertainties: “{MARKUP}”." in plot.inner_text()
-    assert "do not compare with the scores above" in tab.inner_text("#published")
-    assert tab.locator("#paper").get_by_text("GPT-5").count() == tab.get_by_text("GPT-5").count() == 1
+    assert "do not compare with the scores above" in shown.inner_text("#published")
+    assert shown.locator("#paper").get_by_text("GPT-5").count() == shown.get_by_text("GPT-5").count() == 1
 
 
 def test_a_release_is_chosen_by_its_link_and_kept_through_sections_and_back(page, visit):
@@ -161,18 +160,17 @@ def test_a_models_scores_across_releases_and_around_its_cutoff(page, visit):
     assert (name, sides(pooled)) == ("ageing", ["0.286", "112", "0.857", "112", "\N{MINUS SIGN}0.571"])
 
 
-def test_the_details_of_a_release(page, visit):
-    tab = visit(page)
-    recall = rows_of(tab, "#recall-1")["steady"]
+def test_the_details_of_a_release(shown):
+    recall = rows_of(shown, "#recall-1")["steady"]
     assert float(recall["Head"].text) == pytest.approx(4 / 7, abs=0.01)
     assert recall["Head'"].text == "1.000"  # precision: its only wrong code is no head label
-    assert tab.locator("#calibration-1 .groups th").all_inner_texts() == ["Relative Brier ↓", "ECE+ ↓"]
-    assert tab.locator("#novelty-1 .groups th").all_inner_texts() == ["Jaccard ↑", "AURC ↓"]
-    signals = signals_of(tab, "#signals-1", "steady")
+    assert shown.locator("#calibration-1 .groups th").all_inner_texts() == ["Relative Brier ↓", "ECE+ ↓"]
+    assert shown.locator("#novelty-1 .groups th").all_inner_texts() == ["Jaccard ↑", "AURC ↓"]
+    signals = signals_of(shown, "#signals-1", "steady")
     assert list(signals) == ["own", "novelty", "label_count"]
-    assert signals["own"]["AURC"][:2] == rows_of(tab, JUNE)["steady"]["AURC"][:2]
+    assert signals["own"]["AURC"][:2] == rows_of(shown, JUNE)["steady"]["AURC"][:2]
     assert {row["AURC"].under[0] for row in signals.values()} == {"±"}
-    assert rows_of(tab, "#recall-0") == {}  # another release's
+    assert rows_of(shown, "#recall-0") == {}  # another release's
 
 
 def test_a_stored_board_shows_beside_a_new_entry_and_says_what_is_outdated(visit, tmp_path):
@@ -228,13 +226,12 @@ def test_sorting_and_filters_which_survive_back(page, visit):
     assert names_in(tab, JUNE) == ["ageing"]
 
 
-def test_markup_in_a_declaration_stays_text(page, visit):
-    tab = visit(page)
-    row = rows_of(tab, JUNE)[MARKUP]
+def test_markup_in_a_declaration_stays_text(shown):
+    row = rows_of(shown, JUNE)[MARKUP]
     assert row["Size"].text == MARKUP
     assert row["Model"].under.startswith(MARKUP)
-    assert tab.locator(f"{JUNE} a").get_attribute("href") == LINK
-    assert_markup_is_text(tab)
+    assert shown.locator(f"{JUNE} a").get_attribute("href") == LINK
+    assert_markup_is_text(shown)
 
 
 def test_on_a_phone_and_by_keyboard(page, visit):

@@ -1,36 +1,36 @@
 import re
+import shutil
 from pathlib import Path
 
 import pytest
 
 from made_core.files import sha256
-from made_dataset import InputError, load, read_terminology
+from made_dataset import InputError, build, read_terminology
 from made_dataset.building import authors
 from made_runs.outputs import LEADERBOARD_PAGE, PAGE
+from made_runs.reporting import write_report
 from made_runs.reporting.page.scored_runs import label_tree
 from tests.helpers import one_of_each_split, read_lines, record, write_json, write_lines
 
 HOSTILE = "</p><script>document.title='taken'</script><img src=x onerror=alert(1)> {{ 7*7 }}"
 
 
+@pytest.fixture(scope="module")
+def home(tmp_path_factory, terminology):
+    """A dataset, two models' predictions, and their page."""
+    folder = tmp_path_factory.mktemp("page")
+    reports = write_json(folder / "r.json", [*one_of_each_split(), record(5, "20250101", HOSTILE)])
+    rows = build(reports, folder / "made", terminology=terminology).table("test").to_pylist()
+    bad = [{"idx": row["idx"], "predictions": ["<b>", "A04"], "scores": {"A04": 0.6}} for row in rows]
+    good = [{"idx": row["idx"], "predictions": row["labels"]} for row in rows]
+    files = [write_lines(folder / "bad.jsonl", bad), write_lines(folder / "good.jsonl", good)]
+    write_report(files, folder / "page.html", folder / "made", bootstrap=20)
+    return folder
+
+
 @pytest.fixture
-def page(made, terminology):
-    made(
-        "build",
-        write_json("r.json", [*one_of_each_split(), record(5, "20250101", HOSTILE)]),
-        "--terminology",
-        terminology,
-    )
-    rows = load().table("test").to_pylist()
-    write_lines(
-        "bad.jsonl",
-        [
-            {"idx": row["idx"], "predictions": ["<b>", "A04"], "scores": {"A04": (row["idx"] == 5 and 0.9) or 0.6}}
-            for row in rows
-        ],
-    )
-    write_lines("good.jsonl", [{"idx": row["idx"], "predictions": row["labels"]} for row in rows])
-    assert made("report", "bad.jsonl", "good.jsonl", "--out", "page.html", "--bootstrap", 20).status == 0
+def page(made, home):
+    shutil.copytree(home, ".", dirs_exist_ok=True)
     return Path("page.html").read_text(encoding="utf-8")
 
 

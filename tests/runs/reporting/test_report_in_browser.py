@@ -105,16 +105,15 @@ def test_leads_and_ties_are_those_of_made_compare(folder, visit):
     assert f"{gap:.3f} ahead of “close”, and chance could explain only {margin:.3f}." in card
 
 
-def test_the_key_defines_every_column_and_labels_without_a_report_are_dashes(page, visit):
-    tab = visit(page)
-    rows = rows_of(tab, STANDINGS)
-    key = dict(zip(*(tab.locator(f"#key {part}").all_inner_texts() for part in ("dt", "dd")), strict=True))
+def test_the_key_defines_every_column_and_labels_without_a_report_are_dashes(shown):
+    rows = rows_of(shown, STANDINGS)
+    key = dict(zip(*(shown.locator(f"#key {part}").all_inner_texts() for part in ("dt", "dd")), strict=True))
     for name in list(rows["top"])[2:]:
         direction = "↓ lower" if name in ("\N{GREEK SMALL LETTER RHO}", "ECE+", "Brier", "AURC") else "↑ higher"
         assert f"{name} {direction} is better" in key
     assert "at least 1 in 100 training reports" in key["Head ↑ higher is better"]
 
-    labels = rows_of(tab, "#labels")
+    labels = rows_of(shown, "#labels")
     assert [code for code, row in labels.items() if row["top"].text == "\u2013"] == list(UNTESTED)
     assert rows["Highest possible"]["Macro-F1"].text == f"{1 - len(UNTESTED) / len(labels):.3f}"
     assert [rows["Highest possible"][name].text for name in ("Head", "Medium")] == ["1.000", "0.000"]
@@ -184,36 +183,33 @@ def test_sorting_by_code_keeps_a_code_with_its_children(page, visit):
     assert codes == sorted(codes)
 
 
-def test_standings_and_plots_name_their_release_and_prr_is_not_the_curves_height(page, visit):
-    tab = visit(page)
-    for title in tab.locator("#standings h2, figure h3").all_inner_texts():
+def test_standings_and_plots_name_their_release_and_prr_is_not_the_curves_height(shown):
+    for title in shown.locator("#standings h2, figure h3").all_inner_texts():
         assert title.endswith("elease month6")
-    assert "a lower curve can have the higher PRR" in tab.inner_text("[data-plot=rejection]")
+    assert "a lower curve can have the higher PRR" in shown.inner_text("[data-plot=rejection]")
 
 
-def test_the_standings_prr_can_be_traced_to_a_signal_and_each_signal_is_explained(page, visit):
-    tab = visit(page)
-    signals = signals_of(tab, "#signals", "top")
+def test_the_standings_prr_can_be_traced_to_a_signal_and_each_signal_is_explained(shown):
+    signals = signals_of(shown, "#signals", "top")
     roles = {name: row["Signal"].under for name, row in signals.items()}
     assert roles == {"own": "in the standings", "novelty": "needs no model", "label_count": "needs no model"}
     for column in ("AURC", "PRR", "PRR, stable"):
-        assert signals["own"][column][:2] == rows_of(tab, STANDINGS)["top"][column][:2]
+        assert signals["own"][column][:2] == rows_of(shown, STANDINGS)["top"][column][:2]
     assert {row["AURC"].under[0] for row in signals.values()} == {"±"}
-    assert tab.locator(".signal-key dt").all_inner_texts() == list(signals)
-    assert "How many labels were predicted" in tab.inner_text(".signal-key")
+    assert shown.locator(".signal-key dt").all_inner_texts() == list(signals)
+    assert "How many labels were predicted" in shown.inner_text(".signal-key")
 
 
-def test_novelty_buckets_and_ceilings_are_those_of_made_score(folder, page, visit):
-    tab = visit(page)
+def test_novelty_buckets_and_ceilings_are_those_of_made_score(folder, shown):
     scored = score(folder / "m", folder / "made-6")
     for name, group in scored["novelty"].items():
-        assert rows_of(tab, "#novelty")["m"][name].text == f"{group['jaccard']:.3f}"
-    assert rows_of(tab, "#recall")["m"]["Head"].text == f"{scored['recall_head']:.3f}"
-    calibration = rows_of(tab, "#calibration")["m"]
+        assert rows_of(shown, "#novelty")["m"][name].text == f"{group['jaccard']:.3f}"
+    assert rows_of(shown, "#recall")["m"]["Head"].text == f"{scored['recall_head']:.3f}"
+    calibration = rows_of(shown, "#calibration")["m"]
     assert [calibration[name].text for name in ("Head", "Head'", "Head''")] == [
         f"{scored[name + '_head']:.3f}" for name in ("relative_brier", "calibration_error", "ece_plus")
     ]
-    assert f"of at most {scored['ceilings']['macro_f1']:.3f}" in tab.inner_text(".findings [data-metric=macro_f1]")
+    assert f"of at most {scored['ceilings']['macro_f1']:.3f}" in shown.inner_text(".findings [data-metric=macro_f1]")
 
 
 def test_by_novelty_adds_a_plot_and_each_groups_macro_f1_with_its_ceiling(folder, visit):
