@@ -10,7 +10,6 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import Any
 
 import torch
 import transformers
@@ -19,24 +18,24 @@ from trl import SFTConfig, SFTTrainer
 
 import made_dataset
 from made_dataset.sampling import seeded_sample
-from made_dataset.vocabulary import multi_hot
+from made_dataset.text.multi_hot import multi_hot
 from made_runs import Run
 from made_training import disc_ft, gen_ft
 from made_training.neural.launch.hardware import tune_cpu
 from made_training.neural.models.label_format import LabelText
-from made_training.neural.models.pretrained import load_tokenizer
-from made_training.neural.predict.prediction import load_predictor
+from made_training.neural.models.pretrained import load_tokenizer, load_trained
+from made_training.neural.predict.model import Generator, auto_class_of, predictor_of
 from made_training.options.startup import as_program
 
 BATCH = 8  # the stock default
 
 
-def reports(options: Any, split: str, count: int) -> dict[str, list[Any]]:
+def reports(options: argparse.Namespace, split: str, count: int) -> dict[str, list]:
     table = made_dataset.load(options.dataset).table(split, ["idx", "text", "labels"])
     return table.take(seeded_sample(table["idx"].to_numpy(), count)).to_pydict()
 
 
-def stock_classifier(options: Any) -> Any:
+def stock_classifier(options: argparse.Namespace) -> transformers.Trainer:
     labels = made_dataset.load(options.dataset).labels
     train = reports(options, "train", options.reports)
     tokenizer = transformers.AutoTokenizer.from_pretrained(options.encoder)
@@ -49,7 +48,7 @@ def stock_classifier(options: Any) -> Any:
     return transformers.Trainer(model, arguments, train_dataset=Dataset.from_dict(rows), processing_class=tokenizer)
 
 
-def stock_generative(options: Any) -> Any:
+def stock_generative(options: argparse.Namespace) -> SFTTrainer:
     tokenizer = load_tokenizer(options.decoder)
     train = reports(options, "train", options.reports // 4)
     prompts = LabelText(tokenizer, ["A04"], options.max_length).prompts(train["text"])
@@ -58,7 +57,7 @@ def stock_generative(options: Any) -> Any:
     return SFTTrainer(options.decoder, arguments, train_dataset=Dataset.from_dict(rows), processing_class=tokenizer)
 
 
-def train(options: Any, paradigm: str, side: str) -> float:
+def train(options: argparse.Namespace, paradigm: str, side: str) -> float:
     count = options.reports if paradigm == "discriminative" else options.reports // 4
     if side == "stock":
         trainer = (stock_classifier if paradigm == "discriminative" else stock_generative)(options)
@@ -69,22 +68,25 @@ def train(options: Any, paradigm: str, side: str) -> float:
     flags |= {"max_train_samples": count, "max_length": options.max_length, "per_device_train_batch_size": BATCH}
     flags |= {"num_train_epochs": 1, "save_strategy": "no", "predict": False, "overwrite": True}
     script.main([f"--{key}={value}" for key, value in flags.items()])
-    return count / Run(options.work / paradigm).info["timings"]["train_seconds"]
+    return count / Run(options.work / paradigm).metadata.timings["train_seconds"]
 
 
-def predict(options: Any, paradigm: str, side: str) -> float:
+def predict(options: argparse.Namespace, paradigm: str, side: str) -> float:
     run = Run(options.work / paradigm if paradigm == "discriminative" else options.generative_run)
-    run.info["prediction"] |= {"max_length": options.max_length, "num_samples": 0}
+    run.metadata.prediction |= {"max_length": options.max_length, "num_samples": 0}
     test = reports(options, "test", options.reports if paradigm == "discriminative" else options.reports // 2)
-    predictor: Any = load_predictor(run, BATCH)
-    model = predictor.model
+    model = load_trained(auto_class_of(run, trust_code=False), run.model_folder, "cpu", torch.float32)
+    predictor = predictor_of(run, model, BATCH)
     tokenizer = predictor.tokenizer
     if side == "ours":
         tune_cpu()
     started = time.perf_counter()
     if side == "ours":
-        predictor(test["idx"], test["text"])
-    elif paradigm == "discriminative":
+        if isinstance(predictor, Generator):
+            predictor.generations(test["idx"], test["text"])
+        else:
+            predictor.scores(test["text"])
+    elif not isinstance(predictor, Generator):
         rows = Dataset.from_dict(dict(tokenizer(test["text"], truncation=True, max_length=options.max_length)))
         arguments = transformers.TrainingArguments(options.work / "stock")
         transformers.Trainer(model, arguments, processing_class=tokenizer).predict(rows)
@@ -94,7 +96,7 @@ def predict(options: Any, paradigm: str, side: str) -> float:
             batch = tokenizer.pad(
                 {"input_ids": prompts[start : start + BATCH]}, padding_side="left", return_tensors="pt"
             )
-            limit = predictor.max_new_tokens
+            limit = predictor.settings.max_new_tokens
             output = model.generate(
                 **batch, max_new_tokens=limit, output_scores=True, return_dict_in_generate=True, use_cache=True
             )

@@ -17,7 +17,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import datasets
 import numpy as np
@@ -30,7 +29,7 @@ from gpu_workload import CASES, PAD_ID, Case, report_lengths, write_model, write
 from made_core.errors import InputError
 from made_core.progress import log
 from made_training.neural.launch.hardware import device_type, has_bf16
-from made_training.neural.planning.units import readable
+from made_training.neural.planning.plan import readable
 from made_training.neural.train.job import Job
 from made_training.options.startup import as_program
 
@@ -47,7 +46,7 @@ class Scale:
     predicted: dict[str, int] = field(default_factory=lambda: {"discriminative": 2048, "generative": 96})
     matrix_size: int = 8192
     matrix_seconds: float = 2
-    flags: dict[str, Any] = field(default_factory=dict)  # for both scripts
+    flags: dict[str, object] = field(default_factory=dict)  # for both scripts
 
 
 TINY = Scale(
@@ -86,12 +85,12 @@ class Benchmark:
         self.usual = write_release(work / "usual", report_lengths(scale.reports, scale.mean_length))
         self.long = write_release(work / "long", np.full(scale.long_reports, scale.long_length))
 
-    def _start(self, case: Case, **flags: Any) -> Job:
+    def _start(self, case: Case, **flags: object) -> Job:
         places = {"dataset": self.usual.dataset, "model_name_or_path": self.work / "model"}
         places["output_dir"] = self.work / "run"
         return start(case, places | {"use_cpu": not self.device.is_gpu} | self.scale.flags | flags)
 
-    def _meter(self, steps: int) -> StepMeter:
+    def meter(self, steps: int) -> StepMeter:
         return StepMeter(self.device, PAD_ID, steps, self.scale.seconds)
 
     def _longest_batches(self, case: Case, job: Job) -> Measured:
@@ -105,9 +104,9 @@ class Benchmark:
             max_train_samples=2 * batch_size * WARM_UP_STEPS,
             activation_checkpointing=job.training.activation_checkpointing,
         )
-        return train_ours(case, longest, self._meter(steps=0))
+        return train_ours(case, longest, self.meter(steps=0))
 
-    def _prepare(self, case: Case) -> Job:
+    def prepare(self, case: Case) -> Job:
         shutil.rmtree(self.work / "model", ignore_errors=True)
         write_model(case, self.work / "model", self.device.name, tiny=self.scale is TINY)
         job = self._start(case)
@@ -119,18 +118,18 @@ class Benchmark:
         """Yields the lines of the case's report, each as soon as it is measured."""
         device = self.device
         yield f"\n## {case.title}\n"
-        job = device.attempt(partial(self._prepare, case))
+        job = device.attempt(partial(self.prepare, case))
         if isinstance(job, str):
             yield f"Not measured: {job}"
             return
         plan = plan_of(case, job)
         yield "| | Tokens a second | Peak memory | Batch |\n|---|--:|--:|--:|"
 
-        trained = device.attempt(lambda: train_ours(case, job, self._meter(self.scale.steps)))
+        trained = device.attempt(lambda: train_ours(case, job, self.meter(self.scale.steps)))
         yield f"| Training, MADE | {_cells(trained)} |"
         longest = device.attempt(partial(self._longest_batches, case, job))
         stock_trained = device.attempt_halving(
-            lambda batch_size: train_stock(case, job, self._meter(self.scale.steps), batch_size), STOCK_BATCH_SIZE
+            lambda batch_size: train_stock(case, job, self.meter(self.scale.steps), batch_size), STOCK_BATCH_SIZE
         )
         yield f"| Training, stock | {_cells(stock_trained)} |"
 

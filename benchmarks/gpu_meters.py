@@ -4,7 +4,7 @@ import gc
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch
 from accelerate.state import GradientState
@@ -54,7 +54,7 @@ class Device:
             torch.cuda.synchronize()
         return time.perf_counter()
 
-    def require_time(self, *_: Any) -> None:
+    def require_time(self, *_: object) -> None:
         if time.perf_counter() > self.deadline:
             raise OutOfTimeError
 
@@ -120,7 +120,7 @@ class StepMeter:
         self.most_steps = WARM_UP_STEPS + steps
         self.most_seconds = seconds
         self.steps = 0
-        self.tokens: Any = 0  # a tensor on the device, so that counting waits for nothing
+        self.tokens: torch.Tensor | int = 0  # a tensor on the device, so that counting waits for nothing
         self.started = 0.0
         self.seconds = 0.0
 
@@ -135,17 +135,17 @@ class StepMeter:
             GradientState._reset_state()  # Accelerate would still take the interrupted data loader for active
         raise RuntimeError(f"The training ended after {self.steps} of {self.most_steps} steps.")
 
-    def _find_embeddings(self, module: Any, inputs: Any) -> None:
+    def _find_embeddings(self, module: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> None:
         """A hook on all modules would slow each of them, so it moves to the embeddings as the first batch starts."""
         if hasattr(module, "get_input_embeddings"):
             module.get_input_embeddings().register_forward_pre_hook(self._count)
             self._finder.remove()
 
-    def _count(self, module: Any, inputs: Any) -> None:
+    def _count(self, module: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> None:
         self.device.require_time()
         self.tokens = self.tokens + (inputs[0] != self.pad_id).sum()
 
-    def _end_step(self, *_: Any) -> None:
+    def _end_step(self, *_: object) -> None:
         self.steps += 1
         if self.steps == WARM_UP_STEPS:
             self.tokens = 0

@@ -2,43 +2,35 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import torch
 from datasets import Dataset
 from gpu_meters import Device, Measured
 from gpu_training import max_length_of
 from gpu_workload import Case
-from transformers import Trainer, TrainingArguments
+from transformers import PreTrainedModel, PreTrainedTokenizerBase, Trainer, TrainingArguments
 
-from made_runs.signals import prediction_of
 from made_training.neural.models.label_format import LabelText
 from made_training.neural.models.pretrained import load_tokenizer, load_trained
-from made_training.neural.train.discriminative import Classifier
-from made_training.neural.train.generative import Generator
+from made_training.neural.predict.model import Classifier, Generator, Loaded
 from made_training.neural.train.job import Job
+from made_training.options.prediction import ClassifierSettings, GeneratorSettings, settings_of
 
 Predict = Callable[[Sequence[str]], object]
 
 
-def _our_predictor(case: Case, job: Job, model: Any, tokenizer: Any, batch_size: int, new_tokens: int) -> Predict:
-    settings: dict[str, Any] = {"max_length": max_length_of(job), "batch_size": batch_size}
+def _our_predictor(
+    case: Case, job: Job, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, batch_size: int, new_tokens: int
+) -> Predict:
+    loaded = Loaded(model, tokenizer, job.task, batch_size)
     if case.paradigm == "discriminative":
-        classifier = Classifier(model, tokenizer, job.task, **settings)
-        return lambda texts: classifier(range(len(texts)), texts)
-    generator = Generator(
-        model,
-        tokenizer,
-        job.task,
-        **settings,
-        max_new_tokens=new_tokens,
-        top_logprobs=job.options.top_logprobs,
-        num_samples=job.options.num_samples,
-    )
-    return lambda texts: [prediction_of(generation) for generation in generator(range(len(texts)), texts)]
+        return Classifier(loaded, ClassifierSettings(max_length=max_length_of(job))).scores
+    settings = settings_of(job.options, GeneratorSettings, max_length=max_length_of(job), max_new_tokens=new_tokens)
+    generator = Generator(loaded, settings)
+    return lambda texts: generator.outputs(range(len(texts)), texts)
 
 
-def _stock_classifier(job: Job, model: Any, tokenizer: Any, batch_size: int) -> Predict:
+def _stock_classifier(job: Job, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, batch_size: int) -> Predict:
     arguments = TrainingArguments(
         job.training.output_dir,
         per_device_eval_batch_size=batch_size,
@@ -54,7 +46,9 @@ def _stock_classifier(job: Job, model: Any, tokenizer: Any, batch_size: int) -> 
     return classify
 
 
-def _stock_predictor(case: Case, job: Job, model: Any, tokenizer: Any, batch_size: int, new_tokens: int) -> Predict:
+def _stock_predictor(
+    case: Case, job: Job, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, batch_size: int, new_tokens: int
+) -> Predict:
     if case.paradigm == "discriminative":
         return _stock_classifier(job, model, tokenizer, batch_size)
 

@@ -1,30 +1,26 @@
 """Training on one device: by MADE's scripts with a shipped recipe, and by the stock trainers."""
 
-from typing import Any
-
 from datasets import Dataset
 from gpu_meters import Measured, StepMeter
 from gpu_workload import Case
-from transformers import AutoConfig, AutoTokenizer, Trainer, TrainingArguments
+from transformers import AutoConfig, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase, Trainer, TrainingArguments
 from trl import SFTConfig, SFTTrainer, get_peft_config
 
-from made_dataset.vocabulary import multi_hot
+from made_dataset.text.multi_hot import multi_hot
 from made_training import disc_ft, gen_ft
 from made_training.neural.models.label_format import CLOSING, OPENING, SEPARATOR
 from made_training.neural.planning import Plan, plan_training
 from made_training.neural.train.job import Job, start_job
-from made_training.options.arguments import DiscArguments, GenArguments
 
 STOCK_BATCH_SIZE = 8  # the trainers' default
 # The meter ends a training long before its last epoch.
 QUIET = {"num_train_epochs": 1000, "save_strategy": "no", "logging_strategy": "no", "disable_tqdm": True}
 
 
-def start(case: Case, flags: dict[str, Any]) -> Job:
+def start(case: Case, flags: dict[str, object]) -> Job:
     """Settles the recipe's settings as its script does, the batch size and checkpointing among them."""
-    classes = (GenArguments, SFTConfig) if case.paradigm == "generative" else (DiscArguments, TrainingArguments)
     flags = {"config": case.recipe, "overwrite": True} | QUIET | flags
-    job = start_job(case.paradigm, classes, [f"--{key}={value}" for key, value in flags.items()])
+    job = start_job(case.paradigm, [f"--{key}={value}" for key, value in flags.items()])
     assert job is not None  # as it is after a dry run
     job.reservation.close()  # the folder is the benchmark's alone, and its next job starts there too
     return job
@@ -45,14 +41,26 @@ def train_ours(case: Case, job: Job, meter: StepMeter) -> Measured:
     return meter.measure(lambda: script.train(job), job.training.per_device_train_batch_size)
 
 
-def _stock_classifier(job: Job, model: Any, tokenizer: Any, reports: dict[str, Any], settings: dict[str, Any]) -> Any:
+def _stock_classifier(
+    job: Job,
+    model: PreTrainedModel,
+    tokenizer: PreTrainedTokenizerBase,
+    reports: dict[str, list],
+    settings: dict[str, object],
+) -> Trainer:
     rows = dict(tokenizer(reports["text"], truncation=True, max_length=max_length_of(job)))
     rows["labels"] = multi_hot(reports["labels"], job.task.labels).toarray().astype("float32")
     arguments = TrainingArguments(**settings)
     return Trainer(model, arguments, train_dataset=Dataset.from_dict(rows), processing_class=tokenizer)
 
 
-def _stock_generative(job: Job, model: Any, tokenizer: Any, reports: dict[str, Any], settings: dict[str, Any]) -> Any:
+def _stock_generative(
+    job: Job,
+    model: PreTrainedModel,
+    tokenizer: PreTrainedTokenizerBase,
+    reports: dict[str, list],
+    settings: dict[str, object],
+) -> Trainer:
     """The report is cut beforehand, since SFT would cut the labels. Each of its words is a token."""
     cut = [" ".join(text.split()[: max_length_of(job)]) for text in reports["text"]]
     rows = {

@@ -6,7 +6,6 @@ import string
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -17,8 +16,9 @@ import made_dataset
 from made_core.errors import InputError
 from made_core.files import write_json
 from made_dataset.readers.authors_layout import LABELS, PATHS, SPLIT_FILES, TERMS
+from made_training.neural.models.pretrained import AutoClass
 from made_training.neural.planning import paper_config
-from made_training.neural.planning.units import readable
+from made_training.neural.planning.plan import readable
 
 PAD_ID = 0
 END_ID = 1
@@ -45,7 +45,7 @@ class Case:
     model: str
 
     @property
-    def auto_class(self) -> Any:
+    def auto_class(self) -> AutoClass:
         return AutoModelForCausalLM if self.paradigm == "generative" else AutoModelForSequenceClassification
 
 
@@ -95,7 +95,7 @@ def _tokenizer() -> PreTrainedTokenizerFast:
 
 def write_model(case: Case, folder: Path, device: str, tiny: bool) -> None:
     """The weights are drawn on the device, where 8B take a second and not minutes."""
-    changes: dict[str, Any] = {"pad_token_id": PAD_ID, "bos_token_id": END_ID, "eos_token_id": END_ID}
+    changes: dict[str, object] = {"pad_token_id": PAD_ID, "bos_token_id": END_ID, "eos_token_id": END_ID}
     if case.paradigm == "discriminative":
         changes |= {"cls_token_id": END_ID, "sep_token_id": END_ID, "num_labels": len(CODES)}
         changes["problem_type"] = "multi_label_classification"

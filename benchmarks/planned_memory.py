@@ -5,7 +5,7 @@ after each operation. Kernels' own workspaces and the allocator's fragmentation 
 """
 
 import weakref
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
 
 import torch
 from peft import get_peft_model
@@ -13,7 +13,7 @@ from torch._subclasses import FakeTensorMode
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
-from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification
+from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification, PretrainedConfig, PreTrainedModel
 from trl import get_peft_config
 
 from made_training.neural.planning import GIB, Launch, Plan, paper_config, plan_training
@@ -49,7 +49,9 @@ class LiveBytes(TorchDispatchMode):
     def _free(self, key: int) -> None:
         self.now -= self.sizes.pop(key)
 
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_dispatch__(
+        self, func: Callable, types: tuple[type, ...], args: Sequence = (), kwargs: dict | None = None
+    ) -> object:
         result = func(*args, **(kwargs or {}))
         for leaf in tree_leaves(result):
             if isinstance(leaf, torch.Tensor):
@@ -60,7 +62,9 @@ class LiveBytes(TorchDispatchMode):
 class LikeCuda(TorchFunctionMode):
     """Where a GPU keeps other tensors than a CPU: autocast runs LayerNorm in float32, and dropout's mask is boolean."""
 
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_function__(
+        self, func: Callable, types: tuple[type, ...], args: Sequence = (), kwargs: dict | None = None
+    ) -> object:
         kwargs = kwargs or {}
         if func is torch.nn.functional.layer_norm:
             args = [_in_float32(value) for value in args]
@@ -70,21 +74,21 @@ class LikeCuda(TorchFunctionMode):
         return func(*args, **kwargs)
 
 
-def _in_float32(value: Any) -> Any:
+def _in_float32(value: object) -> object:
     return value.float() if isinstance(value, torch.Tensor) else value
 
 
-def _like_cuda(forward: Any) -> Any:
+def _like_cuda(forward: Callable) -> Callable:
     """Entered within each module, so that it also holds when checkpointing runs a layer again."""
 
-    def wrapped(*args: Any, **kwargs: Any) -> Any:
+    def wrapped(*args: object, **kwargs: object) -> torch.Tensor:
         with LikeCuda():
             return forward(*args, **kwargs)
 
     return wrapped
 
 
-def _fake_model(plan: Plan, mode: FakeTensorMode) -> Any:
+def _fake_model(plan: Plan, mode: FakeTensorMode) -> PreTrainedModel:
     settings = plan.footprint.settings
     auto_class = AutoModelForCausalLM if settings.is_generative else AutoModelForSequenceClassification
     plan.config.num_labels = plan.labels
@@ -94,7 +98,7 @@ def _fake_model(plan: Plan, mode: FakeTensorMode) -> Any:
         if lora := get_peft_config(settings.model):
             lora.task_type = "CAUSAL_LM" if settings.is_generative else "SEQ_CLS"
             model = get_peft_model(model, lora)
-    fakes: dict[Any, Any] = {}  # so that tied weights stay tied
+    fakes: dict[torch.Tensor, torch.Tensor] = {}  # so that tied weights stay tied
     for module in model.modules():
         for name, real in module.named_parameters(recurse=False):
             with mode:
@@ -110,7 +114,7 @@ def _fake_model(plan: Plan, mode: FakeTensorMode) -> Any:
     return model.train()
 
 
-def _loss(model: Any, plan: Plan) -> Any:
+def _loss(model: PreTrainedModel, plan: Plan) -> torch.Tensor:
     settings = plan.footprint.settings
     ids = torch.zeros(plan.batch_size, plan.footprint.length, dtype=torch.long)
     kept = {"logits_to_keep": settings.max_new_tokens, "use_cache": False} if settings.is_generative else {}
@@ -137,8 +141,10 @@ def simulated_peak(plan: Plan) -> int:
     return live.peak
 
 
-def planned(paradigm: str, config: Any, settings: dict[str, Any], batch_size: int, checkpointing: bool) -> Plan:
-    values = {"bf16": True, "max_length": 1024, "per_device_train_batch_size": batch_size} | settings
+def planned(
+    paradigm: str, config: PretrainedConfig, settings: Mapping[str, object], batch_size: int, checkpointing: bool
+) -> Plan:
+    values = {"bf16": True, "max_length": 1024, "per_device_train_batch_size": batch_size, **settings}
     values["activation_checkpointing"] = checkpointing
     return plan_training(paradigm, values, config, reports=1000, labels=LABELS, launch=Launch())
 

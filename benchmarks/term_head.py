@@ -7,7 +7,6 @@ The heads take turns, and each keeps its fastest round.
 import argparse
 import tempfile
 import time
-from typing import Any
 from unittest.mock import patch
 
 from made_training import disc_ft
@@ -21,7 +20,7 @@ def training_seconds(recipe: str, options: argparse.Namespace) -> float:
     seconds = []
     train = ClassifierTrainer.train
 
-    def timed(trainer: Any, **arguments: Any) -> None:
+    def timed(trainer: ClassifierTrainer, **arguments: object) -> None:
         started = time.process_time()
         train(trainer, **arguments)
         seconds.append(time.process_time() - started)

@@ -16,8 +16,20 @@ from .task import NAME as TASK
 # For each kind of run: the settings that it has not always had, each with the value at which the earlier runs
 # behaved. A new option gets its line here, so that the command that started an earlier run still resumes it.
 ADDED_SETTINGS: dict[str, dict[str, object]] = {
-    "discriminative": {"signal": "entropy"},
     "prompted": {"examples_as_turns": False, "nearest_example": "last", "example_template": None, "p_true": False},
+    "discriminative": {
+        "signal": "entropy",
+        "head": "pooled",
+        "loss": "bce",
+        "label_weighting": "levels",
+        "term_learning_rate": None,
+        "model_class": None,
+        "early_stopping_patience": None,
+        "held_out_fold": None,
+        "dropout_samples": 0,
+        "dropout_samples_rate": 0.1,
+    },
+    "generative": {"early_stopping_patience": None, "held_out_fold": None, "label_order": "sorted", "shortlist": 0},
 }
 # The same for `prediction`, once a run has any.
 ADDED_PREDICTION: dict[str, dict[str, object]] = {

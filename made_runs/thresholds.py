@@ -155,6 +155,3 @@ def cross_fitted_sets(rule: str, scores: np.ndarray, gold: np.ndarray, label_cou
         return scores[held] >= fit_thresholds(rule, scores[~held], gold[~held], label_counts)
 
     return cross_fitted(out_of_fold, np.concatenate, len(scores))
-
-
-cross_fitted_decisions = cross_fitted_sets  # TEMPORARY

@@ -1,8 +1,8 @@
 """The kinds of model, a row each, and `load_model`. What needs PyTorch is imported only when such a run is loaded."""
 
 import pkgutil
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
 
 from made_core.errors import InputError
@@ -40,28 +40,22 @@ class Kind:
     # The last to end gets True.
     is_distributed: bool = False
     rerun: str = "Make a new run with the code that made this one."  # what to do where there is no `finish`
-    new_run_settings: Mapping[str, object] = field(default_factory=dict)  # for `prediction` in a new run's run.json
-
-
-# Samples then depend on a report's text and not on its key, so `predict(texts)` gives what the run stored.
-SEED_BY_TEXT = {"seed_by_text": True}
 
 
 KINDS = {
     "stack": Kind("made_training.cpu.stack.storage:load", finish="made_training.cpu.baseline:predict_baseline"),
     "linear": Kind("made_training.cpu.linear:load", finish="made_training.cpu.baseline:predict_baseline"),
     "discriminative": Kind(
-        "made_training.neural.predict.model:load_classifier",
+        "made_training.neural.predict.model:load",
         extra="train",
         finish="made_training.neural.predict.prediction:predict_run",
         is_distributed=True,
     ),
     "generative": Kind(
-        "made_training.neural.predict.model:load_generator",
+        "made_training.neural.predict.model:load",
         extra="train",
         finish="made_training.neural.predict.prediction:predict_run",
         is_distributed=True,
-        new_run_settings=SEED_BY_TEXT,
     ),
     "ensemble": Kind(
         "made_training.ensemble:EnsembleModel", rerun="Predict with each of its members, and run made ensemble again."

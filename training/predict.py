@@ -23,18 +23,18 @@ from made_runs.run import LOCK, Run
 from made_runs.task import NAME as TASK
 from made_runs.writer import RunWriter
 from made_training.models import Kind, kind_of
-from made_training.options.arguments import DecodingArguments, RunArguments, option
+from made_training.options.arguments import DecodingArguments, DropoutArguments, RunArguments, option
 from made_training.options.plain_parser import PlainParser
+from made_training.options.prediction import PREDICTION_FLAGS, changed_prediction
 from made_training.options.ranks import RANKS_LOCK, Ranks
 from made_training.options.startup import as_program
 from made_training.options.user_code import require_trust
 
 CAPS = ("max_eval_samples", "max_validation_samples")
-DECODING = tuple(DecodingArguments.__dataclass_fields__)
 
 
 @dataclass
-class PredictArguments(DecodingArguments, RunArguments):
+class PredictArguments(DropoutArguments, DecodingArguments, RunArguments):
     """What is not given stays as in the trained run."""
 
     run: str | None = option(None, "The trained run.")
@@ -61,11 +61,10 @@ def _kind_to_predict_with(run: Run) -> Kind:
     return kind
 
 
-def _new_metadata(trained: Run, kind: Kind, release: Release, flags: dict[str, Any]) -> RunMetadata:
+def _new_metadata(trained: Run, release: Release, flags: dict[str, Any]) -> RunMetadata:
     old = trained.metadata
-    changes = {key: value for key, value in flags.items() if key in DECODING}
-    if unknown := set(changes) - set(old.prediction):
-        raise InputError(f"--{min(unknown)} is for generative runs, and {trained.folder} is {old.paradigm}.")
+    changes = {key: value for key, value in flags.items() if key in PREDICTION_FLAGS}
+    prediction = changed_prediction(trained, changes)
     if trained.task().labels != release.labels:
         raise InputError(
             f"{trained.folder} was trained for other labels than release {release.name} has. Choose a release that "
@@ -79,7 +78,8 @@ def _new_metadata(trained: Run, kind: Kind, release: Release, flags: dict[str, A
     )
     new.training_cutoff = old.training_cutoff
     new.model_commit = old.model_commit
-    new.prediction = old.prediction | dict(kind.new_run_settings) | changes
+    new.prediction = prediction
+    new.local_paths = old.local_paths
     return new
 
 
@@ -112,6 +112,7 @@ def _predict(options: PredictArguments, flags: dict[str, Any], reservation: Exit
         raise InputError("Name the trained run with --run.")
     if options.overwrite and ranks.world > 1:
         raise InputError("--overwrite needs one process, as ranks do not wait for each other. Delete the folder first.")
+    options.require_valid_samples()
     run = Run(options.run)
     kind = _kind_to_predict_with(run)
     require_trust(run, options.trust_code)
@@ -121,13 +122,13 @@ def _predict(options: PredictArguments, flags: dict[str, Any], reservation: Exit
             release = load(options.dataset)
         else:
             release = run.release(flags.get("dataset"), options.release)
-        writer = RunWriter(options.output_dir, _new_metadata(run, kind, release, flags), overwrite=options.overwrite)
+        writer = RunWriter(options.output_dir, _new_metadata(run, release, flags), overwrite=options.overwrite)
         run.require_outside(writer.folder)
         run.model_files()  # so that damage is found before the output is touched
         if ranks.rank == 0:
             reservation.enter_context(writer)
         run = _new_run(run, writer)
-    elif changed := set(flags) & {"release", "overwrite", *CAPS, *DECODING}:
+    elif changed := set(flags) & {"release", "overwrite", *CAPS, *PREDICTION_FLAGS}:
         raise InputError(f"--{min(changed)} makes a new run. Name its folder with --output_dir.")
     else:
         release = run.release(flags.get("dataset"))

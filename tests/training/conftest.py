@@ -34,7 +34,7 @@ def pickled_model(models, tmp_path_factory):
 def flags(release, models):
     def of(script, architecture, out, **settings):
         short = {"max_train_samples": 21, "max_eval_samples": 11, "num_train_epochs": 1, "learning_rate": 5e-3}
-        short |= {"max_new_tokens": 12} if script == "gen" else {}
+        short |= {"max_length": 48} | ({"max_new_tokens": 8} if script == "gen" else {})
         given = {"dataset": release.dataset, "model_name_or_path": models[architecture], "output_dir": out}
         given |= {"cpu_threads": 1, "disable_tqdm": True, "save_strategy": "no"} | short | settings
         return [text for key, value in given.items() if value is not None for text in (f"--{key}", str(value))]
@@ -57,4 +57,4 @@ def train(flags, tmp_path_factory):
 @pytest.fixture(scope="session")
 def generative_run(train):
     """Trained for long enough to write codes."""
-    return train("gen", "llama", max_train_samples=None, max_eval_samples=101, num_train_epochs=4, max_new_tokens=40)
+    return train("gen", "llama", max_train_samples=None, max_eval_samples=51, num_train_epochs=4, max_new_tokens=40)

@@ -98,9 +98,7 @@ def out_of_fold_outputs(run: Run, release: Release) -> Outputs:
     if task.labels != release.labels or task.n_train != release.size("train"):
         raise InputError(f"{run.folder} was not trained on this release's training split. Train it on {release.name}.")
     if task.n_train < 2:
-        raise InputError(
-            f"{run.folder} was trained on one report, which makes no folds. Train it on more."
-        )
+        raise InputError(f"{run.folder} was trained on one report, which makes no folds. Train it on more.")
     folds = CopyFolds(training_reports(release)[0], np.arange(task.n_train))
     if run.metadata.kind == "linear":
         return linear_outputs(LinearModel.load(run.model_folder), task, release, folds)

@@ -2,18 +2,22 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 import torch
-from datasets import Dataset, Features, List, Value
+from datasets import Dataset
 
-Reports = dict[str, list[Any]]
+from made_core.progress import progress
+
+Batch = dict[str, torch.Tensor]  # what a model is called with
 
 IGNORED = -100
 # Reports are sorted by length within pools of this many steps: more wastes less padding, fewer keeps batches mixed.
 POOL_STEPS = 32
+_TOKENIZED_AT_ONCE = 1_000
 
 
 class StepSampler(torch.utils.data.Sampler):
@@ -57,13 +61,25 @@ class StepSampler(torch.utils.data.Sampler):
             yield from [blank_row] * (self.slots - len(steps[number]))
 
 
-def training_rows(reports: Reports, convert: Callable[[Reports], Reports], blank: dict[str, list[int]]) -> Dataset:
-    """Returns `input_ids` and `labels` for each report, converted a batch at a time, and then the blank row."""
-    raw = Dataset.from_dict({"text": reports["text"], "codes": reports["labels"]})
-    features = Features({name: List(Value("int32")) for name in blank})
-    # Named, since `datasets` would otherwise hash the tokenizer to name a result that it never caches.
-    options = {"remove_columns": raw.column_names, "features": features, "new_fingerprint": "tokens"}
-    return raw.map(convert, batched=True, desc="Tokenizing", **options).add_item(blank)
+class Example(NamedTuple):
+    input_ids: list[int]
+    labels: list[int]
+
+
+def tokenized(reports: pa.Table, convert: Callable[[list[str], list[list[str]]], list[Example]]) -> Dataset:
+    """Returns an example for each report. `convert` takes the texts and the codes of some reports at a time."""
+    schema = pa.schema(dict.fromkeys(Example._fields, pa.list_(pa.int32())))
+    batches = []
+    for some in progress(reports.to_batches(_TOKENIZED_AT_ONCE), "Tokenizing", unit="batch"):
+        examples = convert(some["text"].to_pylist(), some["labels"].to_pylist())
+        batches.append(pa.RecordBatch.from_pylist([example._asdict() for example in examples], schema))
+    # Named, since `datasets` would otherwise hash the whole table to name a result that it never caches.
+    return Dataset(pa.Table.from_batches(batches, schema), fingerprint="tokens")
+
+
+def with_blank_row(examples: Dataset, blank: Example) -> Dataset:
+    """Returns a training set as `StepSampler` takes it."""
+    return examples.add_item(blank._asdict(), new_fingerprint="training")
 
 
 def lengths_of(dataset: Dataset) -> np.ndarray:
@@ -71,7 +87,7 @@ def lengths_of(dataset: Dataset) -> np.ndarray:
     return pc.list_value_length(dataset.with_format("arrow")["input_ids"]).to_numpy()
 
 
-def padded(sequences: Sequence[Sequence[int]], pad_id: int, side: str = "right") -> dict[str, Any]:
+def padded(sequences: Sequence[Sequence[int]], pad_id: int, side: str = "right") -> Batch:
     """Returns `input_ids` and `attention_mask` for a batch, padded on the `side` given.
 
     The mask follows from the lengths and not from the pad id, which may double as the end of an answer.
@@ -83,6 +99,10 @@ def padded(sequences: Sequence[Sequence[int]], pad_id: int, side: str = "right")
         ids[row, place] = torch.as_tensor(sequence)
         mask[row, place] = 1
     return {"input_ids": ids, "attention_mask": mask}
+
+
+def on_device(batch: Batch, device: torch.device) -> Batch:
+    return {name: tensor.to(device) for name, tensor in batch.items()}
 
 
 def by_length(sequences: Sequence[Sequence[int]], size: int) -> Iterator[list[int]]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
@@ -11,14 +10,14 @@ from made_core.errors import InputError
 from made_core.user_code import UserCode
 from made_runs.task import Task
 
-Loss = Callable[[Any, Any], Any]
+Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 
-def binary_cross_entropy(logits: Any, targets: Any) -> Any:
+def binary_cross_entropy(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
     return binary_cross_entropy_with_logits(logits, targets, reduction="none")
 
 
-def focal(logits: Any, targets: Any, gamma: float = 2.0) -> Any:
+def focal(logits: torch.Tensor, targets: torch.Tensor, gamma: float = 2.0) -> torch.Tensor:
     """Cross-entropy times the probability of the wrong answer to the power `gamma` (Lin et al., 2017)."""
     margins = torch.where(targets > 0.5, logits, -logits)
     # As an exponential, since a power below 1 has an infinite slope where that probability rounds to 0.
@@ -26,8 +25,12 @@ def focal(logits: Any, targets: Any, gamma: float = 2.0) -> Any:
 
 
 def asymmetric(
-    logits: Any, targets: Any, gamma_positive: float = 0.0, gamma_negative: float = 4.0, margin: float = 0.05
-) -> Any:
+    logits: torch.Tensor,
+    targets: torch.Tensor,
+    gamma_positive: float = 0.0,
+    gamma_negative: float = 4.0,
+    margin: float = 0.05,
+) -> torch.Tensor:
     """A focal loss that discounts absent labels more, and ignores those below `margin` (Ridnik et al., 2021)."""
     tiny = torch.finfo(logits.dtype).tiny
     shifted = (logits.sigmoid() - margin).clamp(min=tiny)
@@ -37,9 +40,9 @@ def asymmetric(
 
 
 def distribution_balanced(
-    logits: Any,
-    targets: Any,
-    label_counts: Any,
+    logits: torch.Tensor,
+    targets: torch.Tensor,
+    label_counts: torch.Tensor,
     n_train: int,
     *,
     alpha: float = 0.1,
@@ -48,7 +51,7 @@ def distribution_balanced(
     kappa: float = 0.05,
     negative_scale: float = 2.0,
     gamma: float = 2.0,
-) -> Any:
+) -> torch.Tensor:
     """A focal loss that favours a report's rarest labels, and tolerates absent ones (Wu et al., 2020).
 
     Args:
@@ -81,7 +84,7 @@ def named_loss(name: str, task: Task) -> Loss:
     return losses[name]
 
 
-def user_loss(code: UserCode, n_labels: int) -> Loss:
+def check_user_loss(code: UserCode, n_labels: int) -> None:
     """Loads the user's function, and tries it on a small batch, so that a mistake shows before a model loads."""
     function = code.load()
     contract = "A loss is function(logits, targets), and returns a tensor of the same shape: reports by labels."
@@ -100,4 +103,3 @@ def user_loss(code: UserCode, n_labels: int) -> Loss:
         )
     if not losses.requires_grad:
         raise InputError(f"{code} returned losses without a gradient. Compute them from the logits, in PyTorch.")
-    return function

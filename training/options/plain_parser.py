@@ -69,9 +69,12 @@ class SettingsParser(argparse.ArgumentParser):
 class PlainParser(SettingsParser):
     """Gives a dataclass of strings, numbers and booleans the flags that `Parser` would."""
 
-    def __init__(self, arguments: type, **options: Any) -> None:
+    def __init__(self, arguments: type, description: str | None = None) -> None:
         super().__init__(
-            allow_abbrev=False, usage=USAGE, formatter_class=argparse.ArgumentDefaultsHelpFormatter, **options
+            allow_abbrev=False,
+            usage=USAGE,
+            formatter_class=argparse.ArgumentDefaultsHelpFormatter,
+            description=description,
         )
         self.add_config([arguments])
         for name, field in self.fields.items():

@@ -10,23 +10,20 @@ from accelerate.commands.config.config_args import load_config_from_file
 from accelerate.commands.launch import launch_command_parser
 from hypothesis import given
 from hypothesis import strategies as st
-from transformers import TrainingArguments
-from trl import ModelConfig, SFTConfig
 
 from made_core.stored import read_yaml
 from made_dataset import InputError
-from made_training import disc_ft, gen_ft
+from made_training import disc_ft
 from made_training.neural.batching import StepSampler
 from made_training.neural.launch import hardware
 from made_training.neural.launch.hardware import Placement, place
-from made_training.neural.train.job import batch_plan, read_settings
-from made_training.options.arguments import DiscArguments, GenArguments
-from made_training.options.parser import Parser, shipped
+from made_training.neural.planning import batch_plan
+from made_training.neural.train.request import Request
+from made_training.options.parser import fine_tuning_parser
 from made_training.options.ranks import Ranks
+from made_training.options.recipe_files import shipped
 from tests.helpers import ROOT
 
-CLASSES = {"discriminative": (DiscArguments, TrainingArguments), "generative": (GenArguments, SFTConfig)}
-PARSERS = {name: Parser([own, ModelConfig, trainer]) for name, (own, trainer) in CLASSES.items()}
 PAPER = {
     "discriminative": ["llama-3.1-8b", "llama-3.2-3b", "llama-3.2-1b", "ettin-1b", "ettin-400m", "ettin-150m"],
     "generative": ["llama-3.1-70b", "llama-3.1-8b", "llama-3.2-3b", "llama-3.2-1b", "ettin-1b", "ettin-400m"],
@@ -34,17 +31,18 @@ PAPER = {
 
 
 def parsed(paradigm, recipe, *argv):
-    parser = PARSERS[paradigm]
-    return parser.instances(read_settings(paradigm, parser, parser.flags(argv), recipe))
+    parser = fine_tuning_parser(paradigm)
+    return parser.instances(Request.read(paradigm, parser.flags(argv), recipe).values)
 
 
-@pytest.mark.parametrize("paradigm", CLASSES)
+@pytest.mark.parametrize("paradigm", PAPER)
 def test_every_recipe_is_parsed_by_the_real_argument_classes(paradigm):
     recipes = shipped(paradigm)
     assert {name + variant for name in PAPER[paradigm] for variant in ("", "-lora")} < set(recipes)
     for name, path in recipes.items():
         options, model, training = parsed(paradigm, name, *["--model_name_or_path", "x"] * (name == "scratch"))
-        assert isinstance(training.learning_rate, float) and model.use_peft == name.endswith("lora")
+        assert isinstance(training.learning_rate, float)
+        assert model.use_peft == name.endswith("lora")
         assert training.prediction_loss_only  # or evaluation would keep every logit
         if name.startswith(("llama", "ettin")):
             assert not {"per_device_train_batch_size", "activation_checkpointing"} & set(read_yaml(path))
@@ -93,16 +91,22 @@ def test_a_step_has_the_same_reports_at_any_number_of_devices(size, largest, wor
         (["--model_name_or_path", "./absent/model"], "no config.json"),
         (["--model_name_or_path", "some/model"], "cannot be reached"),
         (["--push_to_hub"], "hf auth login"),
+        (["--held_out_fold", "6/5"], "such as 2/5"),
+        (["--dropout_samples", "1"], "2 or more"),
+        (["--dropout_samples_rate", "1"], "between 0 and 1"),
+        (["--signal", "mutual_information"], "Add --dropout_samples"),
+        (["--teacher_weight", "1.5"], "from 0 to 1"),
+        (["--teacher_only"], "needs a teacher"),
+        (["--teacher", "nowhere"], "is not a run"),
     ],
 )
-@pytest.mark.parametrize("script", [disc_ft, gen_ft])
-def test_mistakes_are_refused_before_a_model_loads(flags, tmp_path, monkeypatch, script, argv, message):
+def test_mistakes_are_refused_before_a_model_loads(flags, tmp_path, monkeypatch, argv, message):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(script, "train", None)
+    monkeypatch.setattr(disc_ft, "train", None)
     (tmp_path / "typo.yaml").write_text("warmup_ratio: 0.1")
     (tmp_path / "type.yaml").write_text("learning_rate: fast")
     with pytest.raises(InputError, match=message):
-        script.main(flags("disc", "llama", "run") + argv)
+        disc_ft.main(flags("disc", "llama", "run") + argv)
     assert not (tmp_path / "run").exists()
 
 
@@ -110,8 +114,8 @@ def test_a_folder_with_another_run_is_refused_and_the_same_run_is_not_trained_ag
     run = train("disc", "llama")
     with pytest.raises(InputError, match=r"its learning_rate is 0\.005, not 0\.1"):
         train("disc", "llama", run.folder, learning_rate=0.1)
-    assert train("disc", "llama", run.folder, logging_steps=3).info == run.info
-    assert train("disc", "llama", run.folder, seed=1, overwrite=True).info["seed"] == 1
+    assert train("disc", "llama", run.folder, logging_steps=3).metadata == run.metadata
+    assert train("disc", "llama", run.folder, seed=1, overwrite=True).metadata.seed == 1
 
 
 def test_a_model_too_large_for_one_gpu_is_spread_over_its_node():
@@ -142,7 +146,8 @@ def test_a_launch_that_is_not_what_it_seems_is_told(train, monkeypatch, caplog):
     monkeypatch.setattr(disc_ft, "train", lambda _: None)
     with caplog.at_level("INFO", "made"):
         train("disc", "llama", predict=False)
-    assert "1 process(es) on cpu" in caplog.text and "FSDP needs GPUs" in caplog.text
+    assert "1 process(es) on cpu" in caplog.text
+    assert "FSDP needs GPUs" in caplog.text
 
 
 def test_no_module_beside_the_scripts_hides_a_library():

@@ -4,16 +4,25 @@ Both read each prompt once. Between two calls of `regroup`, neither moves a valu
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from contextlib import AbstractContextManager
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from transformers import DynamicCache
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from transformers import Cache, DynamicCache, PreTrainedModel
 
 from ..batching import padded
 
 # Their tokens meet only in attention, which takes any mask and any positions. Each is tested.
 SHARES_PROMPTS = ("gpt2", "llama", "mistral", "modernbert-decoder", "qwen2", "qwen3")
+
+
+def decoding_attention() -> AbstractContextManager[None]:
+    """Allows every kernel but cuDNN's, which builds a new plan for each length of the cache, and so for each token."""
+    return sdpa_kernel(
+        [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH, SDPBackend.OVERRIDEABLE]
+    )
 
 
 class Grouping(NamedTuple):
@@ -23,19 +32,21 @@ class Grouping(NamedTuple):
 
 
 class _Batch:
-    def __init__(self, model: Any, prompts: Sequence[Sequence[int]], pad_id: int, cache: Any = None) -> None:
+    def __init__(
+        self, model: PreTrainedModel, prompts: Sequence[Sequence[int]], pad_id: int, cache: Cache | None = None
+    ) -> None:
         batch = padded(prompts, pad_id, "left")
         self.model = model
         self.prompt_ids = batch["input_ids"].to(model.device)
         self.mask = batch["attention_mask"].to(model.device)
-        self.cache = cache
+        self.cache: Cache = cache
 
-    def read_prompts(self) -> Any:
+    def read_prompts(self) -> torch.Tensor:
         """Returns the logits of each prompt's first new token."""
         positions = (self.mask.cumsum(1) - 1).clamp(min=0)
         return self._forward(self.prompt_ids, self.mask, positions, kept=1)
 
-    def _forward(self, ids: Any, mask: Any, positions: Any, kept: int) -> Any:
+    def _forward(self, ids: torch.Tensor, mask: torch.Tensor, positions: torch.Tensor, kept: int) -> torch.Tensor:
         output = self.model(
             input_ids=ids,
             attention_mask=mask,
@@ -47,7 +58,8 @@ class _Batch:
         self.cache = output.cache
         return output.logits[:, -kept:].flatten(0, 1)
 
-    def _select(self, rows: np.ndarray) -> None:
+    def select(self, rows: np.ndarray) -> None:
+        """Keeps these rows, in this order. A row may be named several times."""
         if not np.array_equal(rows, np.arange(len(self.mask))):
             index = torch.as_tensor(rows, device=self.mask.device)
             self.cache.reorder_cache(index)
@@ -60,11 +72,11 @@ class AnswerRows(_Batch):
     With `merge`, answers that agree so far share a row, which is right only if they are regrouped after every token.
     """
 
-    def __init__(self, model: Any, prompts: Sequence[Sequence[int]], pad_id: int, merge: bool) -> None:
+    def __init__(self, model: PreTrainedModel, prompts: Sequence[Sequence[int]], pad_id: int, merge: bool) -> None:
         super().__init__(model, prompts, pad_id)
         self.merge = merge
 
-    def read_prompts(self) -> Any:
+    def read_prompts(self) -> torch.Tensor:
         logits = super().read_prompts()
         if not self.merge:
             # Transformers otherwise asks the device, at each token, whether it could do without the mask.
@@ -79,10 +91,10 @@ class AnswerRows(_Batch):
         if self.merge:
             branches = np.stack([rows[kept], tokens[kept]], axis=1)
             _, feeders, new_rows = np.unique(branches, axis=0, return_index=True, return_inverse=True)
-        self._select(rows[kept][feeders])
+        self.select(rows[kept][feeders])
         return Grouping(kept, new_rows, feeders)
 
-    def advance(self, tokens: Any) -> Any:
+    def advance(self, tokens: torch.Tensor) -> torch.Tensor:
         """Reads a token for each row, and returns the logits of the next."""
         positions = self.mask.sum(1, keepdim=True)
         self.mask = torch.nn.functional.pad(self.mask, (0, 1), value=1)
@@ -96,30 +108,30 @@ class PromptRows(_Batch):
     held once and not once for each answer.
     """
 
-    def __init__(self, model: Any, prompts: Sequence[Sequence[int]], pad_id: int, answers: int) -> None:
+    def __init__(self, model: PreTrainedModel, prompts: Sequence[Sequence[int]], pad_id: int, answers: int) -> None:
         # Without a config the cache keeps every token. A sliding one would count other answers' tokens in its window.
         super().__init__(model, prompts, pad_id, DynamicCache())
         self.answers = answers
         self.steps = 0
 
     @staticmethod
-    def supports(model: Any) -> bool:
+    def supports(model: PreTrainedModel) -> bool:
         return model.config.model_type in SHARES_PROMPTS and model.config._attn_implementation in ("sdpa", "eager")
 
     def regroup(self, rows: np.ndarray, tokens: np.ndarray, is_open: np.ndarray) -> Grouping:
         """Drops the prompts whose answers have all ended."""
         has_open = is_open.reshape(-1, self.answers).any(1)
-        self._select(np.flatnonzero(has_open))
+        self.select(np.flatnonzero(has_open))
         kept = np.flatnonzero(np.repeat(has_open, self.answers))
         return Grouping(kept, np.arange(len(kept)), np.arange(len(kept)))
 
-    def advance(self, tokens: Any) -> Any:
+    def advance(self, tokens: torch.Tensor) -> torch.Tensor:
         """Reads a token for each answer, and returns the logits of the next."""
         positions = (self.mask.sum(1, keepdim=True) + self.steps).expand(-1, self.answers)
         self.steps += 1
         return self._forward(tokens.view(-1, self.answers), self._masks(), positions, kept=self.answers)
 
-    def _masks(self) -> Any:
+    def _masks(self) -> torch.Tensor | dict[str, torch.Tensor]:
         """One mask, or one for each type of layer where the model has several."""
         config = self.model.config
         window = getattr(config, "sliding_window", None)
@@ -128,7 +140,7 @@ class PromptRows(_Batch):
             return self._mask(window)
         return {kind: self._mask(window if kind == "sliding_attention" else None) for kind in set(layer_types)}
 
-    def _mask(self, window: int | None) -> Any:
+    def _mask(self, window: int | None) -> torch.Tensor:
         """An additive mask, of prompts by 1 by answers by cached tokens. `window` counts the token itself."""
         n_prompts, width = self.mask.shape
         device = self.mask.device

@@ -5,27 +5,19 @@ vocabulary of logits for each token, and wait for the device after each. Here, t
 model's device, and the host looks only now and then at which answers have ended.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import torch
-from torch.nn.attention import SDPBackend, sdpa_kernel
-from transformers import PreTrainedModel
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..launch.hardware import require_finite
-from .batches import AnswerRows, Grouping, PromptRows
+from .batches import AnswerRows, Grouping, PromptRows, decoding_attention
+from .grammar import CodeGrammar
 
 # Tokens between two looks from the host at a GPU. More would compute further past the end of a batch's last answer.
 CHECK_EVERY = 8
-# All but cuDNN's, which builds a new plan for each length of the cache, and so for each token.
-_ATTENTION_KERNELS = [
-    SDPBackend.FLASH_ATTENTION,
-    SDPBackend.EFFICIENT_ATTENTION,
-    SDPBackend.MATH,
-    SDPBackend.OVERRIDEABLE,
-]
 
 
 @dataclass
@@ -37,74 +29,10 @@ class Decoded:
     sample_logprobs: list[list[float]] = field(default_factory=list)  # of each sample's tokens
 
 
-def end_tokens(model: Any, tokenizer: Any) -> set[int]:
-    """A model can have several."""
+def end_tokens(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> set[int]:
+    """Returns the tokens that end an answer. A model can have several."""
     listed = (tokenizer.eos_token_id, model.generation_config.eos_token_id, model.config.get_text_config().eos_token_id)
     return {token for ids in listed if ids is not None for token in np.atleast_1d(ids).tolist()}
-
-
-class GrammarTable:
-    """A grammar's states as rows of a table, so that following it needs no look-up on the host. State 0 is the start.
-
-    The columns are `tokens`, those that the grammar ever allows, in ascending order.
-    """
-
-    def __init__(self, start: dict[int, Any], device: Any) -> None:
-        states = [start]
-        numbers = {id(start): 0}
-        for state in states:  # which grows as states are found
-            for following in state.values():
-                if following and id(following) not in numbers:
-                    numbers[id(following)] = len(states)
-                    states.append(following)
-        tokens = np.array(sorted(set().union(*states)))
-        transitions = np.full((len(states), len(tokens)), -1, dtype=np.int32)
-        for row, state in zip(transitions, states, strict=True):
-            # An end leads back to the start, since an answer may be continued until its end is noticed.
-            row[tokens.searchsorted(list(state))] = [numbers.get(id(following), 0) for following in state.values()]
-        self.tokens = torch.as_tensor(tokens, device=device)
-        self.transitions = torch.as_tensor(transitions, device=device)
-
-    def restrict(self, logprobs: Any, states: Any) -> Any:
-        """Returns the log-probabilities of the columns, renormalised over those that each row's state allows."""
-        return logprobs[:, self.tokens].masked_fill(self.transitions[states] < 0, -torch.inf).log_softmax(-1)
-
-    def follow(self, states: Any, columns: Any) -> Any:
-        """Returns the next states. Only a model that gives NaN chooses a forbidden column, which is reported later."""
-        return self.transitions[states, columns].clamp(min=0).long()
-
-
-class CodeGrammar:
-    """Allows only: a first code, any number of later ones, and an end. A state is a dict of token to next state."""
-
-    def __init__(self, first: Iterable[list[int]], later: Iterable[list[int]], ends: Collection[int]) -> None:
-        self.start: dict[int, Any] = {}
-        after_code: dict[int, Any] = {end: {} for end in ends}
-        complete = []
-        for root, codes in ((self.start, first), (after_code, later)):
-            for tokens in codes:
-                state = root
-                for token in tokens:
-                    state = state.setdefault(token, {})
-                complete.append(state)
-        # A04 is complete, and may also go on to A0401.
-        for state in complete:
-            state.update(after_code | state)
-        self._tables: dict[Any, GrammarTable] = {}
-
-    def table(self, device: Any) -> GrammarTable:
-        """Returns the grammar as tensors, which are made once for each device."""
-        if device not in self._tables:
-            self._tables[device] = GrammarTable(self.start, device)
-        return self._tables[device]
-
-    @staticmethod
-    def restrict(logprobs: Any, states: Sequence[dict[int, Any]]) -> Any:
-        """Renormalises each row over the tokens that its state allows."""
-        allowed = torch.zeros(logprobs.shape, dtype=torch.bool)
-        for row, state in enumerate(states):
-            allowed[row, list(state)] = True
-        return logprobs.masked_fill(~allowed.to(logprobs.device), -torch.inf).log_softmax(-1)
 
 
 class _Answers:
@@ -114,7 +42,7 @@ class _Answers:
     """
 
     def __init__(
-        self, draws: np.ndarray, ends: Collection[int], top_k: int, grammar: CodeGrammar | None, device: Any
+        self, draws: np.ndarray, ends: Collection[int], top_k: int, grammar: CodeGrammar | None, device: torch.device
     ) -> None:
         n_prompts, n_samples, max_new_tokens = draws.shape
         self.device = device
@@ -138,7 +66,7 @@ class _Answers:
         self.states = torch.zeros_like(self.last_tokens)
         self._index(rows=self.live // self.per_prompt, feeders=self.live[:: self.per_prompt])
 
-    def _on_device(self, values: np.ndarray) -> Any:
+    def _on_device(self, values: np.ndarray) -> torch.Tensor:
         return torch.as_tensor(values, device=self.device)
 
     def _index(self, rows: np.ndarray, feeders: np.ndarray) -> None:
@@ -170,7 +98,7 @@ class _Answers:
         self.states = self.states[kept]
         self._index(grouping.rows, grouping.feeders)
 
-    def choose(self, logits: Any) -> None:
+    def choose(self, logits: torch.Tensor) -> None:
         """Adds a token to each live answer. No shape here depends on a value, so nothing waits for the device."""
         logprobs = logits.to(self.device).float().log_softmax(-1)
         choices = self.grammar.restrict(logprobs, self.states[self.feeders]) if self.grammar else logprobs
@@ -187,14 +115,14 @@ class _Answers:
         self.has_ended |= (self.last_tokens[:, None] == self.end_ids).any(1)
         self.steps += 1
 
-    def _choose_greedily(self, logprobs: Any, choices: Any) -> Any:
+    def _choose_greedily(self, logprobs: torch.Tensor, choices: torch.Tensor) -> torch.Tensor:
         """Returns the best column of `choices` for each greedy answer, and records the likeliest tokens."""
         top = logprobs[self.greedy_rows].topk(self.top_tokens.shape[2])
         self.top_tokens[self.greedy_prompts, self.steps] = top.indices
         self.top_logprobs[self.greedy_prompts, self.steps] = top.values
         return choices[self.greedy_rows].argmax(-1) if self.grammar else top.indices[:, 0]
 
-    def _sample(self, choices: Any) -> Any:
+    def _sample(self, choices: torch.Tensor) -> torch.Tensor:
         """Returns, for each sampled answer, the column at which its row's cumulative probability passes its draw."""
         cumulative = choices[self.sampled_rows].exp().cumsum(-1)
         # Each row is searched for all the draws of its prompt, which is cheaper than a copy of it for each answer.
@@ -229,7 +157,7 @@ class _Answers:
 
 @torch.inference_mode()
 def decode(
-    model: Any,
+    model: PreTrainedModel,
     prompts: Sequence[Sequence[int]],
     draws: np.ndarray,
     ends: Collection[int],
@@ -253,7 +181,7 @@ def decode(
     else:
         batch = AnswerRows(model, prompts, min(ends), merge=check_every == 1)
 
-    with sdpa_kernel(_ATTENTION_KERNELS):
+    with decoding_attention():
         logits = batch.read_prompts()
         answers = _Answers(draws, ends, min(top_k, logits.shape[1]), grammar, model.device)
         for step in range(max_new_tokens):

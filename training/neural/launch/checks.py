@@ -3,10 +3,10 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import torch
 from accelerate.utils import gather
+from transformers import Trainer, TrainingArguments
 
 from made_core.errors import InputError
 from made_runs.run_files import INFO
@@ -19,7 +19,7 @@ _DEEPSPEED = ("zero3", "deepspeed")
 _LAUNCHES = {"fsdp": "fsdp.yaml", "deepspeed": "zero3.yaml", "whole": "one_gpu.yaml or ddp.yaml"}
 
 
-def _check_gpus(settings: Mapping[str, Any]) -> None:
+def _check_gpus(settings: Mapping[str, object]) -> None:
     ranks = Ranks.of_environment()
     found = torch.cuda.device_count()
     if ranks.local_world > found:
@@ -33,7 +33,7 @@ def _check_gpus(settings: Mapping[str, Any]) -> None:
         raise InputError("This launch computes in bf16, which these GPUs lack. Give --fp16 and --bf16 false.")
 
 
-def check_sharding(settings: Mapping[str, Any], strategy: str) -> None:
+def check_sharding(settings: Mapping[str, object], strategy: str) -> None:
     """Raises `InputError` for what the libraries cannot do under this strategy."""
     if strategy in _DEEPSPEED and settings["use_cpu"]:
         raise InputError("DeepSpeed needs GPUs, and this run is on a CPU. Launch it without zero3.yaml.")
@@ -59,14 +59,14 @@ def check_sharding(settings: Mapping[str, Any], strategy: str) -> None:
         )
 
 
-def check_launch(settings: Mapping[str, Any]) -> None:
+def check_launch(settings: Mapping[str, object]) -> None:
     """Raises `InputError` if the settings, the launch file and the machine do not go together."""
-    if device_type(settings["use_cpu"]) == "cuda":
+    if device_type(bool(settings["use_cpu"])) == "cuda":
         _check_gpus(settings)
     check_sharding(settings, requested_strategy(settings))
 
 
-def check_nodes(training: Any, folder: Path) -> None:
+def check_nodes(training: TrainingArguments, folder: Path) -> None:
     """Raises `InputError` on all ranks if they do not see the same run, or would not keep in step."""
     if not is_distributed():
         return
@@ -86,7 +86,7 @@ def check_nodes(training: Any, folder: Path) -> None:
         )
 
 
-def check_checkpoint(checkpoint: Path, trainer: Any) -> None:
+def check_checkpoint(checkpoint: Path, trainer: Trainer) -> None:
     """Raises `InputError` if the checkpoint is laid out for another launch than the trainer's."""
     optimizer_shards = len(list(checkpoint.glob("global_step*/*optim_states.pt")))
     written_by = "whole"

@@ -6,14 +6,19 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import torch
+from accelerate import FullyShardedDataParallelPlugin
+from transformers import TrainingArguments
 from transformers.integrations import is_deepspeed_zero3_enabled
 from transformers.modeling_layers import GradientCheckpointingLayer
 from transformers.modeling_utils import set_zero3_state
 
 from made_training.options.ranks import Ranks
+
+if TYPE_CHECKING:
+    from trl import ModelConfig
 
 # "deepspeed" is any setup of DeepSpeed other than that of zero3.yaml.
 Strategy = Literal["single", "ddp", "fsdp", "zero3", "deepspeed"]
@@ -25,22 +30,23 @@ FILE_PATIENCE = 90
 _HALF_DTYPES = {"bf16": "bfloat16", "fp16": "float16"}
 
 
-def _is_set(variable: str) -> bool:
+def is_set(variable: str) -> bool:
+    """Whether the launcher has set this environment variable to true."""
     return os.environ.get(variable, "").lower() == "true"
 
 
-def requested_strategy(settings: Mapping[str, Any]) -> Strategy:
+def requested_strategy(settings: Mapping[str, object]) -> Strategy:
     """Returns how the launch file, or the trainer's own `settings`, ask for the model to be spread over processes."""
     if settings.get("deepspeed"):
         return "deepspeed"
-    if _is_set("ACCELERATE_USE_DEEPSPEED"):
+    if is_set("ACCELERATE_USE_DEEPSPEED"):
         return "zero3" if os.environ.get("ACCELERATE_DEEPSPEED_ZERO_STAGE") == "3" else "deepspeed"
-    if settings.get("fsdp") or _is_set("ACCELERATE_USE_FSDP"):
+    if settings.get("fsdp") or is_set("ACCELERATE_USE_FSDP"):
         return "fsdp"
     return "ddp" if Ranks.of_environment().world > 1 else "single"
 
 
-def adapt_to_launch(model_settings: Any, training: Any) -> None:
+def adapt_to_launch(model_settings: "ModelConfig", training: TrainingArguments) -> None:
     """Changes how the weights are loaded and the gradients are kept, to suit the launch. The result stays the same."""
     if training.n_gpu > 1:
         # One process that sees several GPUs would use `nn.DataParallel`, which TRL refuses. Hiding the others with
@@ -67,12 +73,12 @@ def adapt_to_launch(model_settings: Any, training: Any) -> None:
         model_settings.dtype = "auto"
 
 
-def transformer_layers(model: Any) -> list[Any]:
+def transformer_layers(model: torch.nn.Module) -> list[torch.nn.Module]:
     """Returns the model's repeated blocks, which are the units of sharding and of compilation."""
     return [module for module in model.modules() if isinstance(module, GradientCheckpointingLayer)]
 
 
-def shard_by_layer(fsdp_plugin: Any, model: Any) -> None:
+def shard_by_layer(fsdp_plugin: FullyShardedDataParallelPlugin, model: torch.nn.Module) -> None:
     """Has FSDP wrap only the layers. By default it wraps an encoder's embedding twice, and fails."""
     names = sorted({type(layer).__name__ for layer in transformer_layers(model)})
     if names and not fsdp_plugin.transformer_cls_names_to_wrap:
@@ -86,7 +92,7 @@ def without_weights() -> Iterator[None]:
         yield
 
 
-def gathered(parameters: Iterable[Any]) -> AbstractContextManager[Any]:
+def gathered(parameters: Iterable[torch.nn.Parameter]) -> AbstractContextManager[None]:
     """Makes parameters whole under ZeRO-3, and shards the first rank's values again afterwards."""
     if not is_deepspeed_zero3_enabled():
         return nullcontext()
@@ -98,6 +104,12 @@ def gathered(parameters: Iterable[Any]) -> AbstractContextManager[Any]:
 def is_distributed() -> bool:
     """Whether this process is one of several connected ranks."""
     return bool(torch.distributed.is_available() and torch.distributed.is_initialized())
+
+
+def wait_for_all() -> None:
+    """Returns once every rank has come here."""
+    if is_distributed():
+        torch.distributed.barrier()
 
 
 @contextmanager

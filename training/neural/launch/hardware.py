@@ -1,4 +1,4 @@
-"""The processes that a launcher started, and the machine under them."""
+"""The machine: its devices, their precision and memory, and where a model goes."""
 
 import ctypes
 import os
@@ -6,7 +6,6 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 
@@ -14,8 +13,8 @@ from made_core.errors import InputError
 from made_core.parallel import cores
 from made_training.options.ranks import Ranks
 
-# Of a GPU's memory, the share that weights may take; activations and the cache need the rest.
-WEIGHT_SHARE = 0.7
+# Of a GPU's memory, the fraction that weights may take; activations and the cache need the rest.
+WEIGHT_FRACTION = 0.7
 SPREAD = "auto"  # as a `device_map`: over all of a node's GPUs
 # glibc's numbers for these settings of malloc.
 _M_TRIM_THRESHOLD = -1
@@ -24,18 +23,18 @@ _M_MMAP_MAX = -4
 
 @dataclass(frozen=True)
 class Placement:
-    """Where a process predicts, and which of how many shares of the reports is its own."""
+    """Where a process predicts, and its number among the processes that split the reports between them."""
 
     device_map: str
-    share: int
-    shares: int
+    process: int
+    processes: int
 
 
 def place(ranks: Ranks, device: str, model_bytes: int, device_bytes: int | None) -> Placement | None:
-    """A model too large for one GPU is spread over those of its node, whose other processes then have no share."""
+    """A model too large for one GPU is spread over those of its node, whose other processes then stay idle."""
     if device_bytes is None:
         return Placement(device, ranks.rank, ranks.world)
-    if model_bytes <= WEIGHT_SHARE * device_bytes:
+    if model_bytes <= WEIGHT_FRACTION * device_bytes:
         return Placement(f"{device}:{ranks.local_rank}", ranks.rank, ranks.world)
     if ranks.local_rank:
         return None
@@ -58,7 +57,7 @@ def prediction_dtype(device: str) -> torch.dtype:
     return torch.bfloat16 if has_bf16(device) else torch.float32
 
 
-def trainer_defaults(use_cpu: bool, fp16: bool) -> dict[str, Any]:
+def trainer_defaults(use_cpu: bool, fp16: bool) -> dict[str, bool]:
     """Returns the trainer's settings for this machine. Without `use_cpu`, CPU processes would each train alone."""
     device = device_type(use_cpu)
     return {
@@ -68,16 +67,16 @@ def trainer_defaults(use_cpu: bool, fp16: bool) -> dict[str, Any]:
     }
 
 
-def suited_dtype(values: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, str]:
+def suited_dtype(values: Mapping[str, object], flags: Mapping[str, object]) -> dict[str, str]:
     """Returns the `dtype` to use in place of a recipe's bfloat16 on a device that would only emulate it, slowly."""
-    is_native = values.get("bf16") or has_bf16(device_type(values["use_cpu"]))
+    is_native = values.get("bf16") or has_bf16(device_type(bool(values["use_cpu"])))
     if is_native or "dtype" in flags or values.get("dtype") != "bfloat16":
         return {}
     return {"dtype": "float16" if values.get("fp16") else "float32"}
 
 
 def tune_cpu(threads: int | None = None) -> None:
-    """Sets PyTorch's threads, by default to this process's share of the cores, and keeps freed memory for reuse."""
+    """Sets PyTorch's threads, by default to the cores over the node's processes, and keeps freed memory for reuse."""
     # `accelerate launch` sets OMP_NUM_THREADS=1, even for a single process.
     is_launched = "ACCELERATE_MIXED_PRECISION" in os.environ or "LOCAL_RANK" in os.environ
     if threads or (is_launched and os.environ.get("OMP_NUM_THREADS") == "1"):
@@ -99,7 +98,7 @@ def memory_advice(advice: str) -> Iterator[None]:
         raise InputError(f"Out of memory. {advice} Then run the command again.") from None
 
 
-def require_finite(values: Any) -> Any:
+def require_finite(values: torch.Tensor) -> torch.Tensor:
     """Returns the tensor, or raises `InputError` if it has a NaN or an infinity."""
     if not values.isfinite().all():
         raise InputError("The model gives NaN: its training diverged. Train again with a lower --learning_rate.")

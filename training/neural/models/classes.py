@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from transformers import AutoModelForSequenceClassification, PreTrainedModel
+from transformers import AutoModelForSequenceClassification, PretrainedConfig, PreTrainedModel
 
 from made_core.errors import InputError
 from made_core.stored import damaged_file
@@ -12,10 +12,10 @@ from made_runs.run import Run
 from made_runs.run_files import MODEL_CODE
 from made_training.options.user_code import require_trust
 
-from .pretrained import read_config
+from .pretrained import AutoClass, read_config
 from .term_head import AutoModelWithTermHead
 
-HEADS: dict[str, Any] = {"pooled": AutoModelForSequenceClassification, "terms": AutoModelWithTermHead}
+HEADS: dict[str, AutoClass] = {"pooled": AutoModelForSequenceClassification, "terms": AutoModelWithTermHead}
 
 
 class UserModelClass:
@@ -23,15 +23,17 @@ class UserModelClass:
 
     def __init__(self, code: UserCode) -> None:
         self.code = code
-        self.model_class = code.load()
-        self.__name__ = str(code)
+        self.model_class: PreTrainedModel = code.load()
         if not (isinstance(self.model_class, type) and issubclass(self.model_class, PreTrainedModel)):
             raise InputError(
                 f"{code} is not a Transformers model. Derive it from your architecture's classifier, such as "
                 "BertForSequenceClassification."
             )
 
-    def _require_architecture(self, config: Any) -> None:
+    def __str__(self) -> str:
+        return str(self.code)
+
+    def _require_architecture(self, config: PretrainedConfig) -> None:
         expected = self.model_class.config_class
         if expected is not None and not isinstance(config, expected):
             raise InputError(
@@ -39,20 +41,20 @@ class UserModelClass:
                 f"{config.model_type} model. Derive the class from that architecture, or choose another model."
             )
 
-    def from_config(self, config: Any) -> Any:
+    def from_config(self, config: PretrainedConfig) -> PreTrainedModel:
         self._require_architecture(config)
         try:
             return self.model_class._from_config(config)
         except Exception as error:
             raise InputError(f"{self.code.describe(error)}. The class must be built from a config alone.") from None
 
-    def from_pretrained(self, name: str | Path, *, config: Any = None, **options: Any) -> Any:
+    def from_pretrained(self, name: str | Path, *, config: PretrainedConfig = None, **options: Any) -> PreTrainedModel:
         config = config or read_config(name, options.get("revision"))
         self._require_architecture(config)
         return self.model_class.from_pretrained(name, config=config, **options)
 
 
-def classifier_class(head: str, code: UserCode | None = None) -> Any:
+def classifier_class(head: str, code: UserCode | None = None) -> AutoClass:
     """Returns the auto class for `--head`, or for `--model_class` where that gave `code`."""
     if code:
         return UserModelClass(code)
@@ -61,7 +63,7 @@ def classifier_class(head: str, code: UserCode | None = None) -> Any:
     return HEADS[head]
 
 
-def classifier_class_of(run: Run, trust_code: bool = False) -> Any:
+def classifier_class_of(run: Run, trust_code: bool = False) -> AutoClass:
     """Returns the auto class of a trained run. Only the copy of the code that the run holds is ever executed."""
     require_trust(run, trust_code)
     settings = run.metadata.settings

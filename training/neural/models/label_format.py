@@ -1,15 +1,14 @@
 """The paper's prompt and target for generative fine-tuning, as tokens."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
-from datasets import Dataset
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from made_core.errors import InputError
 from made_runs.task import Task
 
-from ..batching import IGNORED, Reports, training_rows
+from ..batching import IGNORED, Example
 from ..launch.distributed import gathered
 
 OPENING = "INPUT\n"
@@ -18,15 +17,23 @@ SEPARATOR = "; "
 MAX_CHARACTERS = 5_000
 
 
+def ordered_labels(task: Task, order: str) -> list[str]:
+    """Returns the labels in the order that `--label_order` names. A code is at least as frequent as its children."""
+    if order == "sorted":
+        return sorted(task.labels)
+    counts = dict(zip(task.labels, task.label_counts, strict=True))
+    return sorted(task.labels, key=lambda label: (-counts[label], label), reverse=order == "rare-first")
+
+
 class LabelText:
-    """Tokenizes prompts and answers.
+    """Tokenizes prompts and answers. An answer's codes are in the order of `labels`.
 
     Attributes:
         first: Each code's tokens where it opens an answer.
         later: Its tokens elsewhere, with the separator before it.
     """
 
-    def __init__(self, tokenizer: Any, labels: Sequence[str], max_length: int) -> None:
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, labels: Sequence[str], max_length: int) -> None:
         if tokenizer.eos_token_id is None:
             raise InputError("The model's tokenizer has no end-of-text token, so it cannot generate. Choose a decoder.")
         self.tokenizer = tokenizer
@@ -34,6 +41,7 @@ class LabelText:
         opener = tokenizer("x")["input_ids"][0]
         self.start = [opener] if opener in (tokenizer.bos_token_id, tokenizer.cls_token_id) else []
         self.closing = self._encode([CLOSING])[0]
+        self.places = {label: place for place, label in enumerate(labels)}
         self.first = dict(zip(labels, self._encode(labels), strict=True))
         self.later = dict(zip(labels, self._encode([SEPARATOR + label for label in labels]), strict=True))
         if max_length <= len(self.start + self.closing + self._encode([OPENING])[0]):
@@ -50,14 +58,14 @@ class LabelText:
         return [self.start + report[:room] + self.closing for report in reports]
 
     def target(self, codes: Sequence[str]) -> list[int]:
-        """Returns the tokens of the answer: the sorted codes, and the end token."""
+        """Returns the tokens of the answer: the codes, and the end token."""
         tokens = []
-        for number, code in enumerate(sorted(codes)):
+        for number, code in enumerate(sorted(codes, key=self.places.__getitem__)):
             tokens += self.later[code] if number else self.first[code]
         return [*tokens, self.tokenizer.eos_token_id]
 
-    def example(self, prompt: list[int], codes: Sequence[str], context: int) -> tuple[list[int], list[int]]:
-        """Returns `input_ids` and `labels`. Where prompt and answer exceed `context` tokens, the report is cut."""
+    def example(self, prompt: list[int], codes: Sequence[str], context: int) -> Example:
+        """Only the answer has labels. Where prompt and answer exceed `context` tokens, the report is cut."""
         target = self.target(codes)
         excess = len(prompt) + len(target) - context
         if excess > 0:
@@ -66,21 +74,15 @@ class LabelText:
                     f"A report's {len(codes)} labels overflow the model's {context} positions. Use another."
                 )
             prompt = prompt[: -len(self.closing) - excess] + self.closing
-        return prompt + target, [IGNORED] * len(prompt) + target
+        return Example(prompt + target, [IGNORED] * len(prompt) + target)
 
-    def examples(self, reports: Reports, context: int) -> Dataset:
-        """Returns each report's `example`, and then the blank row."""
-
-        def convert(batch: Reports) -> Reports:
-            prompts = self.prompts(batch["text"])
-            pairs = [self.example(*pair, context) for pair in zip(prompts, batch["codes"], strict=True)]
-            return {"input_ids": [ids for ids, _ in pairs], "labels": [labels for _, labels in pairs]}
-
-        return training_rows(reports, convert, {"input_ids": [0, 0], "labels": [IGNORED, IGNORED]})
+    def examples(self, texts: list[str], label_sets: list[list[str]], context: int) -> list[Example]:
+        pairs = zip(self.prompts(texts), label_sets, strict=True)
+        return [self.example(prompt, codes, context) for prompt, codes in pairs]
 
 
 @torch.no_grad()
-def add_label_tokens(model: Any, tokenizer: Any, task: Task) -> None:
+def add_label_tokens(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, task: Task) -> None:
     """Adds a token for each code, and one for each with its separator. The answer's text stays the paper's.
 
     A small model spends most of a short training on learning to spell codes. With these it need not, and each code

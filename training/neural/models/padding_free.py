@@ -6,8 +6,10 @@ The padding is taken out before the first layer and put back after the last, so 
 from typing import Any
 
 import torch
+from peft import PeftModel
 from torch.nn.attention.varlen import varlen_attn
-from transformers import AttentionInterface, AttentionMaskInterface
+from transformers import AttentionInterface, AttentionMaskInterface, PretrainedConfig, PreTrainedModel
+from transformers.utils import ModelOutput
 
 from made_core.errors import InputError
 
@@ -21,20 +23,20 @@ _sdpa = AttentionInterface()["sdpa"]
 
 
 @torch.compiler.assume_constant_result
-def _has_flash_attention(device: Any) -> bool:
+def _has_flash_attention(device: torch.device) -> bool:
     if device.type != "cuda" or torch.version.hip or not torch.backends.cuda.is_flash_attention_available():
         return False
     return bool(torch.cuda.get_device_capability(device) >= (8, 0))
 
 
-def _has_kernel(device: Any, dtype: Any, head_size: int, dropout: float) -> bool:
+def _has_kernel(device: torch.device, dtype: torch.dtype, head_size: int, dropout: float) -> bool:
     """Whether PyTorch's own FlashAttention takes such inputs."""
     if dtype not in _HALF_DTYPES or dropout or head_size % 8 or head_size > _MAX_HEAD_SIZE:
         return False
     return _has_flash_attention(device)
 
 
-def is_faster_without_padding(config: Any, device: Any, dtype: Any) -> bool:
+def is_faster_without_padding(config: PretrainedConfig, device: torch.device, dtype: torch.dtype) -> bool:
     """Whether one kernel attends within all of a batch's reports, for this model computing in `dtype`."""
     if config.model_type not in MODEL_TYPES:
         return False
@@ -42,7 +44,7 @@ def is_faster_without_padding(config: Any, device: Any, dtype: Any) -> bool:
     return _has_kernel(device, dtype, head_size, config.attention_dropout)
 
 
-def require_varlen_support(config: Any) -> None:
+def require_varlen_support(config: PretrainedConfig) -> None:
     """Raises `InputError` for an architecture that cannot run without padding."""
     if config.model_type not in MODEL_TYPES:
         raise InputError(
@@ -59,8 +61,14 @@ def _window(is_causal: bool, sliding_window: int | None) -> tuple[int, int]:
 
 @torch.compiler.disable  # a graph would be specialized on every batch's lengths
 def _attend_one_by_one(
-    query: Any, key: Any, value: Any, offsets: Any, window: tuple[int, int], scale: float | None, dropout: float
-) -> Any:
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    offsets: torch.Tensor,
+    window: tuple[int, int],
+    scale: float | None,
+    dropout: float,
+) -> torch.Tensor:
     """Does what `varlen_attn` does, on any device. The tensors are tokens by heads by head size."""
     left, right = window
     lengths = offsets.diff().tolist()
@@ -80,16 +88,16 @@ def _attend_one_by_one(
 
 
 def _attention(
-    module: Any,
-    query: Any,
-    key: Any,
-    value: Any,
-    attention_mask: Any,
+    module: torch.nn.Module,
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attention_mask: torch.Tensor | None,
     *,
-    cu_seq_lens_q: Any = None,
+    cu_seq_lens_q: torch.Tensor | None = None,
     max_length_q: int = 0,
     **options: Any,
-) -> tuple[Any, None]:
+) -> tuple[torch.Tensor, None]:
     """An attention function of Transformers. `cu_seq_lens_q` has the offsets at which the reports start and end."""
     if cu_seq_lens_q is None:
         return _sdpa(module, query, key, value, attention_mask, **options)
@@ -126,10 +134,13 @@ class _Unpadding:
     """The two hooks around a model's body."""
 
     def __init__(self) -> None:
-        self.batch_shape: Any = None
-        self.token_indices: Any = None  # of the real tokens in the flattened batch; None if it was left padded
+        self.batch_shape = torch.Size()
+        # The places of the real tokens in the flattened batch, or None if it was left padded.
+        self.token_indices: torch.Tensor | None = None
 
-    def unpad(self, body: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def unpad(
+        self, body: PreTrainedModel, args: tuple[torch.Tensor, ...], kwargs: dict[str, torch.Tensor]
+    ) -> tuple[tuple[()], dict[str, object]] | None:
         input_ids = args[0] if args else kwargs.get("input_ids")
         mask = kwargs.get("attention_mask")
         self.token_indices = None
@@ -149,7 +160,7 @@ class _Unpadding:
             "use_cache": False,
         }
 
-    def pad(self, body: Any, args: tuple[Any, ...], output: Any) -> None:
+    def pad(self, body: PreTrainedModel, args: tuple[torch.Tensor, ...], output: ModelOutput) -> None:
         if self.token_indices is None:
             return
         states = output.last_hidden_state[0]
@@ -158,9 +169,9 @@ class _Unpadding:
         output.last_hidden_state = padded.unflatten(0, self.batch_shape)
 
 
-def remove_padding(model: Any) -> None:
+def remove_padding(model: PreTrainedModel | PeftModel) -> None:
     """From now on the model's layers skip the padding of every batch. `model` has a head, and may have an adapter."""
-    if hasattr(model, "get_base_model"):
+    if isinstance(model, PeftModel):
         model = model.get_base_model()
     require_varlen_support(model.config)
     if model.config._attn_implementation == VARLEN:

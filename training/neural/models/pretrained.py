@@ -9,21 +9,33 @@ import pickle
 import re
 import threading
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol
 
+import msgspec
 import torch
 import transformers
 from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
 from peft import PeftModel
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig, logging
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoTokenizer,
+    BitsAndBytesConfig,
+    PretrainedConfig,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+    TrainingArguments,
+    logging,
+)
 from transformers.integrations import is_deepspeed_zero3_enabled
+from transformers.utils import ModelOutput
 
 from made_core.errors import InputError
 from made_core.extras import require_extra
 from made_core.hub import download_advice, refusal_of
 from made_core.hub_code import allow_kernel, refuse_hub_code
 from made_core.progress import log
-from made_core.stored import read_json
+from made_core.stored import as_typed, read_json
 from made_runs.publishing.transformers_files import ADAPTER_CONFIG, CONFIG, PRETRAINED_LENGTH, config_folder
 from made_runs.task import NAME as TASK
 from made_training.options.ranks import Ranks
@@ -32,11 +44,38 @@ from ..launch.distributed import requested_strategy, without_weights
 from ..launch.hardware import SPREAD, Placement, place, prediction_dtype
 from .padding_free import VARLEN, is_faster_without_padding, remove_padding, require_varlen_support
 
-HUB_PATIENCE = 5  # seconds
+if TYPE_CHECKING:
+    from trl import ModelConfig
+
+HUB_TIMEOUT = 5  # seconds
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 
 # Not only as weights are loaded: even a model without any, as in the memory plan, imports bitsandbytes for its adapter.
 refuse_hub_code()
+
+
+class AutoClass(Protocol):
+    """What builds or loads a model: one of Transformers' auto classes, or one that acts like them."""
+
+    def from_config(self, config: PretrainedConfig) -> PreTrainedModel: ...
+
+    def from_pretrained(self, name: str | Path, **options: Any) -> PreTrainedModel: ...
+
+
+class Adapter(msgspec.Struct):
+    """What MADE reads of PEFT's adapter_config.json."""
+
+    base_model_name_or_path: str
+    revision: str | None = None
+    task_type: str | None = None
+    r: int | None = None
+    lora_alpha: float = 0
+    use_rslora: bool = False
+    use_dora: bool = False
+
+
+def class_name(auto_class: AutoClass) -> str:
+    return getattr(auto_class, "__name__", str(auto_class))
 
 
 def _is_cached(name: str, revision: str | None = None) -> bool:
@@ -52,14 +91,14 @@ def _hub_error(name: str, revision: str | None = None) -> Exception | None:
 
     def ask() -> None:
         try:
-            get_hf_file_metadata(hf_hub_url(name, "config.json", revision=revision), timeout=HUB_PATIENCE)
+            get_hf_file_metadata(hf_hub_url(name, "config.json", revision=revision), timeout=HUB_TIMEOUT)
             outcome[0] = None
         except Exception as error:
             outcome[0] = error
 
     thread = threading.Thread(target=ask, daemon=True)
     thread.start()
-    thread.join(HUB_PATIENCE)
+    thread.join(HUB_TIMEOUT)
     return outcome[0]
 
 
@@ -99,13 +138,13 @@ def commit_of(name: str, revision: str | None = None) -> str | None:
     return Path(config).parent.name if isinstance(config, str) else None
 
 
-def read_adapter_config(name: str | Path) -> dict[str, Any] | None:
+def read_adapter_config(name: str | Path) -> Adapter | None:
     """Returns PEFT's settings if `name` is the folder of an adapter, and else None."""
     path = Path(name, ADAPTER_CONFIG)
-    return read_json(path) if path.is_file() else None
+    return as_typed(read_json(path), Adapter, path) if path.is_file() else None
 
 
-def read_config(name: str | Path, revision: str | None = None) -> Any:
+def read_config(name: str | Path, revision: str | None = None) -> PretrainedConfig:
     """Returns a model's config, or for a run's adapter that of its base. No code that it names is run."""
     try:
         return AutoConfig.from_pretrained(config_folder(name), revision=revision, trust_remote_code=False)
@@ -116,7 +155,7 @@ def read_config(name: str | Path, revision: str | None = None) -> Any:
         raise InputError(f"The config of {name} cannot be read: {cause}") from None
 
 
-def load_tokenizer(name: str | Path, revision: str | None = None) -> Any:
+def load_tokenizer(name: str | Path, revision: str | None = None) -> PreTrainedTokenizerBase:
     """Returns a model's tokenizer, with an end token and a padding token."""
     tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
     if length := tokenizer.init_kwargs.pop(PRETRAINED_LENGTH, None):
@@ -131,7 +170,9 @@ def load_tokenizer(name: str | Path, revision: str | None = None) -> Any:
     return tokenizer
 
 
-def load_config(name: str | Path, tokenizer: Any, revision: str | None = None, dropout: float | None = None) -> Any:
+def load_config(
+    name: str | Path, tokenizer: PreTrainedTokenizerBase, revision: str | None = None, dropout: float | None = None
+) -> PretrainedConfig:
     """Returns the config to train with. `dropout` replaces every dropout rate."""
     config = read_config(name, revision)
     if read_adapter_config(name):
@@ -146,13 +187,15 @@ def load_config(name: str | Path, tokenizer: Any, revision: str | None = None, d
     return config
 
 
-def context_of(config: Any, tokenizer: Any) -> int:
+def context_of(config: PretrainedConfig, tokenizer: PreTrainedTokenizerBase) -> int:
     """Returns the most tokens that the model takes."""
     positions = getattr(config.get_text_config(), "max_position_embeddings", None) or 10**9
     return min(positions, tokenizer.model_max_length)
 
 
-def fit_context(wanted: int | None, config: Any, tokenizer: Any, reserved: int = 0) -> int:
+def fit_context(
+    wanted: int | None, config: PretrainedConfig, tokenizer: PreTrainedTokenizerBase, reserved: int = 0
+) -> int:
     """Returns the longest prompt, up to `wanted` tokens, that leaves `reserved` of the model's positions free."""
     context = context_of(config, tokenizer)
     wanted = wanted or context - reserved
@@ -165,7 +208,9 @@ def fit_context(wanted: int | None, config: Any, tokenizer: Any, reserved: int =
     return min(wanted, context - reserved)
 
 
-def quantization(settings: Any, dtype: Any, keep: list[str] | None = None) -> Any:
+def _quantization(
+    settings: "ModelConfig", dtype: torch.dtype, keep: list[str] | None = None
+) -> BitsAndBytesConfig | None:
     """Returns the quantization that TRL's `ModelConfig` asks for, if any. The modules in `keep` are left out."""
     if not (settings.load_in_4bit or settings.load_in_8bit):
         return None
@@ -181,7 +226,7 @@ def quantization(settings: Any, dtype: Any, keep: list[str] | None = None) -> An
     )
 
 
-def _keep_4bit_layout(model: Any) -> Any:
+def _keep_4bit_layout(model: PreTrainedModel) -> PreTrainedModel:
     """On a CPU with AVX512-BF16, bitsandbytes repacks a layer in place when it is first evaluated.
 
     That fails for most shapes, rounds to bf16, and leaves weights that the rest of a training cannot read.
@@ -192,12 +237,12 @@ def _keep_4bit_layout(model: Any) -> Any:
     return model
 
 
-def _require_no_other_class(auto_class: Any, name: str | Path, config: Any) -> None:
+def _require_no_other_class(auto_class: AutoClass, name: str | Path, config: PretrainedConfig) -> None:
     """A model's `auto_map` may name a class in its own code, and Transformers then loads the plain one unasked."""
     auto_map = getattr(config, "auto_map", None) or {}
-    if not auto_class.__name__.startswith("Auto"):  # the user has named the class
+    if not isinstance(auto_class, type):  # the user has named the class
         return
-    references = [auto_map[key] for key in (auto_class.__name__, "AutoModel") if key in auto_map]
+    references = [auto_map[key] for key in (class_name(auto_class), "AutoModel") if key in auto_map]
     for reference in references:
         if not hasattr(transformers, reference.rpartition(".")[2]):
             raise InputError(
@@ -210,7 +255,7 @@ def _require_no_other_class(auto_class: Any, name: str | Path, config: Any) -> N
         del config.auto_map  # the code is not saved with the model
 
 
-def load_weights(auto_class: Any, name: str | Path, **options: Any) -> Any:
+def load_weights(auto_class: AutoClass, name: str | Path, **options: Any) -> PreTrainedModel:
     """Loads a model from safetensors or, with `use_safetensors=None`, from `pytorch_model.bin` where it has none."""
     refuse_hub_code()
     options = {"use_safetensors": True, "weights_only": True} | options
@@ -226,15 +271,15 @@ def load_weights(auto_class: Any, name: str | Path, **options: Any) -> Any:
         raise InputError(f"{name} cannot be loaded: {error}") from None
     except (OSError, ValueError) as error:
         raise InputError(
-            f"{name} cannot be loaded by {auto_class.__name__}: {str(error).splitlines()[0]} "
+            f"{name} cannot be loaded by {class_name(auto_class)}: {str(error).splitlines()[0]} "
             "Choose a model of that kind, with its weights."
         ) from None
 
 
-def _load_under_adapter(auto_class: Any, adapter: dict[str, Any], **options: Any) -> Any:
-    base = adapter["base_model_name_or_path"]
-    require_model(base, adapter.get("revision"))
-    options |= {"revision": adapter.get("revision"), "ignore_mismatched_sizes": True, "use_safetensors": None}
+def _load_under_adapter(auto_class: AutoClass, adapter: Adapter, **options: object) -> PreTrainedModel:
+    base = adapter.base_model_name_or_path
+    require_model(base, adapter.revision)
+    options |= {"revision": adapter.revision, "ignore_mismatched_sizes": True, "use_safetensors": None}
     # The base would be reported as lacking its head and needing training, though the adapter brings the head.
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()
@@ -244,10 +289,12 @@ def _load_under_adapter(auto_class: Any, adapter: dict[str, Any], **options: Any
         logging.set_verbosity(verbosity)
 
 
-def _load_to_train_on(auto_class: Any, settings: Any, adapter: dict[str, Any], **options: Any) -> Any:
+def _load_to_train_on(
+    auto_class: AutoClass, settings: "ModelConfig", adapter: Adapter, **options: object
+) -> PreTrainedModel:
     """For LoRA, returns the adapter's base, and `keep_trained_adapter` does the rest. Else it merges the two."""
     folder = settings.model_name_or_path
-    if (adapter.get("task_type") == "CAUSAL_LM") != (auto_class is AutoModelForCausalLM):
+    if (adapter.task_type == "CAUSAL_LM") != (auto_class is AutoModelForCausalLM):
         raise InputError(f"{folder} is an adapter for another task. Train it on with the script that made it.")
     if requested_strategy({}) in ("fsdp", "zero3"):
         raise InputError(
@@ -261,10 +308,16 @@ def _load_to_train_on(auto_class: Any, settings: Any, adapter: dict[str, Any], *
     return merged.requires_grad_()
 
 
-def load_for_training(auto_class: Any, settings: Any, config: Any, device: Any, keep: list[str] | None = None) -> Any:
+def load_for_training(
+    auto_class: AutoClass,
+    settings: "ModelConfig",
+    config: PretrainedConfig,
+    device: torch.device,
+    keep: list[str] | None = None,
+) -> PreTrainedModel:
     """Loads the model that TRL's `ModelConfig` names. The modules in `keep` are never quantized."""
-    quantized = quantization(settings, settings.dtype, keep)
-    options = {"quantization_config": quantized} if quantized else {}
+    quantized = _quantization(settings, settings.dtype, keep)
+    options: dict[str, object] = {"quantization_config": quantized} if quantized else {}
     if quantized and not is_deepspeed_zero3_enabled():  # which takes no map, and uses the rank's own GPU
         options["device_map"] = {"": device}
     if settings.attn_implementation == VARLEN:
@@ -279,7 +332,7 @@ def load_for_training(auto_class: Any, settings: Any, config: Any, device: Any, 
     return load_weights(auto_class, settings.model_name_or_path, config=config, use_safetensors=None, **options)
 
 
-def choose_attention(model: Any, settings: Any, training: Any) -> None:
+def choose_attention(model: PreTrainedModel, settings: "ModelConfig", training: TrainingArguments) -> None:
     """Trains without padding where that is asked for, or where no attention is named and the GPU has the kernel."""
     dtype = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(training.mixed_precision, model.dtype)
     is_faster = is_faster_without_padding(model.config, training.device, dtype)
@@ -288,7 +341,7 @@ def choose_attention(model: Any, settings: Any, training: Any) -> None:
         remove_padding(model)
 
 
-def weight_bytes(auto_class: Any, folder: Path, dtype: Any) -> int:
+def _weight_bytes(auto_class: AutoClass, folder: Path, dtype: torch.dtype) -> int:
     """Returns about how much memory a run's model takes."""
     config = read_config(folder.as_posix())
     with without_weights():
@@ -305,19 +358,19 @@ def leave_sharded_mode() -> None:
         os.environ.pop(name, None)
 
 
-def _keep_states_with_inputs(model: Any) -> None:
+def _keep_states_with_inputs(model: PreTrainedModel) -> None:
     """A classifier pools its last layer's states by the input's mask, and in a spread model those are on two GPUs."""
 
-    def move(body: Any, inputs: Any, output: Any) -> None:
+    def move(body: PreTrainedModel, inputs: tuple[torch.Tensor, ...], output: ModelOutput) -> None:
         output.last_hidden_state = output.last_hidden_state.to(model.device)
 
     if not model.can_generate():
         model.base_model.register_forward_hook(move)
 
 
-def load_trained(auto_class: Any, folder: Path, device_map: str, dtype: Any) -> Any:
+def load_trained(auto_class: AutoClass, folder: Path, device_map: str, dtype: torch.dtype) -> PreTrainedModel:
     """Loads a run's model. LoRA's adapter goes onto its base model, which is quantized if it was in training."""
-    options = {"device_map": device_map, "dtype": dtype}
+    options: dict[str, object] = {"device_map": device_map, "dtype": dtype}
     if adapter := read_adapter_config(folder):
         config = read_config(folder)
         if quantized := vars(config).pop("quantization_config", None):
@@ -334,15 +387,15 @@ def load_trained(auto_class: Any, folder: Path, device_map: str, dtype: Any) -> 
     return model.eval()
 
 
-def placement_of(auto_class: Any, folder: Path, device: str, ranks: Ranks) -> Placement | None:
+def placement_of(auto_class: AutoClass, folder: Path, device: str, ranks: Ranks) -> Placement | None:
     """Returns where this process predicts with the model in `folder`, or None if another one needs its GPU."""
     if device != "cuda":
         return place(ranks, device, 0, None)
-    size = weight_bytes(auto_class, folder, prediction_dtype(device))
+    size = _weight_bytes(auto_class, folder, prediction_dtype(device))
     return place(ranks, device, size, torch.cuda.get_device_properties(ranks.local_rank).total_memory)
 
 
-def load_alone(auto_class: Any, folder: Path, device: str) -> Any:
+def load_alone(auto_class: AutoClass, folder: Path, device: str) -> PreTrainedModel:
     """`load_trained` for a process that has the machine to itself: on one GPU, or on all if the model needs them."""
     placement = placement_of(auto_class, folder, device, Ranks())
     assert placement  # the first process always has a place

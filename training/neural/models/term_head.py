@@ -12,11 +12,12 @@ from typing import Any
 import torch
 from accelerate.utils import align_module_device
 from torch.nn.functional import linear, normalize
-from transformers import MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING
+from transformers import MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING, PretrainedConfig, PreTrainedModel
 from transformers.modeling_outputs import SequenceClassifierOutput
 
 from made_core.errors import InputError
 
+from ..batching import Batch, on_device
 from .pretrained import read_config
 
 # In config.json as `term_head_version`. Stored weights mean something else under other constants than these.
@@ -26,7 +27,7 @@ LOGIT_SCALE = 16.0
 NEUTRAL_COSINE = 0.2  # a match of this cosine leaves the logit as it is
 
 
-def _mean_token(states: Any, attention_mask: Any) -> Any:
+def _mean_token(states: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
     weights = attention_mask.to(states)[..., None]
     return (states * weights).sum(1) / weights.sum(1)
 
@@ -41,12 +42,12 @@ class TermHead(torch.nn.Module):
         self.query_map = torch.nn.Linear(hidden_size, hidden_size, bias=False)
         self.pooled = torch.nn.Linear(hidden_size, num_labels)
 
-    def forward(self, states: Any, attention_mask: Any) -> Any:
+    def forward(self, states: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
         # Weights that did not fit on the GPUs are fetched only when their layer is called, and these never are.
         with align_module_device(self.queries), align_module_device(self.query_map), align_module_device(self.pooled):
             return self._logits(states, attention_mask)
 
-    def _logits(self, states: Any, attention_mask: Any) -> Any:
+    def _logits(self, states: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
         device = self.queries.weight.device
         states = states.to(device, torch.float32)
         attention_mask = attention_mask.to(device)
@@ -65,11 +66,10 @@ class TermHead(torch.nn.Module):
 class _WithTermHead(torch.nn.Module):
     """Mixed into an architecture's own classifier, whose body it keeps and whose head it replaces."""
 
-    base_model: Any
-    post_init: Any
-    _no_split_modules: Any
+    base_model: PreTrainedModel
+    _no_split_modules: set[str] | None
 
-    def __init__(self, config: Any) -> None:
+    def __init__(self, config: PretrainedConfig) -> None:
         super().__init__(config)
         version = vars(config).setdefault("term_head_version", FORMAT_VERSION)
         if version != FORMAT_VERSION:
@@ -83,11 +83,13 @@ class _WithTermHead(torch.nn.Module):
         self.post_init()
         self._no_split_modules = {*(self._no_split_modules or ()), TermHead.__name__}  # it computes on one device
 
-    def _init_weights(self, module: Any) -> None:
+    def _init_weights(self, module: torch.nn.Module) -> None:
         if module is not self:  # there an architecture sets the head that this class removed
             super()._init_weights(module)
 
-    def forward(self, input_ids: Any, attention_mask: Any = None, **_: Any) -> SequenceClassifierOutput:
+    def forward(
+        self, input_ids: torch.Tensor, attention_mask: torch.Tensor | None = None, **_: object
+    ) -> SequenceClassifierOutput:
         if attention_mask is None:
             attention_mask = torch.ones_like(input_ids)
         states = self.base_model(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
@@ -95,7 +97,7 @@ class _WithTermHead(torch.nn.Module):
 
 
 @cache
-def _class_for(config_class: type) -> Any:
+def _class_for(config_class: type[PretrainedConfig]) -> type[PreTrainedModel]:
     if config_class not in MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING:
         raise ValueError(f"Transformers has no classifier for {config_class.__name__}.")
     stock = MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING[config_class]
@@ -112,32 +114,26 @@ class AutoModelWithTermHead:
     """
 
     @staticmethod
-    def from_config(config: Any) -> Any:
+    def from_config(config: PretrainedConfig) -> PreTrainedModel:
         return _class_for(config.__class__)._from_config(config)
 
     @staticmethod
-    def from_pretrained(name: str | Path, *, config: Any = None, **options: Any) -> Any:
+    def from_pretrained(name: str | Path, *, config: PretrainedConfig = None, **options: Any) -> PreTrainedModel:
         config = config or read_config(name, options.get("revision"))
         return _class_for(config.__class__).from_pretrained(name, config=config, **options)
 
 
-def term_heads(model: Any) -> list[TermHead]:
+def term_heads(model: PreTrainedModel) -> list[TermHead]:
     """Returns the model's term head if it has one; under PEFT, its frozen original and its trained copy."""
     return [module for module in model.modules() if isinstance(module, TermHead)]
 
 
 @torch.no_grad()
-def start_from_terms(model: Any, term_batches: Iterable[dict[str, Any]], prior_logits: Any) -> None:
-    """Points each label's query at its term. The rest of the head starts by giving each label's prior.
-
-    Args:
-        model: One with a term head.
-        term_batches: The labels' terms, in order, as padded batches of `input_ids` and `attention_mask`.
-        prior_logits: The logit of each label's training frequency.
-    """
+def start_from_terms(model: PreTrainedModel, term_batches: Iterable[Batch], prior_logits: torch.Tensor) -> None:
+    """Points each label's query at its term, which the batches hold in order. The rest starts at the labels' priors."""
     embeddings = []
     for batch in term_batches:
-        batch = {name: tensor.to(model.device) for name, tensor in batch.items()}
+        batch = on_device(batch, model.device)
         states = model.base_model(**batch).last_hidden_state.float()
         embeddings.append(_mean_token(states, batch["attention_mask"]))
     terms = torch.cat(embeddings)

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import torch
-from peft import get_peft_model_state_dict, set_peft_model_state_dict
+from peft import PeftModel, get_peft_model_state_dict, set_peft_model_state_dict
 from safetensors import safe_open
 from safetensors.torch import load_file
+from transformers import PreTrainedModel
 from transformers.utils import cached_file
+from trl import ModelConfig
 
 from made_core.errors import InputError
 from made_core.progress import log
@@ -23,17 +24,17 @@ _PEFT_PREFIX = "base_model.model."
 _LORA_SETTINGS = ("r", "lora_alpha", "use_rslora", "use_dora")
 
 
-def _trained_labels(settings: Any) -> list[str]:
+def _trained_labels(settings: ModelConfig) -> list[str]:
     config = read_config(settings.model_name_or_path, settings.model_revision)
     return [label for _, label in sorted(config.id2label.items())]
 
 
-def _weight_files(settings: Any) -> list[str]:
+def _weight_files(settings: ModelConfig) -> list[str]:
     name = settings.model_name_or_path
     if read_adapter_config(name):
         return [str(Path(name, ADAPTER_WEIGHTS))]
 
-    def find(file: str) -> Any:
+    def find(file: str) -> str:
         return cached_file(name, file, revision=settings.model_revision, _raise_exceptions_for_missing_entries=False)
 
     if whole := find("model.safetensors"):
@@ -42,7 +43,7 @@ def _weight_files(settings: Any) -> list[str]:
     return [find(shard) for shard in sorted(set(read_json(Path(index))["weight_map"].values()))] if index else []
 
 
-def _saved_tensors(settings: Any, modules: Sequence[str]) -> Iterator[tuple[str, torch.Tensor]]:
+def _saved_tensors(settings: ModelConfig, modules: Sequence[str]) -> Iterator[tuple[str, torch.Tensor]]:
     """Yields the saved tensors of these modules by name, and reads no others."""
     prefixes = tuple(f"{module}." for module in modules)
     for path in _weight_files(settings):
@@ -54,14 +55,8 @@ def _saved_tensors(settings: Any, modules: Sequence[str]) -> Iterator[tuple[str,
 
 
 @torch.no_grad()
-def keep_trained_head(model: Any, settings: Any, head_modules: Sequence[str]) -> None:
-    """Gives a new classifier the head of the checkpoint that it starts from, for each label that both have.
-
-    Args:
-        model: Its head has been initialised, and stays so for the labels that are new.
-        settings: TRL's `ModelConfig`, which names the checkpoint.
-        head_modules: The names of the modules after the body.
-    """
+def keep_trained_head(model: PreTrainedModel, settings: ModelConfig, head_modules: Sequence[str]) -> None:
+    """Gives a new classifier the head of the checkpoint that it starts from. New labels stay as they were started."""
     old_labels = _trained_labels(settings)
     new_rows = [model.config.label2id[label] for label in old_labels if label in model.config.label2id]
     old_rows = [row for row, label in enumerate(old_labels) if label in model.config.label2id]
@@ -86,25 +81,25 @@ def keep_trained_head(model: Any, settings: Any, head_modules: Sequence[str]) ->
         log.info(f"The head of {settings.model_name_or_path} is kept for {len(new_rows):,} of {n_labels:,} labels.")
 
 
-def keep_trained_adapter(model: Any, settings: Any) -> None:
+def keep_trained_adapter(model: PreTrainedModel | PeftModel, settings: ModelConfig) -> None:
     """Gives a new LoRA adapter the weights of the one that training starts from, if it starts from one."""
     folder = settings.model_name_or_path
     old = read_adapter_config(folder)
     if not (old and settings.use_peft):
         return
     lora = model.peft_config["default"]
-    lora.revision = old.get("revision")
+    lora.revision = old.revision
     weights = get_peft_model_state_dict(model)
     saved = load_file(Path(folder, ADAPTER_WEIGHTS))
-    is_same = all(old.get(key) == getattr(lora, key) for key in _LORA_SETTINGS)
+    is_same = all(getattr(old, key) == getattr(lora, key) for key in _LORA_SETTINGS)
     if not is_same or {key for key in saved if ".lora_" in key} != {key for key in weights if ".lora_" in key}:
         raise InputError(
-            f"{folder} is an adapter with other LoRA settings (lora_r {old.get('r')}, lora_alpha "
-            f"{old.get('lora_alpha')}, and the target modules in its adapter_config.json). Give the same ones to "
+            f"{folder} is an adapter with other LoRA settings (lora_r {old.r}, lora_alpha "
+            f"{old.lora_alpha:g}, and the target modules in its adapter_config.json). Give the same ones to "
             "train it on, or --use_peft false to merge it into its base and train every weight."
         )
     # A classifier's head is in place already, with its rows in the order of today's labels.
-    is_classifier = old.get("task_type") == "SEQ_CLS"
+    is_classifier = old.task_type == "SEQ_CLS"
     body = f"{_PEFT_PREFIX}{model.get_base_model().base_model_prefix}."
     weights |= {key: tensor for key, tensor in saved.items() if key.startswith(body) or not is_classifier}
     set_peft_model_state_dict(model, weights)

@@ -1,9 +1,8 @@
 """Plans a fine-tuning run from the model's config alone: its memory, disk, steps and batch size."""
 
-from .launch import Launch
+from .launch import GIB, Launch
 from .memory import GpuMemory
 from .plan import Plan, batch_plan, plan_training
 from .shapes import PAPER_MODELS, paper_config
-from .units import GIB
 
 __all__ = ["GIB", "PAPER_MODELS", "GpuMemory", "Launch", "Plan", "batch_plan", "paper_config", "plan_training"]

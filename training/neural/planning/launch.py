@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,9 +14,11 @@ from made_core.stored import read_yaml
 from made_training.options.ranks import Ranks
 from made_training.options.recipe_files import RECIPES, find_yaml
 
+from ..launch.distributed import is_set
 from ..launch.hardware import device_type
-from .units import GIB
 
+MIB = 1 << 20
+GIB = 1 << 30
 LAUNCH_FILES = RECIPES.with_name("accelerate_configs")
 STRATEGIES = ("one_gpu", "ddp", "fsdp", "zero3")  # each is the name of a shipped launch file
 GPUS_PER_NODE = 8  # where the number of nodes is not given
@@ -23,12 +26,22 @@ GPUS_PER_NODE = 8  # where the number of nodes is not given
 
 @dataclass(frozen=True)
 class Launch:
+    """The machines that a plan is for.
+
+    Attributes:
+        strategy: `one_gpu`, `ddp`, `fsdp` or `zero3`.
+        processes: The number of processes over all nodes, one for each GPU.
+        nodes: The number of machines.
+        gpu_memory: The bytes on each GPU. It is None where there is no GPU, or its size is unknown.
+        host_memory: The bytes on each node, if known.
+        is_modelled: False where the launch offloads or shards as no shipped file does. The plan then refuses nothing.
+    """
+
     strategy: str = "one_gpu"
-    processes: int = 1  # over all nodes
+    processes: int = 1
     nodes: int = 1
-    gpu_memory: int | None = None  # bytes on each GPU; None where there is no GPU, or its size is unknown
-    host_memory: int | None = None  # bytes on each node
-    # False where the launch offloads or shards in a way that no shipped file does. The plan then refuses nothing.
+    gpu_memory: int | None = None
+    host_memory: int | None = None
     is_modelled: bool = True
 
     @property
@@ -55,15 +68,15 @@ class Launch:
         ranks = Ranks.of_environment()
         strategy = "ddp" if ranks.world > 1 else "one_gpu"
         is_modelled = True
-        if _is_set("ACCELERATE_USE_DEEPSPEED"):
+        if is_set("ACCELERATE_USE_DEEPSPEED"):
             offloads = {
                 os.environ.get(f"ACCELERATE_DEEPSPEED_OFFLOAD_{part}_DEVICE") for part in ("OPTIMIZER", "PARAM")
             }
             strategy = "zero3"
             is_modelled = os.environ.get("ACCELERATE_DEEPSPEED_ZERO_STAGE") == "3" and offloads <= {None, "none"}
-        elif _is_set("ACCELERATE_USE_FSDP") and not use_cpu:  # on a CPU, Accelerate falls back to DDP
+        elif is_set("ACCELERATE_USE_FSDP") and not use_cpu:  # on a CPU, Accelerate falls back to DDP
             strategy = "fsdp"
-            is_modelled = not _is_set("FSDP_OFFLOAD_PARAMS")
+            is_modelled = not is_set("FSDP_OFFLOAD_PARAMS")
         gpu_memory = None
         if device_type(use_cpu) == "cuda":
             # The node's smallest, so that its ranks choose one batch size. This starts no CUDA context.
@@ -115,17 +128,13 @@ class Launch:
         return cls(strategy, gpus, nodes, None if gpu_gib is None else int(gpu_gib * GIB), None, is_modelled)
 
 
-def _is_set(variable: str) -> bool:
-    return os.environ.get(variable, "").lower() == "true"
-
-
 def _count(value: object, what: str) -> int:
     if type(value) is not int or value < 1:
         raise InputError(f"{what} is {value}. It must be a whole number, 1 or more.")
     return value
 
 
-def _section(file: dict, key: str, path: Path) -> dict:
+def _section(file: Mapping[str, object], key: str, path: Path) -> dict[str, object]:
     section = file.get(key) or {}
     if not isinstance(section, dict):
         raise InputError(f"{path}: {key} must hold indented lines of `key: value`.")

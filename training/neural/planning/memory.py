@@ -5,10 +5,9 @@ from dataclasses import astuple, dataclass
 import torch
 
 from .activations import FLOAT32, Precision, backward_bytes, kept_bytes, term_head_bytes
-from .launch import Launch
+from .launch import GIB, Launch
 from .model_size import ModelSize
 from .settings import Settings
-from .units import GIB
 
 HALF = 2  # bytes of a bfloat16 or a float16
 # At the peak of cross-entropy's backward pass: the log-probabilities, their gradient and the logits', in float32.

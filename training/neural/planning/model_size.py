@@ -2,20 +2,21 @@
 
 import copy
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from peft import get_peft_model
 from peft.tuners.lora import LoraLayer
-from transformers import AutoModelForCausalLM
-from transformers.modeling_utils import set_zero3_state
+from transformers import AutoModelForCausalLM, PretrainedConfig, PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 from trl import get_peft_config
 
 from made_core.errors import InputError
 from made_core.user_code import UserCode
 
+from ..launch.distributed import without_weights
 from ..models.classes import classifier_class
+from ..models.classifier import head_modules
+from ..models.pretrained import AutoClass, class_name
 from .settings import Settings
 
 
@@ -45,7 +46,7 @@ class ModelSize:
     outputs: int  # logits for each position: the vocabulary, or the labels
     positions: int | None
     attention: str  # Transformers' name for the implementation
-    stored_dtype: Any  # of the pretrained checkpoint
+    stored_dtype: torch.dtype  # of the pretrained checkpoint
 
     @property
     def projection_weights(self) -> int:
@@ -58,13 +59,13 @@ class ModelSize:
         return max(self.parameters - self.layers * self.layer_parameters, self.embeddings)
 
 
-def _count(module: Any) -> int:
+def _count(module: torch.nn.Module) -> int:
     return sum(parameter.numel() for parameter in module.parameters())
 
 
-def _build(settings: Settings, config: Any, labels: int) -> Any:
+def _build(settings: Settings, config: PretrainedConfig, labels: int) -> PreTrainedModel:
     config = copy.deepcopy(config)
-    auto_class: Any
+    auto_class: AutoClass
     if settings.is_generative:
         auto_class = AutoModelForCausalLM
         if settings.label_tokens:
@@ -79,26 +80,23 @@ def _build(settings: Settings, config: Any, labels: int) -> Any:
         raise
     except ValueError as error:
         raise InputError(
-            f"{settings.model.model_name_or_path} cannot be loaded by {auto_class.__name__}: "
+            f"{settings.model.model_name_or_path} cannot be loaded by {class_name(auto_class)}: "
             f"{str(error).splitlines()[0]} Choose a model of that kind."
         ) from None
 
 
-def _add_adapters(model: Any, settings: Settings) -> None:
+def _add_adapters(model: PreTrainedModel, settings: Settings) -> None:
     lora = get_peft_config(settings.model)
     lora.task_type = None  # the wrapper for a task adds no parameters, and the head is named below
     if not settings.is_generative:
-        head = [name for name, part in model.named_children() if part is not model.base_model and _count(part)]
-        if getattr(model.base_model, "pooler", None) is not None:
-            head.append("pooler")
-        lora.modules_to_save = [*(lora.modules_to_save or ()), *head]
+        lora.modules_to_save = [*(lora.modules_to_save or ()), *head_modules(model)]
     try:
         get_peft_model(model, lora)
     except ValueError as error:
         raise InputError(f"LoRA cannot be added: {str(error).splitlines()[0]} Check --lora_target_modules.") from None
 
 
-def _projections(layer: Any) -> dict[Any, tuple[int, int]]:
+def _projections(layer: torch.nn.Module) -> dict[torch.nn.Module, tuple[int, int]]:
     """Each linear module, with the widths of its input and output."""
     found = {}
     for module in layer.modules():
@@ -109,10 +107,9 @@ def _projections(layer: Any) -> dict[Any, tuple[int, int]]:
     return found
 
 
-def measure_model(settings: Settings, config: Any, labels: int) -> ModelSize:
+def measure_model(settings: Settings, config: PretrainedConfig, labels: int) -> ModelSize:
     """Returns the sizes of the model that these settings train, with its head and adapters."""
-    # Under ZeRO-3, Transformers would otherwise shard the model as it is built.
-    with torch.device("meta"), set_zero3_state():
+    with without_weights():
         model = _build(settings, config, labels)
         parameters = _count(model)
         stacks = [module for module in model.modules() if isinstance(module, torch.nn.ModuleList) and len(module)]

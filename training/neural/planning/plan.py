@@ -1,28 +1,34 @@
-"""The plan of a training run: the batch size and checkpointing that fit, and the way out where nothing does."""
+"""The plan of a training run: the batch size and checkpointing that fit, and what would fit where nothing does."""
 
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from transformers import PretrainedConfig
+
 from made_core.errors import InputError
 
 from ..models.label_format import MAX_CHARACTERS
-from .launch import Launch
+from .launch import GIB, MIB, Launch
 from .memory import Footprint, GpuMemory
 from .model_size import measure_model
 from .settings import Settings
-from .units import GIB, readable
 
 # CUDA's context and its libraries' workspaces, which PyTorch's allocator never sees.
 CONTEXT_BYTES = GIB
-# Of the rest, the share that the plan fills when it chooses. The remainder is for fragmentation and its own error.
+# Of the rest, the fraction that the plan fills when it chooses. The remainder is for fragmentation and its own error.
 FILL = 0.85
 # A GPU idles on batches of fewer tokens, which costs more than checkpointing's second forward pass.
 BUSY_TOKENS = 4096
 # Where no GPU's size is known, or no global batch size is set.
 DEFAULT_BATCH_SIZE = 8
 MOST_GPUS = 1024
+
+
+def readable(size: float) -> str:
+    """Returns a number of bytes in GiB or MiB."""
+    return f"{size / GIB:,.1f} GiB" if size >= GIB else f"{size / MIB:,.1f} MiB"
 
 
 def batch_plan(global_size: int, largest: int, world: int) -> tuple[int, int]:
@@ -42,7 +48,7 @@ class Plan:
     accumulation_steps: int
     activation_checkpointing: bool
     # For the alternatives that a refusal names.
-    config: Any
+    config: PretrainedConfig
     labels: int
 
     @property
@@ -85,7 +91,7 @@ class Plan:
         return max(self.checkpoints * checkpoint, kept * checkpoint + self.footprint.saved_model())
 
     @property
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, int]:
         """The trainer's settings that the plan decides."""
         return {
             "global_batch_size": self.global_batch_size,
@@ -118,10 +124,10 @@ class Plan:
         if launch.gpu_memory is None or not launch.is_modelled:
             return
         if not self.fits:
-            ways = list(_ways_out(self)) or ["a smaller model, or a lower --max_length"]
+            advice = list(_alternatives(self)) or ["a smaller model, or a lower --max_length"]
             raise InputError(
                 f"Training needs about {readable(self.peak + CONTEXT_BYTES)} on each GPU, and each has "
-                f"{readable(launch.gpu_memory)}. It would fit with {'; or with '.join(ways)}."
+                f"{readable(launch.gpu_memory)}. It would fit with {'; or with '.join(advice)}."
             )
         if launch.host_memory is not None and self.host_memory > launch.host_memory:
             way = "zero3.yaml, which shards the model as it loads" if launch.strategy != "zero3" else "a smaller model"
@@ -174,7 +180,7 @@ def _largest_batch(footprint: Footprint, checkpointing: bool, limit: int) -> int
     return int(min(max(_budget(footprint.launch) - fixed, 0) / each_report, limit))
 
 
-def _choose(footprint: Footprint, reports: int, config: Any, labels: int) -> Plan:
+def _choose(footprint: Footprint, reports: int, config: PretrainedConfig, labels: int) -> Plan:
     settings = footprint.settings
     launch = footprint.launch
     given = settings.per_device_train_batch_size
@@ -194,7 +200,7 @@ def _choose(footprint: Footprint, reports: int, config: Any, labels: int) -> Pla
     return Plan(footprint, reports, global_size, batch_size, accumulation_steps, checkpointing, config, labels)
 
 
-def _ways_out(plan: Plan) -> Iterator[str]:
+def _alternatives(plan: Plan) -> Iterator[str]:
     """Changes under which the run fits. Those that leave its result as it is come first."""
     settings = replace(
         plan.footprint.settings,
@@ -202,9 +208,9 @@ def _ways_out(plan: Plan) -> Iterator[str]:
         per_device_train_batch_size=None,
         activation_checkpointing=None,
     )
+    free = replace(plan.footprint, settings=settings)
 
-    def replanned(**changes: Any) -> Plan:
-        footprint = replace(replace(plan.footprint, settings=settings), **changes)
+    def replanned(footprint: Footprint) -> Plan:
         return _choose(footprint, plan.reports, plan.config, plan.labels)
 
     def batch_flags(other: Plan) -> str:
@@ -219,13 +225,13 @@ def _ways_out(plan: Plan) -> Iterator[str]:
             flags += " --activation_checkpointing"
         return flags
 
-    if (other := replanned()).fits and batch_flags(other):
+    if (other := replanned(free)).fits and batch_flags(other):
         yield batch_flags(other).strip()
         return
 
     gpus = max(plan.launch.processes, 2)
     while gpus <= MOST_GPUS:
-        if (other := replanned(launch=plan.launch.sharded_over(gpus))).has_headroom:
+        if (other := replanned(replace(free, launch=plan.launch.sharded_over(gpus)))).has_headroom:
             nodes = f" ({other.launch.nodes} nodes: see launch.slurm)" if other.launch.nodes > 1 else ""
             flags = f" and{batch_flags(other)}" if batch_flags(other) else ""
             yield f"the launch file fsdp.yaml on {gpus} such GPUs{nodes}{flags}"
@@ -239,7 +245,8 @@ def _ways_out(plan: Plan) -> Iterator[str]:
         ("--load_in_4bit --use_bnb_nested_quant --dtype bfloat16", qlora),
     ):
         adapted = replace(settings, model=model, label_tokens=False)
-        if (other := replanned(settings=adapted, model=measure_model(adapted, plan.config, plan.labels))).has_headroom:
+        size = measure_model(adapted, plan.config, plan.labels)
+        if (other := replanned(replace(free, settings=adapted, model=size))).has_headroom:
             yield flags + batch_flags(other) + (" --label_tokens false" if settings.label_tokens else "")
             break
 
@@ -247,7 +254,7 @@ def _ways_out(plan: Plan) -> Iterator[str]:
 def plan_training(
     paradigm: str,
     values: Mapping[str, Any],
-    config: Any,
+    config: PretrainedConfig,
     *,
     reports: int,
     labels: int,
@@ -258,7 +265,7 @@ def plan_training(
 
     Args:
         paradigm: `discriminative` or `generative`.
-        values: The script's settings by name, as `job.read_settings` gives them; others are ignored. Where
+        values: The script's settings by the names of their flags; others are ignored. Where
             `per_device_train_batch_size` or `activation_checkpointing` is missing or None, the plan chooses it. A
             batch size that is given is an upper limit, as in `batch_plan`. To plan for GPUs on a machine without
             one, set `bf16`.
@@ -268,12 +275,12 @@ def plan_training(
         launch: By default, `Launch.of_environment`. `Launch.of_file` describes another machine.
         longest: A bound on the tokens of the longest report, where one below `max_length` is known.
 
-    Example, for `start_job`, before the trainer's arguments are made:
+    Returns:
+        The plan, which prints as a dry run's does.
 
-        plan = plan_training(paradigm, values, config, reports=task.n_train, labels=len(task.labels))
-        print(plan)
-        plan.require_fit()
-        values |= plan.settings
+    Examples:
+        >>> plan = plan_training("generative", {"bf16": True}, config, reports=298_825, labels=1154)
+        >>> plan.require_fit()
     """
     settings = Settings.of(paradigm, values)
     launch = launch or Launch.of_environment(values.get("use_cpu", False))

@@ -1,11 +1,9 @@
 """The shapes of the paper's models, for plans and benchmarks where their own configs are gated or out of reach."""
 
-from typing import Any
-
-from transformers import AutoConfig
+from transformers import AutoConfig, PretrainedConfig
 
 
-def _ettin(architecture: str, layers: int, hidden: int, intermediate: int, heads: int) -> dict[str, Any]:
+def _ettin(architecture: str, layers: int, hidden: int, intermediate: int, heads: int) -> dict[str, object]:
     return {
         "model_type": architecture,
         "num_hidden_layers": layers,
@@ -16,7 +14,7 @@ def _ettin(architecture: str, layers: int, hidden: int, intermediate: int, heads
     }
 
 
-def _llama(layers: int, hidden: int, intermediate: int, heads: int, *, tied: bool) -> dict[str, Any]:
+def _llama(layers: int, hidden: int, intermediate: int, heads: int, *, tied: bool) -> dict[str, object]:
     return {
         "model_type": "llama",
         "num_hidden_layers": layers,
@@ -44,6 +42,6 @@ PAPER_MODELS = {
 }
 
 
-def paper_config(name: str, **changes: Any) -> Any:
+def paper_config(name: str, **changes: object) -> PretrainedConfig:
     """A config with the dimensions of a model in `PAPER_MODELS`. It cannot load that model's real weights."""
     return AutoConfig.for_model(**(PAPER_MODELS[name] | changes))

@@ -1,45 +1,88 @@
-"""The generative paradigm: its trainer, and its answers."""
+"""Trains a language model to write a report's codes."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from functools import partial
 
-import numpy as np
+import msgspec
 import torch
-from transformers import AutoModelForCausalLM
-from trl import SFTTrainer
+from accelerate.utils import gather_object
+from torch.nn import Parameter
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers.modeling_outputs import CausalLMOutput
+from transformers.trainer_utils import EvalLoopOutput
+from trl import SFTTrainer, get_peft_config
 
-from made_runs.generations import Generation, split_codes, token_spans
-from made_runs.model import text_key
-from made_runs.task import Task
+from made_training.options.arguments import GenArguments
+from made_training.options.prediction import GeneratorSettings
 
-from ..batching import IGNORED, by_length
-from ..decoding.generate import CodeGrammar, Decoded, decode, end_tokens
-from ..models.label_format import LabelText
+from ..batching import IGNORED, Batch, Example, tokenized, with_blank_row
+from ..models.label_format import LabelText, ordered_labels
+from ..models.pretrained import context_of
+from ..predict.model import Generator, Loaded
+from .job import Job
+from .steering import can_decode
 from .trainer import MadeTrainer
+from .validation import ValidationScorer
 
 
 class LabelTrainer(MadeTrainer, SFTTrainer):
     """The output layer sees only the positions that have a label, which are few beside the report's."""
 
-    # Decodes the validation reports with the model as it is, and gives the figures to log.
-    decoding_metrics: Callable[[], dict[str, float]] | None = None
+    def __init__(
+        self,
+        job: Job[GenArguments],
+        model: PreTrainedModel,
+        tokenizer: PreTrainedTokenizerBase,
+        prediction: GeneratorSettings,
+    ) -> None:
+        self.prediction = prediction
+        if lora := get_peft_config(job.model):
+            lora.revision = job.model.model_revision
 
-    def evaluation_loop(self, *arguments: Any, metric_key_prefix: str = "eval", **options: Any) -> Any:
+        # The examples come tokenized, since SFT would cut a long one at its end, where the labels are.
+        job.training.dataset_kwargs = {"skip_prepare_dataset": True}
+        text = LabelText(tokenizer, ordered_labels(job.task, job.options.label_order), prediction.max_length)
+        convert = partial(text.examples, context=context_of(model.config, tokenizer))
+        train = with_blank_row(tokenized(job.training_reports(), convert), Example([0, 0], [IGNORED, IGNORED]))
+        validation = job.validation_reports()
+        super().__init__(
+            job,
+            model=model,
+            processing_class=tokenizer,
+            peft_config=lora,
+            train_dataset=train,
+            eval_dataset=None if validation is None else tokenized(validation, convert),
+        )
+
+    def validation_metrics(self) -> dict[str, float]:
+        """Decodes the validation reports greedily, each rank some of them, and gives all ranks the metrics."""
+        job = self.job
+        loaded = Loaded(self.model, self.processing_class, job.task, self.args.per_device_eval_batch_size)
+        generator = Generator(loaded, msgspec.structs.replace(self.prediction, num_samples=0))
+        reports = job.run.asked(job.release, "validation", ["idx", "text"]).to_pydict()
+        own = slice(self.args.process_index, None, self.args.world_size)
+        generations = gather_object(generator.generations(reports["idx"][own], reports["text"][own]))
+        return ValidationScorer(job).of_generations(generations)
+
+    def evaluation_loop(self, *arguments: object, metric_key_prefix: str = "eval", **options: object) -> EvalLoopOutput:
         output = super().evaluation_loop(*arguments, metric_key_prefix=metric_key_prefix, **options)
-        if self.decoding_metrics:
-            for name, value in self.decoding_metrics().items():
+        if can_decode(vars(self.args)):
+            for name, value in self.validation_metrics().items():
                 output.metrics[f"{metric_key_prefix}_{name}"] = value
         return output
 
-    def weight(self, batch: dict[str, Any]) -> Any:
+    def weight(self, batch: Batch) -> torch.Tensor:
         return (batch["labels"][:, 1:] != IGNORED).sum()
 
-    def head_parameters(self) -> list[Any]:
-        return list(self.model.get_output_embeddings().parameters())
+    def learning_rates(self) -> list[tuple[list[Parameter], float | None]]:
+        return [(list(self.model.get_output_embeddings().parameters()), self.job.options.head_learning_rate)]
 
     def compute_loss(
-        self, model: Any, inputs: dict[str, Any], return_outputs: bool = False, num_items_in_batch: Any = None
-    ) -> Any:
+        self,
+        model: torch.nn.Module,
+        inputs: Batch,
+        return_outputs: bool = False,
+        num_items_in_batch: torch.Tensor | None = None,
+    ) -> torch.Tensor | tuple[torch.Tensor, CausalLMOutput]:
         if self.args.loss_type != "nll":
             return super().compute_loss(model, inputs, return_outputs, num_items_in_batch)
         targets = inputs["labels"][:, 1:]
@@ -56,85 +99,3 @@ class LabelTrainer(MadeTrainer, SFTTrainer):
         )
         loss = self.mean_over_step(total, inputs, num_items_in_batch)
         return (loss, outputs) if return_outputs else loss
-
-
-class Generator:
-    """Predicts with a trained model."""
-
-    auto_class = AutoModelForCausalLM
-
-    def __init__(
-        self,
-        model: Any,
-        tokenizer: Any,
-        task: Task,
-        *,
-        max_length: int,
-        batch_size: int,
-        max_new_tokens: int = 100,
-        top_logprobs: int = 5,
-        num_samples: int = 5,
-        constrained: bool = False,
-        seed: int = 0,
-        seed_by_text: bool = False,  # runs of version 0.1.0 are seeded by the key
-        **_: Any,
-    ) -> None:
-        self.model = model
-        self.tokenizer = tokenizer
-        self.text = LabelText(tokenizer, task.labels, max_length)
-        self.batch_size = batch_size
-        self.max_new_tokens = max_new_tokens
-        self.top_logprobs = top_logprobs
-        self.num_samples = num_samples
-        self.seed = seed
-        self.seed_by_text = seed_by_text
-        self.ends = end_tokens(model, tokenizer)
-        self.grammar = None
-        if constrained:
-            self.grammar = CodeGrammar(self.text.first.values(), self.text.later.values(), self.ends)
-        self._words: dict[int, str] = {}
-
-    def __call__(self, keys: Sequence[int], texts: Sequence[str]) -> list[Generation]:
-        """Returns a generation for each report, in order."""
-        prompts = self.text.prompts(texts)
-        generations = {}
-        for rows in by_length(prompts, self.batch_size):
-            draws = np.stack([self._draws(keys[row], texts[row]) for row in rows])
-            batch = [prompts[row] for row in rows]
-            decoded = decode(self.model, batch, draws, self.ends, self.top_logprobs, self.grammar)
-            for row, answer in zip(rows, decoded, strict=True):
-                generations[row] = self._generation(keys[row], answer)
-        return [generations[row] for row in range(len(prompts))]
-
-    def _draws(self, key: int, text: str) -> np.ndarray:
-        """Seeded by the report, so that its samples do not depend on its batch, its rank or a resume."""
-        report_seed = text_key(text) if self.seed_by_text else key % 2**64
-        return np.random.default_rng([self.seed, report_seed]).random((self.num_samples, self.max_new_tokens))
-
-    def _word(self, token: int) -> str:
-        if token not in self._words:
-            self._words[token] = self.tokenizer.decode([token])
-        return self._words[token]
-
-    def _read(self, tokens: list[int]) -> tuple[str, dict[str, tuple[int, int]]]:
-        """An answer's text, and its codes with their places in it."""
-        text = "".join(self._word(token) for token in tokens if token not in self.ends)
-        places = split_codes(text)
-        if self.grammar:  # the limit on tokens may fall within a code
-            places = {code: place for code, place in places.items() if code in self.text.first}
-        return text, places
-
-    def _generation(self, key: int, decoded: Decoded) -> Generation:
-        text, places = self._read(decoded.tokens)
-        tokens = [self._word(token) for token in decoded.tokens]
-        return Generation(
-            idx=key,
-            text=text,
-            predictions=list(places),
-            tokens=tokens,
-            logprobs=decoded.logprobs,
-            alternatives=[[(self._word(token), logprob) for token, logprob in top] for top in decoded.alternatives],
-            spans=token_spans(tokens, places),
-            samples=[list(self._read(sample)[1]) for sample in decoded.samples],
-            finish="stop" if decoded.tokens[-1] in self.ends else "length",
-        )

@@ -3,75 +3,51 @@
 import enum
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from typing import Self
 
-from made_core.errors import InputError
-from made_core.user_code import UserCode, names_code
-from made_runs.run import Run
-from made_runs.run_files import INFO
-from made_runs.signals import PAPERS
-from made_training.options.arguments import LOSSES, DiscArguments
-
-# These change how a run is carried out and not what comes of it, so a run resumes under other values.
-_INCIDENTAL = (
-    *("output_dir", "overwrite", "dataset", "release", "predict", "cpu_threads", "use_cpu", "model_name_or_path"),
-    *("per_device_", "gradient_accumulation_steps", "activation_", "gradient_checkpointing", "dataloader_", "ddp_"),
-    *("save_", "log", "report_to", "run_name", "disable_tqdm", "push_to_hub", "hub_", "resume_from_checkpoint"),
-    *("dry_run", "plan_"),
-)
-# Version 0.1.0 lacked these and behaved as their defaults do. A default is not recorded, so its runs stay the same.
-_ADDED = ("head", "loss", "label_weighting", "term_learning_rate", "model_class", "early_stopping_patience")
+from made_core.user_code import UserCode
+from made_dataset.storage.release import Release
+from made_training.distillation.teacher import Teacher
+from made_training.options.arguments import INCIDENTAL, LOSSES, DiscArguments, FineTuneArguments
 
 
 @dataclass(frozen=True)
-class MethodCode:
-    """The user's files that the settings name."""
+class Method:
+    """What the settings name by a path: the user's own code, and a teacher."""
 
     loss: UserCode | None = None
     model_class: UserCode | None = None
+    teacher: Teacher | None = None
 
     @classmethod
-    def read(cls, values: Mapping[str, Any]) -> "MethodCode":
+    def read(cls, options: FineTuneArguments, release: Release, output_dir: str) -> Self:
         """Reads the files, and runs nothing."""
-        loss = values.get("loss", DiscArguments.loss)
-        model_class = values.get("model_class")
-        if loss not in LOSSES and not names_code(str(loss)):
-            raise InputError(f"There is no loss {loss!r}. Give {', '.join(LOSSES)}, or your own as file.py:function.")
-        if model_class and values.get("head", DiscArguments.head) != DiscArguments.head:
-            raise InputError("--model_class brings a head of its own. Leave it out, or give --head pooled.")
+        if not isinstance(options, DiscArguments):
+            return cls()
         return cls(
-            loss=None if loss in LOSSES else UserCode.read(loss, "--loss"),
-            model_class=UserCode.read(model_class, "--model_class") if model_class else None,
+            loss=None if options.loss in LOSSES else UserCode.read(options.loss, "--loss"),
+            model_class=UserCode.read(options.model_class, "--model_class") if options.model_class else None,
+            teacher=Teacher(options, release, output_dir) if options.teacher else None,
         )
 
+    def _code(self) -> dict[str, UserCode]:
+        return {name: code for name, code in (("loss", self.loss), ("model_class", self.model_class)) if code}
 
-def _started_without_signal(folder: Path) -> bool:
-    """Whether `folder` holds a classifier of version 0.1.0, which had only the paper's signal."""
-    if not (folder / INFO).is_file():
-        return False
-    metadata = Run(folder).metadata
-    return metadata.paradigm == "discriminative" and "signal" not in metadata.settings
+    def recorded_settings(self, values: Mapping[str, object]) -> dict[str, object]:
+        """Returns the `settings` of run.json. A file is recorded by name and hash, so an edit makes another run."""
+        settings = {
+            key: value.value if isinstance(value, enum.Enum) else value
+            for key, value in values.items()
+            if not key.startswith(INCIDENTAL)
+        }
+        for key, code in self._code().items():
+            settings[key] = str(code)
+            settings[f"{key}_sha256"] = code.sha256
+        if self.teacher:
+            settings |= self.teacher.settings
+        return dict(sorted(settings.items()))
 
-
-def recorded_settings(options: Any, values: Mapping[str, Any], code: MethodCode) -> dict[str, Any]:
-    """Returns the `settings` of run.json.
-
-    Args:
-        options: The script's own arguments, which are recorded with their defaults.
-        values: All that the recipe and the flags gave.
-        code: Recorded by name and hash, so that an edited file makes another run.
-    """
-    settings = {}
-    for key, value in (vars(options) | dict(values)).items():
-        is_new_default = key in _ADDED and value == getattr(DiscArguments, key)
-        if not (key.startswith(_INCIDENTAL) or is_new_default):
-            settings[key] = value.value if isinstance(value, enum.Enum) else value
-    for key, file in vars(code).items():
-        if file:
-            settings[key] = str(file)
-            settings[f"{key}_sha256"] = file.sha256
-    may_continue = isinstance(options, DiscArguments) and not options.overwrite
-    if may_continue and values.get("signal", PAPERS) == PAPERS and _started_without_signal(Path(values["output_dir"])):
-        del settings["signal"]
-    return dict(sorted(settings.items()))
+    def local_paths(self) -> dict[str, str]:
+        """Returns where the files are on this computer. They are needed again if this run becomes a teacher."""
+        paths = {key: f"{code.path.expanduser().resolve()}:{code.name}" for key, code in self._code().items()}
+        return paths | ({"teacher": str(self.teacher.path.resolve())} if self.teacher else {})

@@ -1,20 +1,16 @@
 """Validates while training: logs the benchmark's metrics, keeps the best checkpoint, and stops early."""
 
-import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
-from transformers import TrainerCallback
+from transformers import Trainer, TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 from transformers.integrations import TensorBoardCallback, get_reporting_integration_callbacks
 
 from made_core.errors import InputError
 from made_core.progress import log
 from made_dataset.storage.release import Release
 
-from ..batching import lengths_of
 from ..launch.distributed import requested_strategy
 
 DEFAULT_METRIC = "macro_f1"
@@ -23,7 +19,7 @@ LOGS = "logs"  # TensorBoard's folder in a run
 METRICS = {"macro_f1": True, "micro_f1": True, "jaccard": True, "prr_stable": True, "loss": False}
 
 
-def _names(report_to: Any) -> list[str]:
+def _names(report_to: str | list[str] | None) -> list[str]:
     names = [report_to] if isinstance(report_to, str) else report_to or []
     return [name for name in names if name != "none"]
 
@@ -41,12 +37,12 @@ def _require_loggers(names: list[str]) -> None:
             raise InputError(f"--report_to {name} needs its library. Install it: pip install {name}") from None
 
 
-def can_decode(values: Mapping[str, Any]) -> bool:
+def can_decode(values: Mapping[str, object]) -> bool:
     """Whether each rank holds the whole model. One that decoded with shards would wait for ranks that had finished."""
     return bool(values["use_cpu"]) or requested_strategy(values) in ("single", "ddp")
 
 
-def _criterion(paradigm: str, values: Mapping[str, Any], release: Release) -> dict[str, Any]:
+def _criterion(paradigm: str, values: Mapping[str, Any], release: Release) -> dict[str, object]:
     """Returns the trainer's settings for keeping the best checkpoint, or none if the last one is to be kept."""
     stops_early = values.get("early_stopping_patience") is not None
     metric = values.get("metric_for_best_model")
@@ -69,7 +65,7 @@ def _criterion(paradigm: str, values: Mapping[str, Any], release: Release) -> di
     return {"metric_for_best_model": metric, "load_best_model_at_end": values.get("load_best_model_at_end", True)}
 
 
-def steering_settings(paradigm: str, values: Mapping[str, Any], release: Release) -> dict[str, Any]:
+def steering_settings(paradigm: str, values: Mapping[str, Any], release: Release) -> dict[str, object]:
     """Returns the trainer's settings that follow from asking for a best model, for early stopping, or for logs."""
     loggers = _names(values.get("report_to"))
     _require_loggers(loggers)
@@ -108,7 +104,7 @@ class EarlyStopping(TrainerCallback):
     def __init__(self, patience: int) -> None:
         self.patience = patience
 
-    def is_exhausted(self, args: Any, state: Any) -> bool:
+    def is_exhausted(self, args: TrainingArguments, state: TrainerState) -> bool:
         name = f"eval_{args.metric_for_best_model}"
         # The untrained model of --eval_on_start is never kept.
         history = {entry["step"]: entry[name] for entry in state.log_history if name in entry and entry["step"]}
@@ -118,12 +114,12 @@ class EarlyStopping(TrainerCallback):
         best_step = max(history, key=lambda step: sign * history[step])
         return sum(step > best_step for step in history) >= self.patience
 
-    def on_evaluate(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+    def on_evaluate(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object) -> None:
         if self.is_exhausted(args, state) and state.global_step < state.max_steps:
             log.info(f"Stopping early: {args.metric_for_best_model} has not improved in {self.patience} validation(s).")
             control.should_training_stop = True
 
-    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+    def on_step_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object) -> None:
         # A training that was killed just after it stopped takes one step on resuming, which must count for nothing.
         if self.is_exhausted(args, state):
             control.should_training_stop = True
@@ -133,33 +129,12 @@ class EarlyStopping(TrainerCallback):
     on_epoch_end = on_step_end
 
 
-class Validation:
-    """Mixed into a Transformers trainer."""
-
-    args: Any
-    state: Any
-
-    def _get_eval_sampler(self, eval_dataset: Any) -> list[int]:
-        """Returns the reports' positions, the longest first. The trainer's own order by length is random."""
-        return np.argsort(-lengths_of(eval_dataset), kind="stable").tolist()
-
-    def evaluate(self, *arguments: Any, **options: Any) -> Any:
-        # A data loader draws a seed, so validating would otherwise change the dropout of the steps after it.
-        with torch.random.fork_rng(devices=[]):
-            return super().evaluate(*arguments, **options)  # type: ignore[misc]
-
-    def _determine_best_metric(self, metrics: dict[str, float], trial: Any) -> bool:
-        name = self.args.metric_for_best_model
-        if name and f"eval_{name}" not in metrics:
-            log.warning(f"{name} is undefined on validation at step {self.state.global_step}.")
-            return False
-        return bool(super()._determine_best_metric(metrics, trial))  # type: ignore[misc]
-
-
 class _FindBestCheckpoint(TrainerCallback):
     """A checkpoint has the path that the best one had then. The run may have moved, or be resumed from elsewhere."""
 
-    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+    def on_train_begin(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object
+    ) -> None:
         best = Path(args.output_dir) / f"checkpoint-{state.best_global_step}"
         if best.is_dir():
             state.best_model_checkpoint = str(best)
@@ -174,7 +149,9 @@ class _RunTensorBoard(TensorBoardCallback):
         super().__init__()
         self.logging_dir = self.logging_dir or str(folder)  # TENSORBOARD_LOGGING_DIR comes first
 
-    def on_train_begin(self, args: Any, state: Any, control: Any, **options: Any) -> None:
+    def on_train_begin(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **options: object
+    ) -> None:
         from torch.utils.tensorboard import SummaryWriter
 
         if state.is_world_process_zero:
@@ -183,32 +160,10 @@ class _RunTensorBoard(TensorBoardCallback):
         super().on_train_begin(args, state, control, **options)
 
 
-def add_callbacks(trainer: Any, folder: Path, patience: int | None) -> None:
+def add_callbacks(trainer: Trainer, folder: Path, patience: int | None) -> None:
     """Adds early stopping if there is a `patience`, and has any TensorBoard write into the run's `folder`."""
     trainer.add_callback(_FindBestCheckpoint())
     if patience is not None:
         trainer.add_callback(EarlyStopping(patience))
     if trainer.pop_callback(TensorBoardCallback):
         trainer.add_callback(_RunTensorBoard(folder / LOGS))
-
-
-def training_record(trainer: Any) -> dict[str, Any]:
-    """Returns what run.json keeps of a training: its losses, its validations, and which step's weights were kept."""
-    state = trainer.state
-    losses = []
-    validations = []
-    for entry in state.log_history:
-        # JSON has no infinity, which is the gradient's norm in a step that fp16 skipped.
-        finite = {key: value for key, value in entry.items() if isinstance(value, int | float) and math.isfinite(value)}
-        if "loss" in entry or "eval_loss" in entry:
-            losses.append({key: finite[key] for key in ("step", "loss", "eval_loss", "grad_norm") if key in finite})
-        if "eval_loss" in entry:
-            kept = [key for key in finite if key.startswith("eval_") and not key.endswith(("runtime", "per_second"))]
-            validations.append({"step": entry["step"]} | {key.removeprefix("eval_"): finite[key] for key in kept})
-    record: dict[str, Any] = {"losses": losses}
-    if validations:
-        record["validations"] = validations
-    if trainer.args.load_best_model_at_end and state.best_model_checkpoint:
-        metric = trainer.args.metric_for_best_model
-        record["best"] = {"step": state.best_global_step, "metric": metric, "value": state.best_metric}
-    return record

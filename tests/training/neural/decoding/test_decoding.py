@@ -6,7 +6,8 @@ from transformers import AutoModelForCausalLM
 
 from made_runs.generations import Generation, split_codes, token_spans
 from made_runs.signals import prediction_of
-from made_training.neural.decoding.generate import CodeGrammar, decode, end_tokens, next_token_logprobs
+from made_training.neural.decoding.generate import decode, end_tokens, next_token_logprobs
+from made_training.neural.decoding.grammar import START, CodeGrammar
 from made_training.neural.models.pretrained import load_tokenizer
 
 PROMPTS = [[5, 6, 7], list(range(20, 190)), [40, 41, 42, 43, 44]]
@@ -39,7 +40,8 @@ def test_batched_answers_equal_those_of_one_plain_pass_a_token(models, architect
     for prompt, result, own_draws in zip(PROMPTS, results, draws, strict=True):
         for step, token in enumerate(result.tokens):
             top = next_logprobs(model, prompt + result.tokens[:step]).topk(5)
-            assert token == top.indices[0] and result.logprobs[step] == pytest.approx(top.values[0].item(), abs=1e-3)
+            assert token == top.indices[0]
+            assert result.logprobs[step] == pytest.approx(top.values[0].item(), abs=1e-3)
             assert dict(result.alternatives[step]) == pytest.approx(
                 dict(zip(top.indices.tolist(), top.values.tolist(), strict=True)), abs=1e-3
             )
@@ -50,7 +52,8 @@ def test_batched_answers_equal_those_of_one_plain_pass_a_token(models, architect
                 assert logprobs[step] == pytest.approx(probabilities[token].log().item(), abs=1e-3)
                 assert probabilities[:token].sum() - 1e-3 <= row[step] <= probabilities[: token + 1].sum() + 1e-3
         for answer in (result.tokens, *result.samples):
-            assert not ends & set(answer[:-1]) and (answer[-1] in ends or len(answer) == 8)
+            assert not ends & set(answer[:-1])
+            assert answer[-1] in ends or len(answer) == 8
 
 
 def test_chosen_next_tokens_have_the_probabilities_of_a_plain_pass(models):
@@ -69,18 +72,19 @@ def test_only_the_last_positions_logits_are_ever_made(models):
     model, shapes = sharp_model(models["llama"]), []
     model.get_output_embeddings().register_forward_hook(lambda _, __, logits: shapes.append(logits.shape))
     decode(model, PROMPTS, np.zeros((3, 5, 4)), {599})
-    assert shapes[0][:2] == (3, 1) and all(shape[1] == 1 and shape[0] <= 6 for shape in shapes)
+    assert shapes[0][:2] == (3, 1)
+    assert all(shape[1] == 1 and shape[0] <= 6 for shape in shapes)
 
 
-def test_the_grammar_lets_a_code_end_or_grow():
-    start = CodeGrammar(first=[[1], [1, 2]], later=[[9, 1], [9, 1, 2]], ends={0}).start
-    assert [set(state) for state in (start, start[1], start[1][2], start[1][9], start[1][9][1])] == [
-        {1},
-        {0, 2, 9},
-        {0, 9},
-        {1},
-        {0, 2, 9},
-    ]
+@pytest.mark.parametrize(
+    ("written", "allowed"), [([], [1]), ([1], [0, 2, 9]), ([1, 2], [0, 9]), ([1, 9], [1]), ([1, 9, 1], [0, 2, 9])]
+)
+def test_the_grammar_lets_a_code_end_or_grow(written, allowed):
+    grammar = CodeGrammar(first=[[1], [1, 2]], later=[[9, 1], [9, 1, 2]], ends={0})
+    state = START
+    for token in written:
+        state = grammar.transitions[state, grammar.tokens.searchsorted(token)]
+    assert grammar.tokens[grammar.transitions[state] >= 0].tolist() == allowed
 
 
 def test_a_codes_signals_use_all_of_its_tokens_repeats_included():
@@ -96,7 +100,8 @@ def test_a_codes_signals_use_all_of_its_tokens_repeats_included():
     row = prediction_of(Generation(1, "", list(places), tokens, logprobs, alternatives, spans, [["E23"], ["A01"]]))
     entropies = [sum(stats.entropy([p, 1 - p]) for p in chances[:4]), np.log(2)]
     assert list(row.uncertainties.values()) == pytest.approx(entropies)
-    assert row.scores["A010101"] == pytest.approx(0.09**0.25) and row.uncertainty == pytest.approx(np.mean(entropies))
+    assert row.scores["A010101"] == pytest.approx(0.09**0.25)
+    assert row.uncertainty == pytest.approx(np.mean(entropies))
     assert row.signals["improbability"].labels == pytest.approx({"A010101": 0.91, "E23": 0.5})
     assert row.signals["entropy_x_consistency"].report == pytest.approx(2 * np.mean(entropies))
     assert row.signals["consistency"].labels == {"A010101": 1, "E23": 0.5}

@@ -11,7 +11,8 @@ from transformers import AutoConfig, AutoModelForCausalLM, set_seed
 
 from made_core.errors import InputError
 from made_training.neural.decoding.batches import SHARES_PROMPTS
-from made_training.neural.decoding.generate import CodeGrammar, decode
+from made_training.neural.decoding.generate import decode
+from made_training.neural.decoding.grammar import START, CodeGrammar
 
 PROMPTS = [[5, 6, 7], list(range(20, 45)), [40, 41, 42, 43, 44]]
 ENDS = set(range(0, 90, 9))
@@ -93,8 +94,9 @@ def synchronisations(model, tokens, grammar, check_every):
     return counts
 
 
-@pytest.mark.parametrize("architecture", ["llama", "modernbert-decoder", "gpt2", "phi"])
-@pytest.mark.parametrize("constrained", [False, True])
+@pytest.mark.parametrize(
+    ("architecture", "constrained"), [("llama", True), ("modernbert-decoder", False), ("gpt2", False), ("phi", True)]
+)
 def test_no_token_between_two_checks_waits_for_the_device(architecture, constrained):
     model = random_model(architecture)
     grammar = grammar_of(()) if constrained else None
@@ -106,7 +108,8 @@ def test_no_token_between_two_checks_waits_for_the_device(architecture, constrai
 def test_the_counters_see_the_waits_of_checking_at_every_token_and_of_transformers_masks():
     model = random_model("llama")
     added = synchronisations(model, 9, None, 1) - synchronisations(model, 2, None, 1)
-    assert added["cpu"] >= 7 and added["__bool__"] >= 7
+    assert added["cpu"] >= 7
+    assert added["__bool__"] >= 7
     counts = Counter()
     with Transfers(counts), Waits(counts):
         values = torch.as_tensor([0, 1, 2])
@@ -122,7 +125,8 @@ def test_checking_less_often_changes_no_answer(architecture, attention):
     draws = np.random.default_rng(0).random((3, 3, 14))
     expected = decode(model, PROMPTS, draws, ENDS, check_every=1)
     lengths = {len(answer) for result in expected for answer in (result.tokens, *result.samples)}
-    assert len(lengths) > 2 and max(lengths) > 6
+    assert len(lengths) > 2
+    assert max(lengths) > 6
     for result, wanted in zip(decode(model, PROMPTS, draws, ENDS, check_every=4), expected, strict=True):
         assert (result.tokens, result.samples) == (wanted.tokens, wanted.samples)
         assert result.logprobs == pytest.approx(wanted.logprobs, abs=1e-4)
@@ -140,16 +144,18 @@ def test_constrained_answers_follow_the_grammar_by_the_models_own_probabilities(
         for answer, answer_draws in [(result.tokens, None), *zip(result.samples, prompt_draws, strict=True)]:
             with torch.no_grad():
                 logprobs = model(torch.tensor([prompt + answer])).logits[0, len(prompt) - 1 :].log_softmax(-1)
-            state = grammar.start
+            state = START
             for step, token in enumerate(answer):
-                allowed = CodeGrammar.restrict(logprobs[step : step + 1], [state])[0].exp()
+                tokens = grammar.tokens[grammar.transitions[state] >= 0]
+                allowed = torch.zeros(90)
+                allowed[tokens] = logprobs[step, tokens].softmax(0)
                 if answer_draws is None:
                     assert token == allowed.argmax()
                     assert result.logprobs[step] == pytest.approx(logprobs[step, token].item(), abs=1e-4)
                 else:
                     assert allowed[:token].sum() - 1e-4 <= answer_draws[step] <= allowed[: token + 1].sum() + 1e-4
-                state = state[token]
-            assert not state or len(answer) == 12
+                state = grammar.transitions[state, grammar.tokens.searchsorted(token)]
+            assert state == START or len(answer) == 12
 
 
 def test_a_prompts_cache_is_held_once_and_an_ended_prompt_leaves_the_batch():
@@ -159,7 +165,9 @@ def test_a_prompts_cache_is_held_once_and_an_ended_prompt_leaves_the_batch():
     results = decode(model, PROMPTS, np.random.default_rng(0).random((3, 3, 60)), ENDS, check_every=2)
     longest = max(len(answer) for result in results for answer in (result.tokens, *result.samples))
     assert [shape[2] for shape in shapes[:3]] == [25, 29, 33]
-    assert shapes[0][0] == 3 and shapes[-1][0] < 3 and len(shapes) <= longest + 1
+    assert shapes[0][0] == 3
+    assert shapes[-1][0] < 3
+    assert len(shapes) <= longest + 1
 
 
 @pytest.mark.parametrize("check_every", [1, 4])

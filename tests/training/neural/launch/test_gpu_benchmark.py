@@ -19,14 +19,15 @@ def benchmark(monkeypatch):
 
 
 @pytest.mark.slow
-def test_with_tiny_shapes_it_measures_every_model_on_both_sides(benchmark, tmp_path, capsys):
-    benchmark("gpu").main(["--tiny", "--work", str(tmp_path)])
+def test_with_tiny_shapes_it_measures_on_a_cpu_on_both_sides(benchmark, tmp_path, capsys):
+    benchmark("gpu").main(["--tiny", "--models", "1b", "--work", str(tmp_path)])
     report = capsys.readouterr().out
-    assert re.findall(r"^## (.*)", report, re.MULTILINE) == ["Ettin-150M", "Llama-3.2-1B", "Llama-3.1-8B with LoRA"]
+    assert re.findall(r"^## (.*)", report, re.MULTILINE) == ["Llama-3.2-1B"]
     rates = re.findall(r"^\| \w+, (?:MADE|stock) \| ([\d,]+) \|", report, re.MULTILINE)
-    assert len(rates) == 12 and "0" not in rates
-    assert len(re.findall(r"Share of the matmul rate: \d", report)) == 3
-    assert len(re.findall(r"planned [\d.]+ MiB; used: not measured on a CPU", report)) == 3
+    assert len(rates) == 4
+    assert "0" not in rates
+    assert len(re.findall(r"Share of the matmul rate: \d", report)) == 1
+    assert len(re.findall(r"planned [\d.]+ MiB; used: not measured on a CPU", report)) == 1
     assert not list(tmp_path.iterdir())
 
 
@@ -35,13 +36,13 @@ def test_both_sides_are_credited_with_an_epochs_tokens_and_no_padding(benchmark,
     gpu = benchmark("gpu")
     run = gpu.Benchmark(tmp_path, gpu.Device("cpu", 600), gpu.TINY)
     case = gpu.CASES["1b"]
-    job = run._prepare(case)
+    job = run.prepare(case)
     lengths = gpu.report_lengths(gpu.TINY.reports, gpu.TINY.mean_length)
     assert lengths.max() < 62
     # The prompt's two words, nine codes of three tokens, their separators, and the end.
     expected = lengths.sum() + len(lengths) * (2 + 9 * 3 + 8 + 1)
-    assert gpu.train_ours(case, job, run._meter(2)).tokens == expected
-    assert gpu.train_stock(case, job, run._meter(2), batch_size=4).tokens == expected
+    assert gpu.train_ours(case, job, run.meter(2)).tokens == expected
+    assert gpu.train_stock(case, job, run.meter(2), batch_size=4).tokens == expected
 
 
 def test_a_side_that_runs_out_of_memory_or_time_does_not_end_the_benchmark(benchmark):

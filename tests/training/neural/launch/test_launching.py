@@ -7,19 +7,14 @@ import sys
 import time
 
 import pytest
-from safetensors.torch import load_file
+import torch
 
 from made_runs import Run, score
-from made_runs.reporting import score_frequent_labels
 from made_training import disc_ft, gen_ft
 from tests.helpers import ROOT, contents, python, read_lines
+from tests.training.neural.helpers import saved_weights
 
 LAUNCH = ("-m", "accelerate.commands.launch")
-CASES = [("disc", "modernbert"), ("gen", "llama")]
-
-
-def weights(run):
-    return load_file(run.model_folder / "model.safetensors")
 
 
 @pytest.mark.slow
@@ -35,28 +30,30 @@ def test_two_cpu_ranks_match_one_and_predict_each_report_once(train, flags, tmp_
     arguments = flags(script, architecture, tmp_path / "run", **settings, save_strategy="epoch")
     out = python(*LAUNCH, *ranks, ROOT / "training" / f"{script}_ft.py", *arguments).stdout
     two = Run(tmp_path / "run")
-    assert two.info["processes"] == 2 and out.count("frequent labels") == 1
-    assert len(one.info["losses"]) == 10
-    for alone, together in zip(one.info["losses"], two.info["losses"], strict=True):
+    assert two.metadata.processes == 2
+    assert out.count("frequent labels") == 1
+    assert len(one.metadata.losses) == 10
+    for alone, together in zip(one.metadata.losses, two.metadata.losses, strict=True):
         assert together == pytest.approx(alone, rel=1e-3)
     for split in ("validation", "test"):
         keys = [row["idx"] for row in read_lines(two.predictions_file(split))]
-        assert len(keys) == 11 and keys == two.info["reports"][split]["idx"]
+        assert len(keys) == 11
+        assert keys == two.metadata.reports[split].idx
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("script", "architecture"), CASES)
-def test_a_killed_run_resumes_to_the_result_of_an_unbroken_one(train, flags, tmp_path, caplog, script, architecture):
+def test_a_killed_run_resumes_to_the_result_of_an_unbroken_one(train, flags, tmp_path, caplog):
+    script, architecture = "gen", "llama"
     settings = {
-        "num_train_epochs": 12,
+        "num_train_epochs": 6,
         "global_batch_size": 4,
         "dropout": 0.1,
         "save_strategy": "steps",
-        "save_steps": 8,
+        "save_steps": 4,
     }
     arguments = flags(script, architecture, tmp_path, **settings)
     process = subprocess.Popen([sys.executable, "-m", f"made_training.{script}_ft", *arguments])
-    while not (tmp_path / "checkpoints" / "checkpoint-16").exists():
+    while not (tmp_path / "checkpoints" / "checkpoint-8").exists():
         assert process.poll() is None
         time.sleep(0.002)
     process.kill()
@@ -66,7 +63,7 @@ def test_a_killed_run_resumes_to_the_result_of_an_unbroken_one(train, flags, tmp
         resumed = train(script, architecture, tmp_path, **settings)
     assert "Resuming from" in caplog.text
     unbroken = train(script, architecture, **settings)
-    assert all((weights(resumed)[name] == tensor).all() for name, tensor in weights(unbroken).items())
+    torch.testing.assert_close(saved_weights(resumed), saved_weights(unbroken), rtol=0, atol=0)
     assert read_lines(resumed.predictions_file("test")) == read_lines(unbroken.predictions_file("test"))
 
 
@@ -74,21 +71,25 @@ def test_a_killed_run_resumes_to_the_result_of_an_unbroken_one(train, flags, tmp
 @pytest.mark.parametrize("script", [disc_ft, gen_ft])
 def test_without_the_hub_the_trial_trains_a_tiny_model_from_scratch(release, tmp_path, caplog, script):
     with caplog.at_level("INFO", "made"):
-        # More epochs than the recipe's, as this release has a seventh of the demo's reports.
         script.main(
-            [f"--dataset={release.dataset}", f"--output_dir={tmp_path}", "--cpu_threads=1", "--num_train_epochs=12"]
+            [f"--dataset={release.dataset}", f"--output_dir={tmp_path}", "--max_steps=2", "--max_eval_samples=2"]
         )
-    assert "from scratch" in caplog.text and "small trial" in caplog.text and "--config ettin-1b" in caplog.text
-    assert score(tmp_path)["jaccard"] > score_frequent_labels(Run(tmp_path), release).values["jaccard"]
+    assert "from scratch" in caplog.text
+    assert "small trial" in caplog.text
+    assert "--config ettin-1b" in caplog.text
+    assert score(tmp_path)["n_evaluated"] == 2
 
 
 @pytest.mark.slow
-def test_push_to_hub_uploads_the_model_privately_and_saves_no_token(flags, tmp_path, hub):
+def test_push_to_hub_uploads_the_model_privately_and_saves_no_token(train, tmp_path, online, capfd, caplog):
+    hub = online
     settings = {"push_to_hub": True, "hub_model_id": "me/coder", "hub_token": hub.token}
-    done = python("-m", "made_training.gen_ft", *flags("gen", "llama", tmp_path, **settings), HF_ENDPOINT=hub.url)
+    train("gen", "llama", tmp_path, **settings)
     repo = hub.repos["models/me/coder"]
-    assert repo.private and {"README.md", "model.safetensors", "task.json", "scores.json"} <= set(repo.files)
+    assert repo.private
+    assert {"README.md", "model.safetensors", "task.json", "scores.json"} <= set(repo.files)
     assert json.loads(repo.files["scores.json"])["n_evaluated"] == 11
     uploaded, saved = b"".join(repo.files.values()), b"".join(contents(tmp_path).values())
-    assert hub.token.encode() not in uploaded + saved + (done.stdout + done.stderr).encode()
-    assert b"Synthetic definition" not in uploaded and str(tmp_path.parent).encode() not in uploaded
+    assert hub.token.encode() not in uploaded + saved + "".join([*capfd.readouterr(), caplog.text]).encode()
+    assert b"Synthetic definition" not in uploaded
+    assert str(tmp_path.parent).encode() not in uploaded

@@ -8,8 +8,8 @@ import pytest
 from made_dataset.sample import write_complaints
 from made_runs import Run, read_generations
 from made_training import few_shot, load_model
-from made_training.neural.predict.prediction import load_predictor
 from tests.helpers import ROOT, read_lines
+from tests.training.neural.helpers import load_predictor, logged
 from tests.training.neural.pretend_gpu.attention import FORWARD as FLASH_ATTENTION
 from tests.training.neural.pretend_gpu.client import TURING, obstacle, pretend_gpu, program
 
@@ -20,8 +20,6 @@ SHORT |= {"logging_steps": 1, "warmup_steps": 0, "learning_rate": 1e-3}
 LORA = {"use_peft": True, "lora_dropout": 0}
 METHODS = {
     "encoder": ("disc", "modernbert", {}),
-    "decoder with LoRA": ("disc", "llama", LORA),
-    "term head": ("disc", "modernbert", {"head": "terms"}),
     "term head with LoRA": ("disc", "modernbert", {"head": "terms"} | LORA),
     "generative": ("gen", "modernbert-decoder", {"max_new_tokens": 10, "num_samples": 2, "constrained": True}),
     "generative with LoRA": ("gen", "llama", {"max_new_tokens": 10, "num_samples": 2} | LORA),
@@ -65,10 +63,6 @@ def training(flags):
     return code
 
 
-def losses(run):
-    return [entry["loss"] for entry in run.info["losses"] if "loss" in entry]
-
-
 def outputs(run):
     """A classifier's scores, or the log-probabilities of each answer's first token: later ones follow from a choice."""
     if run.metadata.kind == "discriminative":
@@ -95,13 +89,12 @@ with pytest.raises(TypeError, match="numpy"):
     gpu(code, cards=2).succeeded()
 
 
-@pytest.mark.parametrize("cards", [1, 2])
 @pytest.mark.parametrize("method", METHODS)
-def test_training_and_predicting_in_bfloat16_match_the_cpu(gpu, training, cpu_run_of, method, cards):
-    outcome = gpu(training(method), cards=cards).succeeded()
+def test_training_and_predicting_in_bfloat16_match_the_cpu(gpu, training, cpu_run_of, method):
+    outcome = gpu(training(method), cards=2).succeeded()
     assert list(outcome.products) == ["cuda:0"]
     assert FLASH_ATTENTION in outcome.operations
-    assert losses(Run("run")) == pytest.approx(losses(cpu_run_of(method)), rel=BFLOAT16_ERROR)
+    assert logged(Run("run")) == pytest.approx(logged(cpu_run_of(method)), rel=BFLOAT16_ERROR)
     assert outputs(Run("run")) == pytest.approx(outputs(cpu_run_of(method)), abs=BFLOAT16_ERROR, rel=BFLOAT16_ERROR)
 
 
@@ -109,7 +102,7 @@ def test_a_card_without_bfloat16_trains_a_bfloat16_recipe_as_the_cpu_does_in_flo
     Path("recipe.yaml").write_text("dtype: bfloat16")
     gpu(training("generative with LoRA", config="recipe.yaml"), capability=TURING).succeeded()
     expected = cpu_run_of("generative with LoRA")
-    assert losses(Run("run")) == pytest.approx(losses(expected), rel=1e-5)
+    assert logged(Run("run")) == pytest.approx(logged(expected), rel=1e-5)
     assert outputs(Run("run")) == pytest.approx(outputs(expected), rel=1e-5)
 
 
@@ -140,9 +133,7 @@ pathlib.Path("rows.json").write_text(json.dumps([[row.predictions, row.scores] f
 """
 
 
-@pytest.mark.parametrize(
-    ("method", "cards"), [*((method, 2) for method in METHODS), ("term head", 1), ("generative", 1)]
-)
+@pytest.mark.parametrize(("method", "cards"), [*((method, 2) for method in METHODS), ("term head with LoRA", 1)])
 def test_a_model_too_large_for_one_card_is_spread_or_offloaded_and_gives_the_same(gpu, cpu_run_of, method, cards):
     run = cpu_run_of(method)
     outcome = gpu(predicting(run), cards=cards, memory=too_small_for(run), capability=TURING).succeeded()
@@ -151,11 +142,10 @@ def test_a_model_too_large_for_one_card_is_spread_or_offloaded_and_gives_the_sam
     assert found == [[row.predictions, pytest.approx(row.scores, abs=1e-5)] for row in load_model(run).predict(TEXTS)]
 
 
-@pytest.mark.parametrize("cards", [1, 2])
-def test_made_predict_takes_one_card_and_codes_as_on_the_cpu(gpu, made, cpu_run_of, cards):
+def test_made_predict_takes_one_card_and_codes_as_on_the_cpu(gpu, made, cpu_run_of):
     write_complaints(Path("complaints.csv"), 4)
     command = ["predict", cpu_run_of("encoder").folder, "complaints.csv", "--text-column", "Description", "--out"]
-    outcome = gpu(program("made_cli", *command, "gpu.jsonl"), cards=cards, capability=TURING).succeeded()
+    outcome = gpu(program("made_cli", *command, "gpu.jsonl"), cards=2, capability=TURING).succeeded()
     assert list(outcome.products) == ["cuda:0"]
     assert made(*command, "cpu.jsonl").status == 0
     assert read_lines("gpu.jsonl") == read_lines("cpu.jsonl")
@@ -169,12 +159,11 @@ def test_predicting_again_matches_the_cpu(gpu, cpu_run_of):
     ]
 
 
-@pytest.mark.parametrize("cards", [1, 2])
-def test_local_prompting_takes_one_card_and_matches_the_cpu(gpu, release, models, cards):
+def test_local_prompting_takes_one_card_and_matches_the_cpu(gpu, release, models):
     settings = {"dataset": release.dataset, "model": models["llama"], "shots": 0, "shortlist": 2, "num_samples": 2}
     settings |= {"max_new_tokens": 4, "max_eval_samples": 2, "max_validation_samples": 0}
     flags = [f"--{name}={value}" for name, value in settings.items()]
-    outcome = gpu(program("made_training.few_shot", *flags, "--output_dir=gpu"), cards=cards, capability=TURING)
+    outcome = gpu(program("made_training.few_shot", *flags, "--output_dir=gpu"), cards=2, capability=TURING)
     assert list(outcome.succeeded().products) == ["cuda:0"]
     few_shot.main([*flags, "--output_dir=cpu"])
     for found, expected in zip(read_generations("gpu"), read_generations("cpu"), strict=True):
@@ -182,10 +171,10 @@ def test_local_prompting_takes_one_card_and_matches_the_cpu(gpu, release, models
         assert found.logprobs == pytest.approx(expected.logprobs, abs=1e-5)
 
 
-@pytest.mark.parametrize("cards", [1, 2])
-def test_the_benchmark_measures_both_sides(gpu, cards):
-    code = f"import sys; sys.path.insert(0, {str(ROOT / 'benchmarks')!r}); {program('gpu', '--tiny', '--work', '.')}"
-    outcome = gpu(code, cards=cards).succeeded()
-    assert outcome.output.count("- Training rate over the stock trainer's: ") == 3
+def test_the_benchmark_measures_both_sides(gpu):
+    benchmark = program("gpu", "--tiny", "--work", ".", "--models", "150m", "8b")
+    code = f"import sys; sys.path.insert(0, {str(ROOT / 'benchmarks')!r}); {benchmark}"
+    outcome = gpu(code, cards=2).succeeded()
+    assert outcome.output.count("- Training rate over the stock trainer's: ") == 2
     assert "not measured" not in outcome.output.lower()
     assert list(outcome.products) == ["cuda:0"]

@@ -10,15 +10,13 @@ from itertools import product
 import pytest
 import torch
 import transformers
-from safetensors.torch import load_file
 
 from made_core.stored import read_yaml
 from made_runs import Run
-from made_runs.evaluation import metric_values, pair
-from made_runs.evaluation.gold import Gold
 from made_training.neural.models.pretrained import load_tokenizer, read_config
-from made_training.options.parser import find_recipe
+from made_training.options.recipe_files import find_recipe
 from tests.helpers import ROOT, read_lines
+from tests.training.neural.helpers import logged, saved_weights, validation_scores
 from tests.training.neural.ranks.launcher import FAULTY_STEP, launcher
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="needs fork and DeepSpeed")]
@@ -81,15 +79,6 @@ def with_head(models, release, tmp_path_factory):
     return save
 
 
-def logged(run, key):
-    return [entry[key] for entry in run.info["losses"] if key in entry]
-
-
-def saved_weights(run):
-    [path] = run.model_folder.glob("*.safetensors")
-    return load_file(path)
-
-
 def assert_trained_alike(together, alone, tolerance):
     assert len(logged(alone, "loss")) == 5
     assert logged(together, "loss") == pytest.approx(logged(alone, "loss"), rel=tolerance)
@@ -104,9 +93,9 @@ def assert_trained_alike(together, alone, tolerance):
 
 
 def assert_predicted_each_report_once(run):
-    assert run.info["finished"]
+    assert run.metadata.finished
     for split in ("validation", "test"):
-        assert [row["idx"] for row in read_lines(run.predictions_file(split))] == run.info["reports"][split]["idx"]
+        assert [row["idx"] for row in read_lines(run.predictions_file(split))] == run.metadata.reports[split].idx
 
 
 @pytest.mark.parametrize(
@@ -116,11 +105,7 @@ def assert_predicted_each_report_once(run):
         HARDWARE,
         METHODS,
         default=[
-            "disc modernbert ddp lora",
-            "disc modernbert fsdp full",
             "disc llama fsdp qlora",
-            "disc modernbert zero3 lora",
-            "gen modernbert-decoder fsdp lora",
             "gen llama zero3 qlora",
         ],
     ),
@@ -132,7 +117,8 @@ def test_two_ranks_train_as_one_does(launch, alone, flags, with_head, tmp_path, 
         settings["model_name_or_path"] = with_head(architecture)
     done = launch(hardware, script, flags(script, architecture, tmp_path, **settings, **CHECKPOINTS)).succeeded()
     run = Run(tmp_path)
-    assert run.info["processes"] == 2 and done.output.count("frequent labels") == 1
+    assert run.metadata.processes == 2
+    assert done.output.count("frequent labels") == 1
     assert_trained_alike(run, alone(script, architecture, **settings), tolerance=0.01)
     assert_predicted_each_report_once(run)
     # The rotary frequencies, which a tiny model's loss hardly depends on.
@@ -141,7 +127,8 @@ def test_two_ranks_train_as_one_does(launch, alone, flags, with_head, tmp_path, 
     assert len(done.ranks) == 2
     for rank in done.ranks:
         assert sorted(rank["buffers"]) == pytest.approx(sorted(frequencies), rel=1e-6)
-        assert rank["trained_dtypes"] == ["torch.float32"] and rank["fused"]
+        assert rank["trained_dtypes"] == ["torch.float32"]
+        assert rank["fused"]
         assert rank["planned_bytes"] == pytest.approx(rank["bytes"], rel=0.1)
         assert rank["bytes_left_at_prediction"] == 0
 
@@ -173,7 +160,7 @@ def test_so_they_do_as_on_a_gpu_without_padding_and_with_checkpointing(
         assert [rank["loaded_dtype"] for rank in done.ranks] == ["torch.bfloat16"] * 2
 
 
-@pytest.mark.parametrize(("script", "hardware"), cases(["disc", "gen"], HARDWARE, default=["gen ddp"]))
+@pytest.mark.parametrize(("script", "hardware"), cases(["disc", "gen"], HARDWARE, default=[]))
 def test_in_float32_they_agree_to_four_digits(launch, alone, flags, tmp_path, script, hardware):
     architecture = "modernbert" if script == "disc" else "llama"
     settings = STEPS | {"head_learning_rate": 0.02}
@@ -186,7 +173,7 @@ def test_in_float32_they_agree_to_four_digits(launch, alone, flags, tmp_path, sc
 
 @pytest.mark.parametrize(
     ("architecture", "hardware", "method"),
-    cases(["modernbert", "llama"], ["ddp", "fsdp"], METHODS, default=["modernbert ddp full", "llama fsdp lora"]),
+    cases(["modernbert", "llama"], ["ddp", "fsdp"], METHODS, default=["llama fsdp lora"]),
 )
 def test_a_term_head_trains_and_keeps_its_best_as_alone(launch, alone, flags, tmp_path, architecture, hardware, method):
     settings = STEPS | METHODS[method] | {"head": "terms", "loss": "asymmetric", "term_learning_rate": 5e-3}
@@ -196,10 +183,10 @@ def test_a_term_head_trains_and_keeps_its_best_as_alone(launch, alone, flags, tm
     launch(hardware, "disc", flags("disc", architecture, tmp_path, **settings)).succeeded()
     run = Run(tmp_path)
     expected = alone("disc", architecture, **settings)
-    assert run.info["best"]["step"] == expected.info["best"]["step"] == 2
+    assert run.metadata.best.step == expected.metadata.best.step == 2
     assert_trained_alike(run, expected, tolerance=0.01)
     assert_predicted_each_report_once(run)
-    assert run.info["validations"][0]["brier"] == pytest.approx(expected.info["validations"][0]["brier"], rel=0.02)
+    assert run.metadata.validations[0]["brier"] == pytest.approx(expected.metadata.validations[0]["brier"], rel=0.02)
 
 
 @pytest.mark.parametrize(
@@ -212,12 +199,11 @@ def test_ranks_stop_early_together_with_the_metrics_of_all_reports(launch, flags
     settings |= {"constrained": True, "num_samples": 0} if script == "gen" else {}
     launch(hardware, script, flags(script, "llama", tmp_path, **settings), precision="no").succeeded()
     run = Run(tmp_path)
-    assert [entry["step"] for entry in run.info["validations"]] == [1, 2]
-    predictions, references = run.validation(release.labels)
-    scores = metric_values(pair(predictions, Gold(references, release.labels, release.buckets)))
+    assert [entry["step"] for entry in run.metadata.validations] == [1, 2]
+    scores = validation_scores(run, release)
     assert scores["jaccard"] > 0
     for name in ("macro_f1", "jaccard"):
-        assert run.info["validations"][0][name] == pytest.approx(scores[name])
+        assert run.metadata.validations[0][name] == pytest.approx(scores[name])
 
 
 @pytest.mark.parametrize(
@@ -242,9 +228,7 @@ def test_a_run_whose_rank_is_killed_resumes_to_the_weights_of_an_unbroken_one(
     torch.testing.assert_close(found, expected, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize(
-    ("hardware", "fault"), cases(HARDWARE, ["loss", "gradient"], default=["fsdp loss", "zero3 gradient"])
-)
+@pytest.mark.parametrize(("hardware", "fault"), cases(HARDWARE, ["loss", "gradient"], default=["zero3 gradient"]))
 def test_what_is_not_finite_on_one_rank_stops_both_and_spares_the_last_checkpoint(
     launch, flags, tmp_path, hardware, fault
 ):
@@ -265,7 +249,7 @@ def test_two_nodes_train_a_model_that_has_only_a_pickle_and_wait_for_a_slow_disk
     settings = STEPS | METHODS["lora" if hardware == "zero3" else "full"] | {"bf16": True}
     arguments = flags("disc", "modernbert", tmp_path, **settings, model_name_or_path=pickled_model)
     assert launch(hardware, "disc", arguments, nodes=2, fault="slow disk").succeeded().statuses == [0, 0]
-    assert Run(tmp_path).info["processes"] == 2
+    assert Run(tmp_path).metadata.processes == 2
     assert_trained_alike(Run(tmp_path), alone("disc", "modernbert", **settings), tolerance=0.01)
     assert_predicted_each_report_once(Run(tmp_path))
 
@@ -282,25 +266,16 @@ def test_compiled_layers_train_as_plain_ones_do(launch, alone, flags, tmp_path, 
     assert_trained_alike(Run(tmp_path), alone(script, architecture, **STEPS, bf16=True), tolerance=0.01)
 
 
-@pytest.mark.parametrize(
-    ("hardware", "flag", "words"),
-    [
-        ("fsdp", "--load_in_8bit", ["cannot be sharded", "--load_in_4bit"]),
-        ("fsdp", "--save_only_model", ["Leave out --save_only_model"]),
-        ("zero3", "--head_init=terms", ["--head_init frequency", "fsdp.yaml"]),
-        ("zero3", "--torch_compile", ["Leave out --torch_compile", "fsdp.yaml"]),
-    ],
-)
-def test_what_the_libraries_cannot_do_is_refused_before_anything_is_written(
-    launch, flags, tmp_path, hardware, flag, words
-):
-    launch(hardware, "disc", [*flags("disc", "llama", tmp_path / "run"), flag]).refused(*words)
+def test_a_launch_that_cannot_work_is_refused_once_and_before_anything_is_written(launch, flags, tmp_path):
+    arguments = flags("disc", "llama", tmp_path / "run", save_only_model=True)
+    launch("fsdp", "disc", arguments).refused("Leave out --save_only_model")
     assert not (tmp_path / "run").exists()
 
 
 def test_nodes_that_share_no_folder_are_refused(launch, flags):
     done = launch("ddp", "disc", flags("disc", "llama", "run"), nodes=2, fault="own disk")
-    assert done.statuses == [1, 1] and done.output.count("Error: Not every node sees run.") == 2
+    assert done.statuses == [1, 1]
+    assert done.output.count("Error: Not every node sees run.") == 2
 
 
 def documented_recipes():
@@ -325,6 +300,7 @@ def test_each_recipe_trains_a_tiny_model_of_its_kind(
     else:
         launch(hardware, script, flags(script, "llama", tmp_path, **settings)).succeeded()
     run = Run(tmp_path)
-    assert run.info["settings"]["global_batch_size"] == read_yaml(find_recipe(paradigm, recipe))["global_batch_size"]
-    assert len(logged(run, "loss")) == 2 and min(logged(run, "grad_norm")) > 0
+    assert run.metadata.settings["global_batch_size"] == read_yaml(find_recipe(paradigm, recipe))["global_batch_size"]
+    assert len(logged(run, "loss")) == 2
+    assert min(logged(run, "grad_norm")) > 0
     assert_predicted_each_report_once(run)

@@ -12,8 +12,8 @@ from made_training.neural.batching import padded
 from made_training.neural.launch.distributed import transformer_layers
 from made_training.neural.launch.hardware import device_type, has_bf16
 from made_training.neural.models import padding_free, pretrained
-from made_training.neural.predict import prediction as shares
-from made_training.neural.train import discriminative as classification
+from made_training.neural.predict import model as predictors
+from tests.training.neural.helpers import load_predictor
 
 REPORTS = [list(range(5, 25)), [7], list(range(40, 51))]
 # The windows are shorter than the reports, and Llama has fewer heads for keys than for queries.
@@ -35,7 +35,8 @@ def plain_attention(query, key, value, *, cu_seq_q, cu_seq_k, max_q, max_k, scal
     """`varlen_attn` as PyTorch documents it, a token at a time. The real one checks the call, on the meta device."""
     shapes = [tensor.to("meta") for tensor in (query, key, value, cu_seq_q, cu_seq_k)]
     expected = varlen_attn(*shapes, max_q, max_k, scale=scale, window_size=window_size, enable_gqa=enable_gqa)
-    assert cu_seq_q.dtype == torch.int32 and max_q == max_k >= cu_seq_q.diff().max()
+    assert cu_seq_q.dtype == torch.int32
+    assert max_q == max_k >= cu_seq_q.diff().max()
     key, value = (tensor.repeat_interleave(query.shape[1] // key.shape[1], dim=1) for tensor in (key, value))
     left, right = window_size
     rows = []
@@ -83,27 +84,29 @@ def test_logits_and_gradients_are_those_of_a_padded_batch(models, device, auto_c
 
 
 def losses(run):
-    return [entry[key] for entry in run.info["losses"] for key in ("loss", "grad_norm")]
+    return [entry[key] for entry in run.metadata.losses for key in ("loss", "grad_norm")]
 
 
 def test_where_the_kernel_is_training_and_classifying_drop_the_padding_unasked(train, release, monkeypatch):
     settings = {"global_batch_size": 8, "logging_steps": 1, "max_length": 64, "use_peft": True, "lora_dropout": 0}
-    plain = train("disc", "modernbert", **settings)
+    plain = train("disc", "modernbert", **settings, predict=False)
     texts = ["short", *release.table("test")["text"][:3].to_pylist(), ""]
-    expected = shares.load_predictor(plain, 5)(range(5), texts)
+    expected = load_predictor(plain, 5).scores(texts)
     calls = []
     attend = padding_free._attend_one_by_one
     monkeypatch.setattr(padding_free, "_attend_one_by_one", lambda *inputs: calls.append(1) or attend(*inputs))
-    for module in (pretrained, classification):
+    for module in (pretrained, predictors):
         monkeypatch.setattr(module, "is_faster_without_padding", lambda *_: True)
 
     train("disc", "modernbert", **settings, attn_implementation="sdpa", predict=False)
     assert not calls
     unpadded = train("disc", "modernbert", **settings, predict=False)
-    assert calls and losses(unpadded) == pytest.approx(losses(plain), rel=1e-4)
+    assert calls
+    assert losses(unpadded) == pytest.approx(losses(plain), rel=1e-4)
     assert "varlen" not in (unpadded.model_folder / "base_model" / "config.json").read_text()
     calls.clear()
-    assert shares.load_predictor(plain, 5)(range(5), texts) == pytest.approx(expected, abs=1e-5) and calls
+    assert load_predictor(plain, 5).scores(texts) == pytest.approx(expected, abs=1e-5)
+    assert calls
 
 
 def test_a_model_whose_positions_could_mix_reports_keeps_its_padding(monkeypatch):
@@ -115,13 +118,14 @@ def test_a_model_whose_positions_could_mix_reports_keeps_its_padding(monkeypatch
 
 def test_layers_are_compiled_once_for_batches_of_every_length(train):
     """With a backend that only traces. `make test-launches` tries the default one, which needs a C++ compiler."""
-    settings = {"global_batch_size": 3, "logging_steps": 1, "predict": False}
+    settings = {"global_batch_size": 3, "logging_steps": 1, "max_length": 512, "predict": False}
     torch.compiler.reset()
     counters = torch._dynamo.utils.counters
     counters.clear()
     compiled = train("gen", "llama", **settings, torch_compile_backend="eager", activation_checkpointing=True)
     # The MLP, the attention with padding and without, and at most the norm, whatever the seven batches' lengths.
-    assert 2 <= counters["stats"]["unique_graphs"] <= 4 and not counters["graph_break"]
+    assert 2 <= counters["stats"]["unique_graphs"] <= 4
+    assert not counters["graph_break"]
     assert losses(compiled) == pytest.approx(losses(train("gen", "llama", **settings)), rel=1e-4)
 
 
@@ -142,4 +146,5 @@ def test_attention_that_calls_the_kernel_compiles_into_one_graph(models, monkeyp
         offsets = torch.empty(reports + 1, dtype=torch.int32, device="meta")
         output, _ = forward(states, position_embeddings=rotary, cu_seq_lens_q=offsets, max_length_q=longest)
         output.sum().backward()
-    assert len(graphs) == 1 and "varlen_attn" in graphs[0].code
+    assert len(graphs) == 1
+    assert "varlen_attn" in graphs[0].code

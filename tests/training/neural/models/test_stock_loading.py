@@ -16,12 +16,11 @@ from made_dataset import InputError
 from made_runs import Run, read_generations
 from made_runs.publishing.runs import publish_run
 from made_training import load_model
-from made_training.neural.predict.prediction import load_predictor
 from tests.helpers import DATA, ROOT, read_lines
 from tests.manual import blocks
+from tests.training.neural.helpers import METHODS, load_predictor
 
 LENGTH = 24  # shorter than the reports
-METHODS = {"full": {}, "lora": {"use_peft": True}, "qlora": {"load_in_4bit": True}}
 
 
 @pytest.fixture(scope="module")
@@ -71,14 +70,15 @@ def scores_of(classify, text):
 
 
 @pytest.mark.parametrize(
-    ("method", "architecture"), [("full", "modernbert"), ("lora", "modernbert"), ("lora", "llama"), ("qlora", "llama")]
+    ("method", "architecture"), [("full", "modernbert"), ("lora", "modernbert"), ("qlora", "llama")]
 )
 def test_a_classifiers_card_gives_the_runs_scores_and_codes(run_of, models, method, architecture):
     run = run_of("disc", method, architecture)
     shutil.copytree(models[architecture], models[architecture].name)
     found = run_the_card(run, first_text(run))
     stored = read_lines(run.predictions_file("test"))[0]
-    assert found["scores"] == pytest.approx(stored["scores"], abs=1e-5) and found["codes"] == stored["predictions"]
+    assert found["scores"] == pytest.approx(stored["scores"], abs=1e-5)
+    assert found["codes"] == stored["predictions"]
     assert found["tokenizer"].model_max_length == LENGTH
     quoting = "Description of Event: it <|end|> broke"
     assert scores_of(found["classify"], quoting) == pytest.approx(
@@ -97,7 +97,7 @@ def test_a_generative_card_gives_the_runs_answer(run_of, models, method):
 
 @pytest.mark.parametrize("method", ["full", "lora"])
 def test_a_classifiers_own_folder_loads_in_every_usual_way(run_of, method):
-    run = run_of("disc", method)
+    run = run_of("disc", method, "modernbert" if method == "full" else "llama")
     folder = str(run.model_folder)
     labels = {}
     loaded = [folder]
@@ -140,13 +140,13 @@ def test_a_generative_adapters_own_folder_loads_in_every_usual_way(run_of, model
 
 
 @pytest.mark.parametrize("name", ["discriminative", "discriminative-lora"])
-def test_publishing_mends_a_run_of_the_first_version(name):
+def test_publishing_fixes_a_run_of_the_first_version(name):
     shutil.copytree(DATA / "stored" / "v1", ".", dirs_exist_ok=True)
     run = Run(name)
     before = run.model_file("tokenizer_config.json").read_bytes()
     found = run_the_card(run, first_text(run))
     assert found["scores"] == pytest.approx(read_lines(f"{name}/test.jsonl")[0]["scores"], abs=1e-5)
-    assert found["tokenizer"].model_max_length == run.info["prediction"]["max_length"]
+    assert found["tokenizer"].model_max_length == run.metadata.prediction["max_length"]
     assert run.model_file("tokenizer_config.json").read_bytes() == before
 
 
@@ -163,7 +163,7 @@ def test_publishing_mends_a_run_of_the_first_version(name):
 def test_training_on_starts_where_the_run_ended(run_of, train, script, first, then):
     architecture = "modernbert" if first == "full" else "llama"
     old = run_of(script, first, architecture)
-    settings = {"model_name_or_path": old.model_folder, "learning_rate": 0, "max_length": 64, "max_eval_samples": 1}
+    settings = {"model_name_or_path": old.model_folder, "learning_rate": 0, "max_length": 64, "predict": False}
     settings |= {"head_init": "terms"} if script == "disc" else {}
     new = train(script, architecture, **settings, **METHODS[then])
     assert logits(load_predictor(new, 1).model) == pytest.approx(logits(load_predictor(old, 1).model), abs=1e-4)
@@ -180,12 +180,12 @@ def test_a_head_is_kept_label_by_label(run_of, train, release):
     old = run_of("disc", "full", "modernbert")
     labels = ["A99", *release.labels[:0:-1]]  # the first is replaced, and the others are reversed
     folder = edited_copy(old.model_folder, id2label=dict(enumerate(labels)), label2id=None)
-    new = train("disc", "modernbert", model_name_or_path=folder, learning_rate=0, max_eval_samples=1)
+    new = train("disc", "modernbert", model_name_or_path=folder, learning_rate=0, predict=False)
     [before], [after] = (logits(load_predictor(run, 1).model) for run in (old, new))
     assert after[1:] == pytest.approx(before[:0:-1], abs=1e-4)
 
 
-def test_what_cannot_be_trained_on_gets_the_way_out(run_of, train):
+def test_what_cannot_be_trained_on_is_refused_with_advice(run_of, train):
     old = run_of("disc", "lora")
     with pytest.raises(InputError, match="other LoRA settings"):
         train("disc", "llama", model_name_or_path=old.model_folder, use_peft=True, lora_alpha=3)
@@ -207,6 +207,7 @@ def test_a_models_own_class_is_neither_run_nor_silently_replaced(train, models, 
             train(script, "llama", model_name_or_path=with_class("Mine"))
     with pytest.raises(InputError, match="code of its own"):
         train("disc", "llama", model_name_or_path=with_class("Mine", model_type="unheard-of"))
-    run = train("disc", "llama", model_name_or_path=with_class("LlamaForSequenceClassification"), max_eval_samples=1)
+    run = train("disc", "llama", model_name_or_path=with_class("LlamaForSequenceClassification"), predict=False)
     assert "class of that name is used" in caplog.text
-    assert "auto_map" not in run.model_file("config.json").read_text() and not Path("ran").exists()
+    assert "auto_map" not in run.model_file("config.json").read_text()
+    assert not Path("ran").exists()

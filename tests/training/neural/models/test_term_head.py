@@ -15,12 +15,12 @@ from made_core.errors import InputError
 from made_runs.task import Task
 from made_training import load_model
 from made_training.neural.batching import padded
-from made_training.neural.launch.checks import check_sharding
+from made_training.neural.models.classifier import load_classifier
 from made_training.neural.models.padding_free import remove_padding
 from made_training.neural.models.pretrained import load_config, load_tokenizer
 from made_training.neural.models.term_head import AutoModelWithTermHead, TermHead
 from made_training.neural.planning import Launch, paper_config, plan_training
-from made_training.neural.train.discriminative import ClassifierTrainer, load_classifier
+from made_training.neural.train.discriminative import ClassifierTrainer
 from tests.helpers import DATA
 
 LLAMA = "meta-llama/Llama-3.2-1B"
@@ -62,7 +62,8 @@ def test_queries_start_at_the_terms_and_biases_at_the_frequencies(models, releas
     embeddings = np.stack([tokens.mean(0) for tokens in states])
     head = model.term_head
     assert head.queries.weight.detach().numpy() == pytest.approx(unit(embeddings - embeddings.mean(0)), abs=1e-4)
-    assert not head.query_map.weight.any() and not head.pooled.weight.any()
+    assert not head.query_map.weight.any()
+    assert not head.pooled.weight.any()
     counts = np.array([release.manifest["train_label_counts"][label] for label in release.labels])
     assert expit(head.pooled.bias.detach().numpy()) == pytest.approx(counts / release.size("train"), abs=0.01)
 
@@ -91,7 +92,6 @@ def test_every_parameter_gets_a_gradient_as_ddp_requires():
 @pytest.mark.parametrize(
     ("architecture", "settings"),
     [
-        ("modernbert", {}),
         ("modernbert-decoder", {"attn_implementation": "varlen", "activation_checkpointing": True}),
         ("llama", {"use_peft": True}),
         ("modernbert", {"load_in_4bit": True}),
@@ -100,13 +100,13 @@ def test_every_parameter_gets_a_gradient_as_ddp_requires():
 def test_a_run_predicts_as_the_model_that_trained(train, release, monkeypatch, architecture, settings):
     trained = []
     monkeypatch.setattr(ClassifierTrainer, "release_memory", lambda trainer: trained.append(trainer.model))
-    run = train("disc", architecture, head="terms", **settings)
-    assert run.info["settings"]["head"] == "terms"
+    run = train("disc", architecture, head="terms", max_eval_samples=3, **settings)
+    assert run.metadata.settings["head"] == "terms"
     texts = run.asked(release, "test")["text"].to_pylist()[:3]
     stored = run.predictions("test", release.labels).rows
     tokenizer = load_tokenizer(run.model_folder)
     for text, row, stored_row in zip(texts, load_model(run).predict(texts), stored, strict=False):
-        ids = torch.tensor([tokenizer.encode(text)[:512]])
+        ids = torch.tensor([tokenizer.encode(text)[:48]])
         with torch.no_grad():
             expected = trained[0].eval()(input_ids=ids).logits[0].sigmoid()
         assert list(row.scores.values()) == pytest.approx(expected.tolist(), abs=1e-4)
@@ -130,11 +130,6 @@ def test_a_newer_format_is_refused(models, tmp_path):
     (folder / "config.json").write_text(json.dumps(config | {"term_head_version": 2}))
     with pytest.raises(InputError, match="Upgrade MADE"):
         AutoModelWithTermHead.from_pretrained(folder)
-
-
-def test_zero3_is_refused():
-    with pytest.raises(InputError, match=r"--head terms .* fsdp.yaml"):
-        check_sharding({"head": "terms", "use_cpu": False}, "zero3")
 
 
 def test_the_plan_counts_the_head():

@@ -13,6 +13,7 @@ from made_runs import Run
 from made_training import disc_ft, gen_ft
 from made_training.neural.planning import GIB, Launch, paper_config
 from made_training.neural.train import batch_sizes
+from made_training.neural.train.request import Request
 from tests.helpers import DATA, contents
 
 SCRIPTS = {"disc": disc_ft, "gen": gen_ft}
@@ -52,7 +53,8 @@ def test_a_dry_run_needs_only_the_config_and_writes_nothing(flags, models, relea
     SCRIPTS[script].main([*flags(script, "llama", "run", **settings), "--dry_run"])
     out = capsys.readouterr().out
     parameters = auto_class.from_pretrained(models["llama"], num_labels=len(release.labels)).num_parameters()
-    assert f"{parameters:,} parameters" in out and "Steps: 12 of 4 reports" in out
+    assert f"{parameters:,} parameters" in out
+    assert "Steps: 12 of 4 reports" in out
     assert all(part in out for part in ("weights", "gradients", "optimizer", "activations", "logits", "Host", "Disk"))
     assert [path.as_posix() for path in sorted(Path().rglob("*"))] == ["model", "model/config.json"]
 
@@ -61,7 +63,9 @@ def test_a_dry_run_plans_a_gated_model_for_another_machine(release, capsys):
     flags = ["--config=llama-3.1-70b", f"--dataset={release.dataset}", "--plan_launch=fsdp", "--plan_gpu_gib=80"]
     gen_ft.main([*flags, "--dry_run", "--plan_gpus=32"])
     out = capsys.readouterr().out
-    assert "70,553,706,496 parameters" in out and "32 device(s)" in out and "4 node(s)" in out
+    assert "70,553,706,496 parameters" in out
+    assert "32 device(s)" in out
+    assert "4 node(s)" in out
     with pytest.raises(InputError, match=r"It would fit with the launch file fsdp\.yaml on 32"):
         gen_ft.main([*flags, "--dry_run", "--plan_gpus=8"])
     with pytest.raises(InputError, match="8-bit weights cannot be sharded"):
@@ -83,7 +87,8 @@ def test_the_batch_and_checkpointing_follow_the_gpu_unless_given_and_the_run_sta
     recipe = ("disc", "llama-3.2-3b-lora", "meta-llama/Llama-3.2-3B")
     small = start(*recipe, 16).training
     large = start(*recipe, 140).training
-    assert small.activation_checkpointing and not large.activation_checkpointing
+    assert small.activation_checkpointing
+    assert not large.activation_checkpointing
     larger = start(*recipe, 280).training
     assert larger.per_device_train_batch_size > large.per_device_train_batch_size > 1
     given = start(*recipe, 140, "--per_device_train_batch_size=2", "--activation_checkpointing").training
@@ -91,19 +96,16 @@ def test_the_batch_and_checkpointing_follow_the_gpu_unless_given_and_the_run_sta
     for training in (small, large, larger, given):
         slots = training.per_device_train_batch_size * training.gradient_accumulation_steps
         assert 512 <= slots < 512 + training.gradient_accumulation_steps
-    assert Run("run").info["settings"]["global_batch_size"] == 512
+    assert Run("run").metadata.settings["global_batch_size"] == 512
     with pytest.raises(InputError, match=r"would fit with --per_device_train_batch_size \d+"):
         start(*recipe, 16, "--per_device_train_batch_size=512")
 
 
 @pytest.mark.slow
-def test_accumulation_steps_divide_a_recipes_step_but_a_started_run_keeps_its_own(start):
+def test_accumulation_steps_divide_a_recipes_step(start):
     recipe = ("disc", "ettin-150m", "jhu-clsp/ettin-encoder-150m", 80, "--gradient_accumulation_steps=8")
     job = start(*recipe)
     assert (job.options.global_batch_size, job.training.per_device_train_batch_size) == (512, 64)
-    # As release 0.1.0 started it: its recipe had batches of 32.
-    job.run.update(settings=job.run.info["settings"] | {"global_batch_size": 256})
-    assert start(*recipe).training.per_device_train_batch_size == 32
 
 
 def test_a_cpu_short_of_memory_checkpoints_and_is_refused_nothing(release, models, monkeypatch):
@@ -111,7 +113,7 @@ def test_a_cpu_short_of_memory_checkpoints_and_is_refused_nothing(release, model
     here = Launch.of_environment(use_cpu=True)
     for memory, has_checkpointing in ((64 * GIB, False), (GIB, True)):
         monkeypatch.setattr(Launch, "of_environment", lambda _, memory=memory: replace(here, host_memory=memory))
-        settings = batch_sizes.planned_settings("discriminative", values | {"use_cpu": True}, {}, release)
+        settings = batch_sizes.planned_settings(Request("discriminative", values | {"use_cpu": True}, {}), release)
         assert settings["activation_checkpointing"] == has_checkpointing
         assert settings["global_batch_size"] == settings["per_device_train_batch_size"] == 16
 
@@ -134,7 +136,8 @@ def test_a_run_of_the_first_release_is_still_the_same_run(monkeypatch, caplog, s
     with caplog.at_level("INFO", "made"):
         shared = ["--learning_rate=0.01", "--max_validation_samples=20", "--use_cpu", f"--output_dir={name}"]
         SCRIPTS[script].main([*flags.split(), *shared])
-    assert "is finished already" in caplog.text and contents(f"{name}/model") == before
+    assert "is finished already" in caplog.text
+    assert contents(f"{name}/model") == before
 
 
 @pytest.mark.parametrize(

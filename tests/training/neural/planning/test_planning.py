@@ -4,15 +4,14 @@ from dataclasses import replace
 
 import pytest
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
-from trl import ModelConfig, SFTConfig
 
 from benchmarks.planned_memory import LORA, planned, simulated_peak
 from made_core.errors import InputError
 from made_core.stored import read_yaml
 from made_training.neural.planning import GIB, PAPER_MODELS, Launch, paper_config, plan_training
 from made_training.neural.planning.launch import LAUNCH_FILES
-from made_training.options.arguments import GenArguments
-from made_training.options.parser import RECIPES, Parser, shipped
+from made_training.options.parser import fine_tuning_parser
+from made_training.options.recipe_files import RECIPES, shipped
 from tests.helpers import ROOT
 
 LLAMA_1B = "meta-llama/Llama-3.2-1B"
@@ -147,12 +146,14 @@ def test_4_bit_weights_take_what_bitsandbytes_holds(tmp_path, nested):
 
 def test_the_batch_is_the_largest_that_fits_and_checkpointing_comes_only_when_needed():
     roomy = plan_of(LLAMA_1B, Launch.of_file("one_gpu", gpu_gib=80))
-    assert not roomy.activation_checkpointing and roomy.has_headroom
+    assert not roomy.activation_checkpointing
+    assert roomy.has_headroom
     one_batch_fewer = -(-64 // (roomy.accumulation_steps - 1))
     assert not replace(roomy, batch_size=one_batch_fewer).has_headroom
 
     small = plan_of(LLAMA_1B, Launch.of_file("one_gpu", gpu_gib=32))
-    assert small.activation_checkpointing and small.has_headroom
+    assert small.activation_checkpointing
+    assert small.has_headroom
 
     many = plan_of(LLAMA_1B, Launch.of_file("ddp", 16, 80))
     assert many.settings == {
@@ -184,7 +185,7 @@ def test_the_flags_that_a_refusal_names_do_fit(name, gib, values, flag):
     with pytest.raises(InputError, match=flag) as refusal:
         plan_of(name, launch, **values).require_fit()
     advice = str(refusal.value).rpartition("with ")[2].rstrip(".")
-    flags = Parser([GenArguments, ModelConfig, SFTConfig]).flags(shlex.split(advice))
+    flags = fine_tuning_parser("generative").flags(shlex.split(advice))
     flags["use_peft"] = flags.get("use_peft") or flags.get("load_in_4bit", False)
     assert plan_of(name, launch, **values | flags).has_headroom
 
@@ -197,7 +198,8 @@ def test_a_refusal_names_the_launch_file_and_the_gpus_that_would_do():
 
 def test_a_quantized_model_must_fit_on_one_gpu_before_it_is_sharded():
     plan = plan_of(LLAMA_70B, Launch.of_file("fsdp", 8, 32), **LORA, load_in_4bit=True)
-    assert plan.gpu.total < 31 * GIB < 70_553_706_496 // 2 < plan.peak and not plan.fits
+    assert plan.gpu.total < 31 * GIB < 70_553_706_496 // 2 < plan.peak
+    assert not plan.fits
 
 
 def test_a_small_node_or_disk_is_refused_and_an_unmodelled_launch_is_not():
@@ -211,7 +213,8 @@ def test_a_small_node_or_disk_is_refused_and_an_unmodelled_launch_is_not():
         plan_of(LLAMA_70B, replace(launch, host_memory=256 * GIB)).require_fit()
     offloading = plan_of(LLAMA_70B, replace(launch, processes=8, nodes=1, is_modelled=False))
     offloading.require_fit()
-    assert not offloading.fits and "offloads" in str(offloading)
+    assert not offloading.fits
+    assert "offloads" in str(offloading)
 
 
 def test_the_steps_and_the_size_are_those_of_a_real_run(train, models):
@@ -219,7 +222,7 @@ def test_the_steps_and_the_size_are_those_of_a_real_run(train, models):
     values = {"global_batch_size": 4, "num_train_epochs": 1.5, "max_train_samples": 21, "save_strategy": "no"}
     config = AutoConfig.from_pretrained(models["llama"])
     plan = plan_training("generative", values, config, reports=1000, labels=9, launch=Launch())
-    assert plan.steps == run.info["losses"][-1]["step"] == 9
+    assert plan.steps == run.metadata.losses[-1]["step"] == 9
     assert plan.disk == pytest.approx((run.model_folder / "model.safetensors").stat().st_size, rel=0.02)
     assert "Steps: 9 of 4 reports, on 21 training reports" in str(plan)
 
@@ -235,7 +238,8 @@ def test_other_architectures_are_planned_within_their_context(architecture, para
 
 def test_a_prompt_without_a_limit_is_not_planned_at_the_models_whole_context():
     plan = plan_of(LLAMA_1B, Launch.of_file("one_gpu", gpu_gib=40), max_length=None)
-    assert plan.footprint.length == 5100 and plan.has_headroom
+    assert plan.footprint.length == 5100
+    assert plan.has_headroom
 
 
 def test_the_launch_is_read_from_the_environment(monkeypatch):
@@ -249,14 +253,16 @@ def test_the_launch_is_read_from_the_environment(monkeypatch):
     assert Launch.of_environment(use_cpu=True).strategy == "ddp"
     monkeypatch.setenv("ACCELERATE_USE_DEEPSPEED", "true")
     monkeypatch.setenv("ACCELERATE_DEEPSPEED_ZERO_STAGE", "3")
-    assert Launch.of_environment().strategy == "zero3" and Launch.of_environment().is_modelled
+    assert Launch.of_environment().strategy == "zero3"
+    assert Launch.of_environment().is_modelled
     monkeypatch.setenv("ACCELERATE_DEEPSPEED_OFFLOAD_OPTIMIZER_DEVICE", "cpu")
     assert not Launch.of_environment().is_modelled
 
 
 def test_each_shipped_launch_file_is_its_own_strategy():
     for path in LAUNCH_FILES.glob("*.yaml"):
-        assert Launch.of_file(path).strategy == path.stem and Launch.of_file(path).is_modelled
+        assert Launch.of_file(path).strategy == path.stem
+        assert Launch.of_file(path).is_modelled
     assert Launch.of_file("fsdp", nodes=4) == Launch.of_file("fsdp.yaml", 32) == Launch("fsdp", 32, 4)
 
 

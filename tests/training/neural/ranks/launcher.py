@@ -27,7 +27,8 @@ class Launch:
 
     def refused(self, *words):
         """Asserts that the launch ended by itself, with one message that has these words."""
-        assert None not in self.statuses and 0 not in self.statuses, self.output
+        assert None not in self.statuses, self.output
+        assert 0 not in self.statuses, self.output
         messages = [line for line in self.output.splitlines() if line.startswith("Error: ")]
         assert len(messages) == 1, self.output
         for word in words:

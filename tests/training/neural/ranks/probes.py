@@ -12,9 +12,8 @@ import torch
 from transformers import Trainer
 
 from made_training.neural.launch import distributed
-from made_training.neural.predict import prediction
-from made_training.neural.train import batch_sizes
-from made_training.neural.train.trainer_setup import HardwareSetup
+from made_training.neural.train import batch_sizes, fitting
+from made_training.neural.train.trainer import MadeTrainer
 from tests.training.neural.ranks.launcher import FAULTY_STEP
 
 
@@ -68,8 +67,8 @@ def install(folder, fault):
     train = Trainer.train
     training_step = Trainer.training_step
     save = Trainer._save
-    release_memory = HardwareSetup.release_memory
-    predict_run = prediction.predict_run
+    release_memory = MadeTrainer.release_memory
+    predict_run = fitting.predict_run
 
     def write():
         (folder / f"rank-{rank}.json").write_text(json.dumps(report))
@@ -124,10 +123,10 @@ def install(folder, fault):
     batch_sizes.plan_training = probed_plan
     Trainer.train = probed_train
     Trainer.training_step = probed_step
-    prediction.predict_run = probed_predict
+    fitting.predict_run = probed_predict
     if fault == "slow disk":
         Trainer._save = slow_save
-        HardwareSetup.release_memory = release_after_slow_save
+        MadeTrainer.release_memory = release_after_slow_save
     if fault == "own disk":
         distributed.FILE_PATIENCE = 0
         (folder / "elsewhere").mkdir()

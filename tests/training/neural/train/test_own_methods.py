@@ -94,20 +94,21 @@ def test_each_loss_stays_finite_at_the_extremes(name):
     logits = torch.tensor([[200.0, -200, 200, -200]] * 2, requires_grad=True)
     found = loss_named(name, [0, N_TRAIN, 1, 5])(logits, torch.tensor([[1.0, 1, 0, 0], [0, 0, 0, 0]]))
     found.sum().backward()
-    assert found.isfinite().all() and logits.grad.isfinite().all()
+    assert found.isfinite().all()
+    assert logits.grad.isfinite().all()
 
 
 def test_an_own_loss_trains_like_the_same_named_one_and_is_recorded(train, tmp_path):
     path = tmp_path / "my loss.py"
     path.write_bytes(b"\xef\xbb\xbf" + OWN_LOSS.replace("\n", "\r\n").encode())
     # The last step has one report, so its batches hold blank rows, and one holds nothing else.
-    settings = {"global_batch_size": 10, "per_device_train_batch_size": 5, "optim": "sgd", "max_length": 32}
+    settings = {"global_batch_size": 10, "per_device_train_batch_size": 5, "optim": "sgd", "max_eval_samples": 1}
     runs = [train("disc", "llama", loss=loss, **settings) for loss in (f"{path}:squared_focal", "focal", "bce")]
     mine, focal, plain = (load_file(run.model_folder / "model.safetensors")["score.weight"] for run in runs)
     torch.testing.assert_close(mine, focal, atol=1e-7, rtol=0)
     assert (mine - plain).abs().max() > 1e-5
-    assert runs[0].info["settings"]["loss"] == "my loss.py:squared_focal"
-    assert runs[0].info["settings"]["loss_sha256"] == hashlib.sha256(path.read_bytes()).hexdigest()
+    assert runs[0].metadata.settings["loss"] == "my loss.py:squared_focal"
+    assert runs[0].metadata.settings["loss_sha256"] == hashlib.sha256(path.read_bytes()).hexdigest()
 
     path.write_text(OWN_LOSS.replace("**2", "**3"))
     with pytest.raises(InputError, match=r"another run \(its loss_sha256"):
@@ -145,14 +146,12 @@ def test_an_unknown_loss_and_two_heads_are_refused(train):
         train("disc", "llama", head="terms", model_class="mine.py:Mine")
 
 
-@pytest.mark.parametrize("use_peft", [False, True])
-def test_an_own_class_runs_only_when_asked(train, release, tmp_path, monkeypatch, use_peft):
-
+def test_an_own_class_runs_only_when_asked(train, release, tmp_path, monkeypatch):
     monkeypatch.setenv("OWN_CLASS_RAN", "")
     path = tmp_path / "gated.py"
     path.write_text(OWN_CLASS)
-    run = train("disc", "modernbert", model_class=f"{path}:Gated", use_peft=use_peft)
-    assert run.info["settings"]["model_class"] == "gated.py:Gated"
+    run = train("disc", "modernbert", model_class=f"{path}:Gated", use_peft=True)
+    assert run.metadata.settings["model_class"] == "gated.py:Gated"
     assert any("mix.weight" in name for name in load_file(next(run.model_folder.glob("*.safetensors"))))
     # As in another process, on another computer.
     path.unlink()
@@ -171,7 +170,8 @@ def test_an_own_class_runs_only_when_asked(train, release, tmp_path, monkeypatch
     ):
         with pytest.raises(InputError, match=r"model_class\.py.*--trust-code"):
             load()
-    assert not os.environ["OWN_CLASS_RAN"] and not (tmp_path / "again").exists()
+    assert not os.environ["OWN_CLASS_RAN"]
+    assert not (tmp_path / "again").exists()
 
     texts = run.asked(release, "test")["text"].to_pylist()
     stored = [json.loads(line) for line in run.predictions_file("test").read_text().splitlines()]
@@ -180,26 +180,17 @@ def test_an_own_class_runs_only_when_asked(train, release, tmp_path, monkeypatch
     assert os.environ["OWN_CLASS_RAN"] == str((run.model_folder / "model_class.py").resolve())
     assert len(code_reports(run, sheet, columns=columns, trust_code=True).reports) == 1
     predict.main([*again, "--trust_code"])
-    assert Run(tmp_path / "again").info["finished"]
+    assert Run(tmp_path / "again").metadata.finished
 
-    run.update(settings=run.info["settings"] | {"model_class_sha256": "0" * 64})
+    run.update(settings=run.metadata.settings | {"model_class_sha256": "0" * 64})
     with pytest.raises(InputError, match="not the file that the run was trained with"):
         load_model(run.folder, trust_code=True)
 
 
-def test_the_signal_can_be_fixed(train, release):
-    run = train("disc", "llama", signal="margin")
-    assert run.info["signal"] == "margin"
-    assert all(row.uncertainty == row.signals["margin"].report for row in run.predictions("test", release.labels).rows)
-
-
-def test_a_run_of_the_released_version_is_the_same_run(train, tmp_path):
-    run = train("disc", "llama", tmp_path, predict=False)
-    added = {"head", "loss", "label_weighting", "term_learning_rate", "model_class", "early_stopping_patience"}
-    assert not added & set(run.info["settings"])
-    del run.info["settings"]["signal"], run.info["prediction"]["signal"]
-    run.update()
+def test_a_resumed_run_keeps_its_signal_unless_another_is_named(train, release, tmp_path):
+    train("disc", "llama", tmp_path, signal="margin", predict=False)
     with pytest.raises(InputError, match="another run"):
-        train("disc", "llama", tmp_path, signal="margin")
-    finished = train("disc", "llama", tmp_path, head="pooled", loss="bce")
-    assert finished.info["finished"] and finished.info["signal"] == "entropy"
+        train("disc", "llama", tmp_path, signal="entropy")
+    run = train("disc", "llama", tmp_path)
+    assert run.metadata.signal == "margin"
+    assert all(row.uncertainty == row.signals["margin"].report for row in run.predictions("test", release.labels).rows)

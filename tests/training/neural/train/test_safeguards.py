@@ -14,8 +14,8 @@ from transformers import TrainingArguments
 from made_dataset import InputError
 from made_training.neural.launch import checks as launch_checks
 from made_training.neural.models import pretrained
-from made_training.neural.predict import prediction as shares
-from made_training.neural.train import trainer as fitting
+from made_training.neural.train import fitting
+from tests.training.neural.helpers import load_predictor
 
 
 def test_a_training_that_diverges_stops_and_keeps_a_finite_checkpoint(train, tmp_path):
@@ -23,7 +23,8 @@ def test_a_training_that_diverges_stops_and_keeps_a_finite_checkpoint(train, tmp
     with pytest.raises(InputError, match=r"of step \d is not finite.*last good checkpoint is .*checkpoint-\d") as error:
         train("gen", "llama", tmp_path, **settings, save_strategy="steps", save_steps=1)
     last = fitting.last_checkpoint(tmp_path / "checkpoints")
-    assert str(last) in str(error.value) and f"step {int(last.name.split('-')[1]) + 1} " in str(error.value)
+    assert str(last) in str(error.value)
+    assert f"step {int(last.name.split('-')[1]) + 1} " in str(error.value)
     assert all(tensor.isfinite().all() for tensor in load_file(last / "model.safetensors").values())
     assert not (tmp_path / "model").exists()
 
@@ -36,7 +37,7 @@ def test_a_training_that_diverges_stops_and_keeps_a_finite_checkpoint(train, tmp
     ],
 )
 def test_all_that_trains_beside_a_bfloat16_model_is_float32(train, script, architecture, settings):
-    run = train(script, architecture, **settings, dtype="bfloat16", max_train_samples=4, max_eval_samples=2)
+    run = train(script, architecture, **settings, dtype="bfloat16", max_train_samples=4, predict=False)
     adapter = load_file(run.model_folder / "adapter_model.safetensors")
     assert {tensor.dtype for tensor in adapter.values()} == {torch.float32}
 
@@ -55,7 +56,8 @@ def test_such_a_model_is_found_in_the_cache_without_the_hub(pickled_model, tmp_p
     (repo / "refs" / "main").write_text("0" * 40)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    assert pretrained.is_available("some/ettin") and not pretrained.is_available("some/other")
+    assert pretrained.is_available("some/ettin")
+    assert not pretrained.is_available("some/other")
 
 
 class Touch:
@@ -83,12 +85,12 @@ def test_a_runs_own_model_is_never_read_from_a_pickle(train):
     torch.save(load_file(run.model_folder / "model.safetensors"), run.model_folder / "pytorch_model.bin")
     (run.model_folder / "model.safetensors").unlink()
     with pytest.raises(InputError, match=r"model\.safetensors"):
-        shares.load_predictor(run, 1)
+        load_predictor(run, 1)
 
 
 def test_one_process_that_sees_several_gpus_trains_on_one(train, monkeypatch):
     settings = {"global_batch_size": 8, "logging_steps": 1, "predict": False}
-    expected = train("gen", "llama", **settings).info["losses"]
+    expected = train("gen", "llama", **settings).metadata.losses
     set_up = TrainingArguments.__post_init__
 
     def with_four_gpus(arguments):
@@ -96,7 +98,7 @@ def test_one_process_that_sees_several_gpus_trains_on_one(train, monkeypatch):
         arguments._n_gpu = 4
 
     monkeypatch.setattr(TrainingArguments, "__post_init__", with_four_gpus)
-    assert train("gen", "llama", **settings).info["losses"] == expected
+    assert train("gen", "llama", **settings).metadata.losses == expected
 
 
 @pytest.mark.parametrize(
@@ -114,6 +116,22 @@ def test_a_launch_file_for_other_gpus_is_refused(monkeypatch, environment, messa
         monkeypatch.setenv(name, value)
     with pytest.raises(InputError, match=message):
         launch_checks.check_launch({"use_cpu": False})
+
+
+@pytest.mark.parametrize(
+    ("strategy", "setting", "message"),
+    [
+        ("fsdp", {"load_in_8bit": True}, "cannot be sharded. Give --load_in_4bit"),
+        ("fsdp", {"save_only_model": True}, "Leave out --save_only_model"),
+        ("zero3", {"head_init": "terms"}, "--head_init frequency, or launch with fsdp.yaml"),
+        ("zero3", {"head": "terms"}, "--head terms .* fsdp.yaml"),
+        ("zero3", {"torch_compile": True}, "Leave out --torch_compile"),
+    ],
+)
+def test_what_the_libraries_cannot_shard_is_refused(monkeypatch, strategy, setting, message):
+    monkeypatch.setenv("FSDP_STATE_DICT_TYPE", "SHARDED_STATE_DICT")
+    with pytest.raises(InputError, match=message):
+        launch_checks.check_sharding(setting | {"use_cpu": False}, strategy)
 
 
 def test_deepspeed_on_a_cpu_is_refused(train, monkeypatch):

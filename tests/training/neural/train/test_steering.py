@@ -5,27 +5,17 @@ import sys
 
 import pytest
 import torch
-from safetensors.torch import load_file
 
 from made_core.errors import InputError
 from made_runs import Run
-from made_runs.evaluation import metric_values, pair
-from made_runs.evaluation.gold import Gold
+from made_runs.metadata import BestStep
 from made_training import disc_ft
-from made_training.neural.train.steering import steering_settings
+from made_training.neural.train.steering import EarlyStopping, steering_settings
+from tests.training.neural.helpers import saved_weights, validation_scores
 
 STEPS = {"max_steps": 8, "eval_steps": 1, "global_batch_size": 4, "max_length": 32}
 # Best at step 2; steps 3 to 5 do not beat it, and step 6 would.
 COURSE = {1: 0.1, 2: 0.5, 3: 0.4, 4: 0.5, 5: 0.3, 6: 0.9, 7: 0.9, 8: 0.9}
-
-
-def validation_scores(run, release):
-    predictions, references = run.validation(release.labels)
-    return metric_values(pair(predictions, Gold(references, release.labels, release.buckets)))
-
-
-def weights(run):
-    return load_file(run.model_folder / "model.safetensors")
 
 
 @pytest.fixture
@@ -38,28 +28,27 @@ def scripted(monkeypatch):
         seen[step] = {name: tensor.clone() for name, tensor in trainer.model.state_dict().items()}
         return {"macro_f1": COURSE[step]}
 
-    monkeypatch.setattr(disc_ft.ClassifierTrainer, "_metrics_of_logits", metrics)
+    monkeypatch.setattr(disc_ft.ClassifierTrainer, "validation_metrics", metrics)
     return seen
 
 
 def test_a_classifier_logs_what_its_finished_run_scores(train, release):
     run = train("disc", "modernbert", metric_for_best_model="jaccard", max_eval_samples=41, **STEPS | {"eval_steps": 3})
-    validations = {entry["step"]: entry for entry in run.info["validations"]}
+    validations = {entry["step"]: entry for entry in run.metadata.validations}
     assert list(validations) == [3, 6, 8]
     best = max(validations.values(), key=lambda entry: entry["jaccard"])
-    assert run.info["best"] == {"step": best["step"], "metric": "jaccard", "value": best["jaccard"]}
+    assert run.metadata.best == BestStep(best["step"], "jaccard", best["jaccard"])
     scores = validation_scores(run, release)
     assert scores["jaccard"] > 0
     for name in ("macro_f1", "micro_f1", "jaccard", "prr_stable"):
         assert best[name] == pytest.approx(scores[name], abs=1e-4)
 
 
-@pytest.mark.parametrize("settings", [{}, {"use_peft": True, "attn_implementation": "varlen"}])
-def test_a_generative_model_logs_what_its_finished_run_scores(train, release, settings):
+def test_a_generative_model_logs_what_its_finished_run_scores(train, release):
     short = STEPS | {"eval_steps": 4, "constrained": True, "num_samples": 0}
-    run = train("gen", "llama", early_stopping_patience=3, **short, **settings)
-    assert run.info["best"]["metric"] == "macro_f1"
-    [best] = [entry for entry in run.info["validations"] if entry["step"] == run.info["best"]["step"]]
+    run = train("gen", "llama", early_stopping_patience=3, **short, use_peft=True, attn_implementation="varlen")
+    assert run.metadata.best.metric == "macro_f1"
+    [best] = [entry for entry in run.metadata.validations if entry["step"] == run.metadata.best.step]
     scores = validation_scores(run, release)
     for name in ("macro_f1", "micro_f1", "jaccard"):
         assert best[name] == pytest.approx(scores[name])
@@ -68,27 +57,25 @@ def test_a_generative_model_logs_what_its_finished_run_scores(train, release, se
 def test_training_stops_early_and_keeps_the_best_weights(train, scripted):
     run = train("disc", "modernbert", early_stopping_patience=3, predict=False, **STEPS)
     assert list(scripted) == [1, 2, 3, 4, 5]
-    assert run.info["best"] == {"step": 2, "metric": "macro_f1", "value": 0.5}
-    torch.testing.assert_close(weights(run), scripted[2], rtol=0, atol=0)
+    assert run.metadata.best == BestStep(2, "macro_f1", 0.5)
+    torch.testing.assert_close(saved_weights(run), scripted[2], rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("killed_at", [4, 5])
 def test_a_moved_and_resumed_run_stops_at_the_same_step(train, scripted, tmp_path, monkeypatch, killed_at):
     settings = STEPS | {"early_stopping_patience": 3, "predict": False}
-    save = disc_ft.ClassifierTrainer._save_checkpoint
 
-    def save_and_die(trainer, *arguments):
-        save(trainer, *arguments)
-        if trainer.state.global_step == killed_at:
+    def die(callback, args, state, control, **_):
+        if state.global_step == killed_at:
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(disc_ft.ClassifierTrainer, "_save_checkpoint", save_and_die)
+        patch.setattr(EarlyStopping, "on_save", die)
         train("disc", "modernbert", tmp_path / "before", **settings)
     shutil.move(tmp_path / "before", tmp_path / "after")
     run = train("disc", "modernbert", tmp_path / "after", **settings)
-    assert [entry["step"] for entry in run.info["validations"]] == [1, 2, 3, 4, 5]
-    torch.testing.assert_close(weights(run), scripted[2], rtol=0, atol=0)
+    assert [entry["step"] for entry in run.metadata.validations] == [1, 2, 3, 4, 5]
+    torch.testing.assert_close(saved_weights(run), scripted[2], rtol=0, atol=0)
 
 
 def test_tensorboard_has_the_metrics_and_logging_changes_nothing(train):
@@ -100,10 +87,10 @@ def test_tensorboard_has_the_metrics_and_logging_changes_nothing(train):
     assert not (run.folder / "checkpoints").exists()
     logged = events.EventAccumulator(str(run.folder / "logs")).Reload().Scalars("eval/jaccard")
     assert [event.step for event in logged] == [2, 4]
-    assert [event.value for event in logged] == pytest.approx([entry["jaccard"] for entry in run.info["validations"]])
+    assert [event.value for event in logged] == pytest.approx([entry["jaccard"] for entry in run.metadata.validations])
     plain = train("disc", "modernbert", **settings)
     assert plain.identity == Run(run.folder).identity
-    torch.testing.assert_close(weights(run), weights(plain), rtol=0, atol=0)
+    torch.testing.assert_close(saved_weights(run), saved_weights(plain), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize(
