@@ -122,7 +122,10 @@ def test_a_fine_tuned_teacher_is_trained_again_without_each_fold(train, release,
     first_half = in_first_half(reports, release)
     for recipe, held_out in zip(trained_folds, (first_half, ~first_half), strict=True):
         fold = Run(recipe["output_dir"])
-        assert fold.metadata.settings == teacher.metadata.settings | {"held_out_fold": recipe["held_out_fold"]}
+        assert fold.metadata.settings == teacher.metadata.settings | {
+            "seed": 42,
+            "held_out_fold": recipe["held_out_fold"],
+        }
         assert fold.metadata.losses[-1]["step"] == (~held_out).sum()
         rows = load_model(fold).predict(reports.filter(held_out)["text"].to_pylist())
         expected = [[row.scores.get(label, 0) for label in release.labels] for row in rows]
@@ -141,7 +144,10 @@ def test_a_taught_teacher_with_its_own_loss_needs_trust_and_the_same_file(train,
         teacher_scores(teacher.folder, release, reports)
     teacher_scores(teacher.folder, release, reports, trust_code=True)
     [recipe] = trained_folds
-    assert Run(recipe["output_dir"]).metadata.settings == teacher.metadata.settings | {"held_out_fold": "1/5"}
+    assert Run(recipe["output_dir"]).metadata.settings == teacher.metadata.settings | {
+        "seed": 42,
+        "held_out_fold": "1/5",
+    }
     Path("mine.py").write_text("")
     with pytest.raises(InputError, match="has changed"):
         teacher_scores(teacher.folder, release, reports, trust_code=True)
