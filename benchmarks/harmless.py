@@ -11,7 +11,7 @@ import csv
 from collections.abc import Iterable, Sequence
 from itertools import cycle
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from measuring import annexes, real_data
 
@@ -148,8 +148,8 @@ def real_harm(run: Run, kind: str, rows: Sequence[Row]) -> None:
 
 
 def neighbours(run: Run, later: Sequence[Row], additions: dict[str, Sequence[Row]]) -> None:
-    def results(rows: Sequence[Row], **options: Any) -> dict[str, object]:
-        reports = coded(run, (row._replace(codes="") for row in rows), **options)
+    def results(rows: Sequence[Row], **options: float) -> dict[str, object]:
+        reports = coded(run, (row._replace(codes="") for row in rows), Row._fields, **options)
         return {report.text: (report.codes, report.runners_up, report.reasons, report.audit) for report in reports}
 
     sheet = list(later[:140])

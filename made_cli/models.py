@@ -1,4 +1,4 @@
-"""Commands that use models."""
+"""The command that codes a sheet."""
 
 from pathlib import Path
 from typing import Annotated
@@ -16,10 +16,11 @@ from .options import (
     Sheet,
     TextColumns,
 )
+from .review import OtherAnnexes
 
 
 def predict(
-    run: Annotated[str, Argument(metavar="RUN", help="A run's folder or Hub repository, of any paradigm.")],
+    run: Annotated[str, Argument(metavar="RUN", help="The model: a run's folder, or its Hub repository.")],
     inputs: Inputs,
     out: Annotated[Path, Option(metavar="FILE", help="The coded sheet: .xlsx, .csv or .jsonl.")],
     text_column: TextColumns = None,
@@ -30,18 +31,27 @@ def predict(
     sheet: Sheet = None,
     review_rate: Annotated[
         float | None,
-        Option(metavar="SHARE", help="Set the threshold that sends this share of held-out reports to review."),
+        Option(metavar="SHARE", help="Send about this share of the rows to review for their uncertainty."),
     ] = None,
     target_jaccard: Annotated[
         float | None,
-        Option(metavar="J", help="Set it so that accepted reports meet this, with 90% confidence. Default: 0.8."),
+        Option(
+            metavar="J",
+            help="Accept rows only so far that their mean overlap with the right codes (Jaccard) is at least this, "
+            "with 90% confidence. Default: 0.8.",
+        ),
     ] = None,
     target_exact: Annotated[
         float | None,
-        Option(metavar="SHARE", help="Set it so that this share of accepted reports is exactly right, likewise."),
+        Option(metavar="SHARE", help="Accept rows only so far that this share of them is exactly right."),
     ] = None,
     threshold_from: Annotated[
-        list[str] | None, Option(metavar="FILE", help="Set it on these coded rows, and not on validation; repeatable.")
+        list[str] | None,
+        Option(
+            metavar="FILE",
+            help="Test the model on these coded rows or logs of decisions, in place of its own validation "
+            "reports; repeatable.",
+        ),
     ] = None,
     always_review: Annotated[
         list[str] | None,
@@ -58,7 +68,11 @@ def predict(
     allow_remote: Annotated[bool, Option("--allow-remote", help="Allow sending the text to a run's server.")] = False,
     encoding: Encoding = None,
     trust_code: Annotated[
-        bool, Option("--trust-code", help="Allow running the Python file that a run of --model_class holds.")
+        bool,
+        Option(
+            "--trust-code",
+            help="Allow running the Python file that a run of --model_class, or of made calibrate --signal, holds.",
+        ),
     ] = False,
     date_column: DateColumn = None,
     audit: Annotated[
@@ -71,6 +85,7 @@ def predict(
     with_excerpts: Annotated[
         bool, Option("--with-excerpts", help="Quote the nearest training reports, which are about other people.")
     ] = False,
+    terminology: OtherAnnexes = None,
 ) -> None:
     """Code reports with a trained run, and mark those that a person should check.
 
@@ -115,8 +130,11 @@ def predict(
         allow_remote=allow_remote,
         trust_code=trust_code,
         encoding=encoding,
+        terminology=terminology or (),
     )
-    print(*(f"{name}: {text}" for name, text in coded.findings().items()), sep="\n")
-    print(f"The coded reports are in {out}. They assist a person's coding and do not replace it.")
+    print(*(f"{name}: {text}" for name, text in coded.summary().items()), sep="\n")
+    about = "its About sheet" if out.suffix.lower() == ".xlsx" else f"{out}.about.md"
+    print(f"The suggested codes are in {out}, and {about} has the details.")
+    print(f"Decide the rows that need review there, and then run `made review {out} --out final.xlsx`.")
     if any(report.answer.failure for report in coded.reports):
         raise Exit(1)

@@ -9,6 +9,15 @@ from made_core.errors import InputError
 
 from .options import Encoding
 
+OtherAnnexes = Annotated[
+    list[Path] | None,
+    Option(
+        metavar="FILE",
+        help="FDA's terminology, where a model or a sheet lacks Annexes B, C, D, F and G. Default: MADE_TERMINOLOGY, "
+        "or an earlier download.",
+    ),
+]
+
 
 def review(
     coded: Annotated[
@@ -23,6 +32,7 @@ def review(
         Path | None,
         Option(metavar="FILE", help="Also write the final table, with a row for each report: .xlsx or .csv."),
     ] = None,
+    terminology: OtherAnnexes = None,
 ) -> None:
     """Log the decisions that people made in coded sheets, and write the final table.
 
@@ -32,7 +42,7 @@ def review(
     """
     from made_runs.coding.review import review as log_decisions
 
-    result = log_decisions(coded, log, reviewer=reviewer, encoding=encoding, out=out)
+    result = log_decisions(coded, log, reviewer=reviewer, encoding=encoding, out=out, terminology=terminology or ())
     print(*(f"{name}: {text}" for name, text in result.findings().items()), sep="\n")
     if out:
         print(f"The decisions are in {log}, and the final table is {out}. `made trends {out}` counts its codes.")

@@ -1,9 +1,11 @@
 """Coded sheets with known suggestions, and what a person does to them. The reports are synthetic."""
 
 import csv
+import re
 from pathlib import Path
 
 import openpyxl
+from openpyxl.formula.translate import Translator
 
 from made_dataset import Columns
 from made_dataset.readers.records import read_records
@@ -26,6 +28,23 @@ COMPLAINTS = [
 COLUMNS = Columns("Description", id="Complaint", device="Device", event_type="Type", date="Received")
 # The first two rows are queued, the next two audited, and the last is accepted.
 SUGGESTIONS = [("A0401", "E2330"), ("A050401", "E2403"), ("A0404", "E2403"), ("A0705", "E2403"), ("A160102", "E2403")]
+
+
+def write_annexes(path):
+    """A few terms to add to the synthetic ones: two with their FDA numbers, and some of the other five annexes."""
+    terms = [
+        ("A04|A0401", "Break", 1069),
+        ("E23|E2330", "Pain", 1994),
+        ("B01", "Testing of Actual/Suspected Device", 10),
+        ("C07", "Mechanical Problem Identified", 180),
+        ("D15", "Cause Not Established", 4315),
+        ("F26", "No Health Consequences or Impact", 2199),
+        ("G02", "Electrical and Magnetic", ""),
+        ("G02|G02002", "Battery", 420),
+    ]
+    rows = [[path.rpartition("|")[2], path, *facts] for path, *facts in terms]
+    write_csv(path, [["IMDRF Code", "CodeHierarchy", "Term", "FDA Code"], *rows])
+    return path
 
 
 def coded_sheet(taxonomy, inputs=None, columns=COLUMNS, rows=COMPLAINTS, **facts):
@@ -61,6 +80,21 @@ def read_csv(name):
 
 def write_csv(name, rows, separator=",", encoding="utf-8"):
     Path(name).write_text(as_csv(rows, separator), encoding=encoding, newline="")
+
+
+def rows_of(page):
+    titles, *rows = page.values
+    return [dict(zip(titles, row, strict=True)) for row in rows]
+
+
+def choices(page, row, title):
+    """What the list of a cell on the queue offers, as Excel finds it. `row` counts the reports from 0."""
+    cell = page.cell(row + 2, [cell.value for cell in page[1]].index(title) + 1)
+    [rule] = [rule for rule in page.data_validations.dataValidation if cell.coordinate in rule.sqref]
+    first = str(rule.sqref).partition(":")[0]
+    formula = Translator(f"={rule.formula1}", first).translate_formula(cell.coordinate)
+    [cells] = page[re.search(r"COUNTA\((.*?)\)", formula)[1]]
+    return [cell.value for cell in cells if cell.value]
 
 
 def write_log_of_version_1(name, *rows):

@@ -38,6 +38,7 @@ def code_reports(
     map_event_type: TypeMapping = (),
     target_exact: float | None = None,
     with_excerpts: bool = False,
+    terminology: StrPath | Sequence[StrPath] = (),
 ) -> CodedSheet:
     """Codes every row of some files, and marks those that a person should check.
 
@@ -47,7 +48,7 @@ def code_reports(
         out: The coded sheet to write, if any.
         columns: The names of a spreadsheet's columns. Those left out are the history's, if the run learned from one.
         review_rate: Set the threshold that sends this share of held-out reports to review.
-        target_jaccard: Set it so that the accepted reports meet this. Without another goal, it is 0.8.
+        target_jaccard: Set it so that the accepted reports have this mean Jaccard. Without another goal, it is 0.8.
         threshold_from: Logs of decisions, or coded rows, to set it on in place of the validation reports.
         always_review: The event types that always need review, or "none".
         dataset: Where the run's dataset is, if it moved and is needed.
@@ -55,11 +56,13 @@ def code_reports(
         allow_remote: Allow sending the text to a run's server.
         encoding: That of text files which are not Unicode.
         model: Your own object with `predict(texts)`, for a run from `write_run`.
-        trust_code: Allow running the Python file that a run of `--model_class` holds.
+        trust_code: Allow running the Python file that a run of `--model_class` or `made calibrate --signal` holds.
         audit: The share of the accepted reports that people check all the same.
         map_event_type: What your own event types mean, as in `{"Fatal": "Death"}` or `["Fatal=Death"]`.
         target_exact: Set the threshold so that this share of the accepted reports is exactly right.
         with_excerpts: Quote the beginning of the nearest training reports, which are about other people.
+        terminology: FDA's terminology, for a run whose own lacks Annexes B, C, D, F and G. By default it is taken from
+            `MADE_TERMINOLOGY` or the cache, and never downloaded.
 
     Returns:
         The coded reports.
@@ -77,6 +80,7 @@ def code_reports(
         audit=audit,
         with_excerpts=with_excerpts,
         dataset=dataset,
+        terminology=as_list(terminology),
     )
     run = run if isinstance(run, Run) else Run(run)
     run.require_finished()

@@ -1,7 +1,7 @@
 """The codes that a person may decide on, in the forms in which a coded sheet carries them.
 
 A workbook has them on a sheet. CSV and JSON Lines have them packed into a cell of the first row. Since rows get
-deleted, every row also carries the bare codes, which take some 350 characters.
+deleted, every row also carries the bare codes of Annexes A and E, which take some 350 characters.
 """
 
 import base64
@@ -16,12 +16,13 @@ from made_core.stored import MIB
 
 from ..parsing.tables import cell_text
 from ..parsing.workbooks import Cell
-from ..taxonomy import CODE, DEVICE, PATIENT, Taxonomy, Term
+from ..taxonomy import ANNEXES, CODE, DEVICE, LABEL_ANNEXES, PATIENT, Taxonomy, Term
 
-COLUMNS = ("code", "term", "FDA number", "status", "under", "definition")
+COLUMNS = ("code", "term", "FDA number", "status", "under", "annex", "definition")
 RETIRED = "retired"
 NOT_SELECTABLE = "not selectable"
 DAMAGE = (ValueError, zlib.error, lzma.LZMAError)  # what unpacking raises
+_FOR_TEXT = {"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": MIB, "pb": 0}
 # With a digit for its annex, a code is a number.
 _ANNEX_DIGITS = str.maketrans({DEVICE: "1", PATIENT: "2"})
 _ANNEX_LETTERS = {"1": DEVICE, "2": PATIENT}
@@ -38,7 +39,8 @@ def code_rows(taxonomy: Taxonomy) -> list[list[Cell]]:
     rows: list[list[Cell]] = []
     for code, term in taxonomy.items():
         broader = ", ".join(other for other in taxonomy.propagate([code]) if other != code)
-        rows.append([code, term.term, term.fda_number, _status(term), broader, term.definition])
+        annex = f"{code[0]}: {ANNEXES[code[0]]}" if code[0] in ANNEXES else ""
+        rows.append([code, term.term, term.fda_number, _status(term), broader, annex, term.definition])
     return rows
 
 
@@ -50,6 +52,7 @@ def taxonomy_of(rows: Iterable[Mapping[str, Cell]]) -> Taxonomy:
         if CODE.fullmatch(code):
             terms[code] = Term(
                 term,
+                definition=cell_text(row.get("definition")),
                 paths=((*CODE.findall(broader), code),),
                 fda_number=int(number) if number.isdecimal() else None,
                 selectable=status != NOT_SELECTABLE,
@@ -62,7 +65,7 @@ def pack_terms(taxonomy: Taxonomy) -> str:
     """Returns the list, without its definitions, as a text that fits a cell."""
     columns = list(zip(*code_rows(taxonomy), strict=True))[:5]
     # This begins with "/Td6", which no spreadsheet program takes for a formula.
-    return base64.b64encode(lzma.compress(msgspec.json.encode(columns), preset=2)).decode()
+    return base64.b64encode(lzma.compress(msgspec.json.encode(columns), filters=[_FOR_TEXT])).decode()
 
 
 def unpack_terms(packed: str) -> Taxonomy:
@@ -85,10 +88,12 @@ def _on_level(digits: str, length: int) -> int:
 
 
 def pack_codes(codes: Iterable[str]) -> str:
-    """Returns the bare codes as a short text. Each is its length and its step from the one before, mostly 1."""
+    """Returns the codes of A and E as a short text. Each is its length and its step from the one before, mostly 1."""
     steps = []
     previous = ""
-    for digits in sorted(code.translate(_ANNEX_DIGITS) for code in codes if CODE.fullmatch(code)):
+    for digits in sorted(
+        code.translate(_ANNEX_DIGITS) for code in codes if CODE.fullmatch(code) and code[0] in LABEL_ANNEXES
+    ):
         steps.append((len(digits), int(digits) - _on_level(previous, len(digits))))
         previous = digits
     return base64.b64encode(zlib.compress(msgspec.msgpack.encode(steps), 9)).decode()

@@ -30,6 +30,7 @@ QUEUE_MARK = "row in Reports"
 # On the queue, a code can be picked for each suggested annex. With `ALSO` before it, the suggestions stay beside it.
 PICKS = {DEVICE: "pick device problem", PATIENT: "pick clinical sign"}
 ALSO = "also "
+_ONLY_IF_FILLED = ("_words", "input_codes", "agreement", "nearest_training_reports")
 _BY_ANNEX = ("codes", "terms", "fda_numbers", "confidences", "runners_up", "words")
 # All that MADE may add to a row, in order. A sheet has only those that some row fills.
 RESULTS = (
@@ -38,6 +39,7 @@ RESULTS = (
     *(*TYPED, "audit", "trained_on", "input_codes", "agreement", "confident_disagreement"),
     *("nearest_training_reports", "input_file", "input_row"),
 )
+_ALWAYS = {name for name in RESULTS if not name.endswith(_ONLY_IF_FILLED)}
 SUFFIX = " (MADE)"
 CUT = " [cut at Excel's limit]"  # the end of a text that was too long for a cell
 
@@ -78,7 +80,9 @@ def titles_beside(inputs: Sequence[str], names: Sequence[str]) -> tuple[list[str
 def without_originals(tables: Sequence[Table]) -> list[Table]:
     """Returns a file's coded or final tables, without any headings above their columns, or else all tables."""
     plain = (replace(table, groups={}) for table in tables)
-    return [table for table in plain if is_coded(table.titles) or FINAL_RECORD in table.titles] or list(tables)
+    return [table for table in plain if is_coded(table.titles) or column_name(FINAL_RECORD) in table.columns] or list(
+        tables
+    )
 
 
 class Header:
@@ -114,11 +118,14 @@ class Header:
     def own_columns(self) -> dict[str, int]:
         """The positions of a coded sheet's columns that came from the user, or that people have added since."""
         first = self.find(RESULTS[0]) or 0
-        ours = {made_title(name, self.titles) for name in RESULTS}
+        ours = set()
+        for name in RESULTS:
+            # Where MADE's is left out or was deleted, a column further left with such a name is the user's.
+            if (column := self.find(name)) is not None and (column >= first or self.titles[column] in _ALWAYS):
+                ours.add(column)
+        records = tuple(map(column_name, (RECORD, TERMS, FINAL_RECORD)))
         return {
             title: column
             for column, title in enumerate(self.titles)
-            # Where no row filled one of MADE's, a column of that name further left is the user's.
-            if title not in ours or (column < first and own_name(title) not in (*MARKS, *TYPED))
-            if not title.startswith((RECORD, TERMS, FINAL_RECORD))
+            if column not in ours and not column_name(title).startswith(records)
         }

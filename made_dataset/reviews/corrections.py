@@ -14,6 +14,7 @@ from typing import Literal
 from made_core.progress import log
 
 from ..report import OWN_KEYS
+from ..taxonomy import CODE, LABEL_ANNEXES
 from .decision import DUPLICATE, Decision
 from .identity import SHORT, Likeness, is_same_digest
 from .merging import Effect, merged
@@ -185,6 +186,11 @@ class Resolution:
         )
 
 
+def _without_other_annexes(codes: Sequence[str]) -> list[str]:
+    """No model learns those, so people who differ only in them are not in conflict here."""
+    return [code for code in codes if code[0] in LABEL_ANNEXES or not CODE.fullmatch(code)]
+
+
 def _decisions(codings: Sequence[Coding]) -> list[tuple[Decision, Coding]]:
     """Returns the log's decisions, and those that `made review` would add from the coded sheets, each with its row."""
     rows = []
@@ -194,7 +200,8 @@ def _decisions(codings: Sequence[Coding]) -> list[tuple[Decision, Coding]]:
             rows.append(row)
             # A sheet without `made_record` has its codes only as they were typed.
             is_typed = decision.decided_codes and not row.is_logged
-            decisions.append(replace(decision, decided_codes=tuple(row.codes)) if is_typed else decision)
+            codes = row.codes if is_typed else _without_other_annexes(decision.decided_codes)
+            decisions.append(replace(decision, decided_codes=tuple(codes)))
     pairs = list(zip(upgraded(decisions), rows, strict=True))
     logged = [(decision, row) for decision, row in pairs if row.is_logged]
     typed = [(decision, row) for decision, row in pairs if not row.is_logged]

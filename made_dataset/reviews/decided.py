@@ -3,12 +3,12 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from ..label_cells import AGREE, MistypedError, TypedCell
 from ..parsing.sources import Source
-from ..taxonomy import CODE, Taxonomy
+from ..taxonomy import CODE, LABEL_ANNEXES, Taxonomy, Term
 from . import code_list
 from .coded_files import CodedFile, CodedRow, read_coded
 from .columns import ALSO, COMMENT, CUT, FINAL_CODES, PICKS, RECORD, REVIEWER
@@ -178,7 +178,8 @@ def _answer(row: CodedRow, record: RowRecord, taxonomy: Taxonomy) -> tuple[str, 
 class _FileReader:
     """A report has up to two rows, beside the other reports and on the queue. Their record pairs them."""
 
-    def __init__(self, file: CodedFile, sheet_name: str) -> None:
+    def __init__(self, file: CodedFile, sheet_name: str, terminology: Callable[[], Taxonomy] | None) -> None:
+        self.terminology = terminology
         self.file = file
         self.sheet_name = sheet_name
         self.found = DecidedSheet(mistakes=list(file.mistakes))
@@ -204,18 +205,31 @@ class _FileReader:
         elif _filled_columns(row):
             self.found.mistakes.append(f"{row.place(RECORD)}: {_DAMAGED_RECORD}")
             self.found.unreadable.append(row)
-        elif cell or row.text("input_row"):  # any other row is a total, or a note
+        elif cell.startswith("{") or (row.text("input_file") and row.text("input_row").isdecimal()):
+            # Any other row is a total, or a note.
             self.found.unreadable.append(row)
 
+    def _other_annexes(self) -> dict[str, Term]:
+        """Returns the codes that are not of A or E: from the file's list, or else from the terminology at hand."""
+        listed = self.file.taxonomy
+        if listed is None or listed.annexes <= set(LABEL_ANNEXES):
+            if self.terminology is None:
+                typed = " ".join(row.text(FINAL_CODES) for row in self.file.rows).upper()
+                listed = Taxonomy(dict.fromkeys(filter(CODE.fullmatch, re.findall(r"\w+", typed)), Term("")))
+            else:
+                listed = self.terminology()
+        return {code: term for code, term in listed.items() if code[0] not in LABEL_ANNEXES}
+
     def _taxonomy(self, record: RowRecord) -> Taxonomy | None:
-        """The record says which codes there are. The file's list, which people can edit, only adds their terms."""
+        """The record says which codes A and E have. The file's list, which people can edit, only adds their terms."""
         if record.codes not in self._taxonomies:
             try:
                 bare = code_list.unpack_codes(record.codes)
             except code_list.DAMAGE:
                 return None
             listed = self.file.taxonomy or bare
-            self._taxonomies[record.codes] = Taxonomy({code: listed.get(code, term) for code, term in bare.items()})
+            terms = {code: listed.get(code, term) for code, term in bare.items()}
+            self._taxonomies[record.codes] = Taxonomy(terms | self._other_annexes())
         return self._taxonomies[record.codes]
 
     def _undecided(self, rows: Sequence[CodedRow], record: RowRecord) -> SheetReport:
@@ -291,14 +305,16 @@ class _FileReader:
         return self.found
 
 
-def find_decisions(source: Source, sheet_name: str) -> DecidedSheet:
+def find_decisions(source: Source, sheet_name: str, terminology: Callable[[], Taxonomy] | None = None) -> DecidedSheet:
     """Reads the decisions that people typed into a coded sheet. A mistake holds back only its own row.
 
     Args:
         source: A file that `made predict` wrote.
         sheet_name: What its decisions call it.
+        terminology: Gives the other annexes, where the file lists only A and E. Without it their codes go unchecked,
+            which does for a build, since that ignores them.
 
     Returns:
         Its reports, decided or not, and its mistakes.
     """
-    return _FileReader(read_coded(source), sheet_name).read()
+    return _FileReader(read_coded(source), sheet_name, terminology).read()

@@ -10,6 +10,7 @@ import msgspec
 from xxhash import xxh3_64_hexdigest
 
 from ..report import Report, clean, event_type, own_key
+from ..taxonomy import LABEL_ANNEXES
 from .identity import Likeness, text_digest
 
 DUPLICATE = "duplicate"
@@ -24,6 +25,11 @@ Status = Literal["queued", "accepted", "audited"]
 def now() -> datetime:
     """Returns the present time as the log keeps it: in UTC, to the second."""
     return datetime.now(UTC).replace(microsecond=0)
+
+
+def label_codes(codes: Iterable[str]) -> tuple[str, ...]:
+    """Returns the codes of the annexes that models suggest and learn."""
+    return tuple(code for code in codes if code[0] in LABEL_ANNEXES)
 
 
 def new_id(facts: Iterable[object]) -> str:
@@ -59,7 +65,7 @@ class Decision:
 
     Attributes:
         text: The report's description, as it stood when it was decided.
-        decided_codes: The codes that the person gave it.
+        decided_codes: The codes that the person gave it, of any annex.
         verdict: In place of codes, one of `VERDICTS`.
         report_id: The user's own id, or FDA's key, if there is one.
         date: The day on which the report was received, if it is known.

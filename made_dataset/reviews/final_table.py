@@ -5,6 +5,7 @@ user's keeps its name where that is one of ours, and ours gets a suffix.
 """
 
 import json
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -23,7 +24,7 @@ from ..parsing.workbooks import Cell, is_workbook
 from ..taxonomy import CODE, Taxonomy
 from . import code_list
 from .coded_files import CodedRow, is_code_list, listed_codes, table_rows
-from .columns import COMMENT, FINAL_CODES, FINAL_RECORD, RECORD, REVIEWER, TERMS, Header, made_title
+from .columns import COMMENT, FINAL_CODES, FINAL_RECORD, RECORD, REVIEWER, TERMS, Header
 from .row_record import joined_text, read_versioned_cell
 from .states import ReportStatus
 
@@ -33,6 +34,7 @@ FINAL_TERMS = "final_terms"
 FINAL_NUMBERS = "final_fda_numbers"
 NOTE = "status_note"
 COLUMNS = (STATUS, FINAL_CODES, FINAL_TERMS, FINAL_NUMBERS, REVIEWER, COMMENT, NOTE, FINAL_RECORD)
+_NAMED = re.compile(rb"made.?final", re.IGNORECASE)  # only a text with this near its top is read whole
 WITH_CODES: tuple[ReportStatus, ...] = ("decided", "accepted")
 
 
@@ -80,7 +82,8 @@ class FinalRow:
 
 def is_final(titles: Collection[str]) -> bool:
     """Returns whether these are the columns of a final table, and not of one that was coded again."""
-    return FINAL_RECORD in titles and RECORD not in titles
+    names = set(map(column_name, titles))
+    return column_name(FINAL_RECORD) in names and column_name(RECORD) not in names
 
 
 def status_of(row: CodedRow) -> ReportStatus | None:
@@ -107,12 +110,12 @@ class FinalTable:
         for name in (STATUS, FINAL_CODES):
             if header.find(name) is None:
                 raise InputError(f"{table.name} has no column {name}. Write the final table again with `made review`.")
-        ours = {TERMS, *(made_title(name, header.titles) for name in COLUMNS)}
-        self._positions = {title: column for column, title in enumerate(header.titles) if title not in ours}
+        ours = set(map(header.find, (*COLUMNS, TERMS)))
+        self._positions = {title: column for column, title in enumerate(header.titles) if column not in ours}
         self._table = table
         self._codes_in = cache(self._read_codes)
         self.titles = list(self._positions)
-        packed = (row.text(TERMS) for row in table_rows(table)) if TERMS in header.titles else ()
+        packed = (row.text(TERMS) for row in table_rows(table)) if header.find(TERMS) is not None else ()
         self.taxonomy: Taxonomy | None = listed_codes(listed) if listed else code_list.first_intact(packed)
 
     def _read_codes(self, cell: str) -> tuple[str, ...] | None:
@@ -161,7 +164,7 @@ def read_final_table(source: Source) -> FinalTable | None:
     Returns:
         The table, or None for any other file.
     """
-    if not is_workbook(next(source.chunks(), b"")) and FINAL_RECORD.encode() not in source.head():
+    if not is_workbook(next(source.chunks(), b"")) and not _NAMED.search(source.head()):
         return None
     tables = read_tables(source, lambda names: column_name(FINAL_RECORD) in names or is_code_list(names))
     finals = [table for table in tables if is_final(table.titles)]

@@ -9,7 +9,6 @@ from ..label_cells import AGREE, Entry, MistypedError, TypedCell, UnreadError, m
 from ..taxonomy import CODE, Taxonomy, spelling
 
 NEAREST = 3
-_OTHER_ANNEX = re.compile(r"[BCDFG]\d{2,6}", re.IGNORECASE)
 _SHORTEST_TERM = 4  # characters. A shorter word is like too many terms.
 _LIKE = 0.6
 _LOOK_ALIKES = str.maketrans("OIL", "011")
@@ -52,13 +51,15 @@ def _advice(entry: Entry, taxonomy: Taxonomy, suggested: Sequence[str]) -> str:
     shown = repr(text[:80])
     words = re.findall(r"\w+", text)
     if entry.meanings:
-        return f"{shown} is in both annexes. Type its code: {_named(entry.meanings, taxonomy)}."
+        return f"{shown} is in more than one annex. Type its code: {_named(entry.meanings, taxonomy)}."
     if AGREE in map(str.casefold, words):
         return f"{AGREE!r} must come first, with a semicolon before anything else."
-    if _OTHER_ANNEX.fullmatch(text):
-        named = _named(nearest(text, taxonomy, suggested), taxonomy) or "none"
-        return f"{shown} is not of Annex A or E. Put other codes under comment. Nearest: {named}."
-    is_like_code = re.fullmatch(r"[AE]\d\w*", text, re.IGNORECASE)
+    if CODE.fullmatch(text.upper()) and text[0].upper() not in taxonomy.annexes:
+        return (
+            f"{shown} cannot be checked, as this file does not list Annex {text[0].upper()}. Give FDA's terminology "
+            "with --terminology."
+        )
+    is_like_code = re.fullmatch(r"[A-G]\d\w*", text, re.IGNORECASE)
     if not is_like_code and not any(term.term for term in taxonomy.values()):
         return (
             f"{shown} cannot be looked up, as this file lacks the list of codes (the sheet Codes, or the cell "

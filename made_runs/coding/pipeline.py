@@ -14,6 +14,7 @@ from made_dataset.parsing.sources import find_files
 from made_dataset.readers.record import Record
 from made_dataset.readers.sheets.joining import holding_records
 from made_dataset.readers.sheets.spreadsheet import Columns
+from made_dataset.terminology import with_other_annexes
 
 from ..model import BatchModel
 from ..run import Run
@@ -54,6 +55,7 @@ class CodingOptions:
     audit: float
     with_excerpts: bool
     dataset: StrPath | None
+    terminology: Sequence[StrPath]
 
 
 class CodingJob:
@@ -63,12 +65,14 @@ class CodingJob:
         require_share(options.audit)
         mapping = type_mapping(options.map_event_type)
         if out is not None:
-            require_not_input(out, [*find_files([*inputs, *options.threshold_from]), *run.folder.glob("*.jsonl")])
+            given = [*inputs, *options.threshold_from, *options.terminology]
+            require_not_input(out, [*find_files(given), *run.folder.glob("*.jsonl")])
             require_writable(out)
         self.run = run
         self.out = out
         self.options = options
         self.task = run.task()
+        self.codes = with_other_annexes(self.task.taxonomy, options.terminology).all_annexes
         with kept_notes() as self.reading_notes:
             self.inputs = find_files(inputs)
             self.examples = self._read_examples()
@@ -198,7 +202,7 @@ class CodingJob:
             )
         for warning in self.warnings:
             log.warning(warning)
-        about = about_entries(self.run, model, rules.always_review, privacy)
+        about = about_entries(self.run, model, self.codes, rules.always_review, privacy)
         if any(answer.unseen for answer in answers):
             about["Unseen codes"] = _UNSEEN_CODES
         sheet = self._sheet(coded, promise, rules, about)
@@ -217,7 +221,7 @@ class CodingJob:
         return CodedSheet(
             reports=coded,
             threshold=promise.threshold,
-            taxonomy=self.task.taxonomy,
+            taxonomy=self.codes,
             model=model_title(self.run),
             about=about,
             warnings=[*self.reading_notes, *self.warnings],

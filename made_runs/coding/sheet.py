@@ -12,6 +12,8 @@ from ..run import Run
 from .rules.coded_report import CodedReport
 from .threshold.review_threshold import Target, Threshold
 
+_DETAILS = ("Columns", "Dates", "Your workbook")
+
 
 def model_title(run: Run) -> str:
     """Returns what coded sheets and the log of decisions call a run: its name and a short digest."""
@@ -49,38 +51,55 @@ class CodedSheet:
         """The share of the reports that need review."""
         return fmean(report.needs_review for report in self.reports)
 
+    def _reasons(self, most: int) -> str:
+        reasons = Counter(reason.heading for report in self.reports for reason in report.reasons)
+        return "; ".join(f"{reason} ({count:,})" for reason, count in reasons.most_common(most))
+
+    def _accepted(self) -> str:
+        if not (accepted := [report for report in self.reports if not report.needs_review]):
+            return ""
+        if not (blank := sum(report.says_nothing for report in accepted)):
+            return f"{len(accepted):,}."
+        return f"{len(accepted):,}. For {blank:,} of them, the codes only say that nothing was found or is known."
+
     def _audit(self) -> str:
         if not (drawn := sum(report.audit for report in self.reports)):
             return ""
-        return f"{drawn:,} of the accepted, drawn at random, are marked as an audit. Decide those too."
+        return f"{drawn:,} of the accepted rows were drawn at random, as a check on the model. Decide those too."
 
     def _agreement(self) -> str:
         compared = [report for report in self.reports if report.agreement is not None]
         if not compared:
             return ""
         mean = fmean(report.agreement or 0 for report in compared)
-        text = f"Mean Jaccard with the input's codes: {mean:.2f} on {len(compared):,} reports"
+        sentences = [f"{len(compared):,} rows had codes already. Their mean Jaccard with the model's is {mean:.2f}."]
         if kept := [report.agreement or 0 for report in compared if report.passes_without_own_codes]:
-            text += (
-                f". Of those, {len(kept):,} would be accepted if they had no codes: their mean is {fmean(kept):.2f}, "
-                f"and {kept.count(1):,} agree exactly"
+            sentences.append(
+                f"Without those codes, {len(kept):,} would be accepted: their mean is {fmean(kept):.2f}, and "
+                f"{kept.count(1):,} agree exactly."
             )
-        return f"{text}. The model confidently disagrees on {sum(bool(report.disagreements) for report in compared):,}."
+        differing = sum(bool(report.disagreements) for report in compared)
+        return " ".join([*sentences, f"The model confidently disagrees on {differing:,}."])
 
     def findings(self) -> dict[str, str]:
-        """Returns the summary that `made predict` prints, by heading."""
-        accepted = [report for report in self.reports if not report.needs_review]
-        reasons = Counter(reason.heading for report in self.reports for reason in report.reasons)
-        waiting = len(self.reports) - len(accepted)
-        blank = sum(report.says_nothing for report in accepted)
+        """Returns all that the About sheet says about these reports, by heading."""
+        waiting = sum(report.needs_review for report in self.reports)
         found = {
             "Reports": f"{len(self.reports):,}, of which {waiting:,} ({self.review_rate:.0%}) need review.",
-            "Reasons": "; ".join(f"{reason} ({count:,})" for reason, count in reasons.most_common(8)),
-            "Accepted": f"{len(accepted):,}, of which {blank:,} have only no-information codes." if accepted else "",
-            "Exactly right": self.threshold.exactly_right if accepted else "",
+            "Reasons": self._reasons(8),
+            "Accepted": self._accepted(),
+            "Exactly right": self.threshold.exactly_right if waiting < len(self.reports) else "",
             "Audit": self._audit(),
             "Threshold": self.threshold.account,
             "Agreement": self._agreement(),
             **self.notes,
         }
-        return {name: text for name, text in found.items() if text}
+        return {heading: text for heading, text in found.items() if text}
+
+    def summary(self) -> dict[str, str]:
+        """Returns the findings that `made predict` prints: those that say what happened, or what to do."""
+        found = self.findings() | {"Reasons": self._reasons(3)}
+        # The note on the promise says what to do, where there is no threshold.
+        if self.threshold.value is not None or "Promise" in found:
+            del found["Threshold"]
+        return {heading: text for heading, text in found.items() if text and heading not in _DETAILS}

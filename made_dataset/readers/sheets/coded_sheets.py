@@ -24,7 +24,7 @@ from made_dataset.reviews.columns import (
     own_name,
 )
 from made_dataset.reviews.decided import DecidedSheet, find_decisions, split_settle, verdict_in
-from made_dataset.reviews.decision import Decision, Links
+from made_dataset.reviews.decision import Decision, Links, label_codes
 from made_dataset.reviews.final_table import is_final, status_of
 from made_dataset.reviews.row_record import joined_text
 from made_dataset.reviews.typed_codes import is_blank
@@ -86,7 +86,7 @@ def _take_decision(record: Record, row: CodedRow, sheet: DecidedSheet) -> None:
     # Where someone tried to correct the row's own codes, those cannot be trusted either.
     if found.is_held_back if found else not is_blank(row.text(FINAL_CODES)):
         _without_codes(record)
-    elif found and found.decision.decided_codes:
+    elif found and label_codes(found.decision.decided_codes):
         _without_codes(record)
         record.report.problems = [("", "; ".join(found.decision.decided_codes))]
 

@@ -25,7 +25,7 @@ _LOOKS = {
     COMMENT: (Role.TYPED, 28),
     RECORD: (Role.RECORD, 16),
 }
-_CODE_WIDTHS = {"term": 48, "status": 15, "under": 20, "definition": 80}
+_CODE_WIDTHS = {"term": 44, "status": 15, "under": 18, "annex": 26, "definition": 76}
 
 
 def _added_column(title: str) -> Column:

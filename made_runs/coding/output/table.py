@@ -107,6 +107,11 @@ def _text_columns(record: Record) -> list[str] | None:
     return None
 
 
+def _coded_digest(record: Record) -> str:
+    """A row of a coded sheet or of a log keeps its digest, since its text may have been redacted."""
+    return record.decision.links.text_digest if record.decision else text_digest(record.report.description())
+
+
 def _date_or_none(cell: Cell, day_first: bool | None) -> date | None:
     try:
         return parse_date(cell, day_first)
@@ -145,6 +150,7 @@ class CodedTable:
         inputs = list(dict.fromkeys(title for record in records for title in record.cells))
         self._date_column, self._dates = _dates_received(records, inputs)
         self._text_columns = list(map(_text_columns, records))
+        self._digests = list(map(_coded_digest, records))
         self._codes = pack_codes(sheet.taxonomy)
         self._names = _filled_columns(sheet.reports)
         if None in self._text_columns:
@@ -161,8 +167,6 @@ class CodedTable:
         columns = self._text_columns[index]
         target = self.sheet.target if report.audit else None
         titles = [made_title(REPORT_TEXT, self.added)] if columns is None else [self.inputs[name] for name in columns]
-        # A row of a coded sheet or of a log keeps its digest, since its text may have been redacted.
-        digest = row.decision.links.text_digest if row.decision else text_digest(row.report.description())
         return RowRecord(
             version=FORMAT_VERSION,
             model=self.sheet.model,
@@ -176,7 +180,7 @@ class CodedTable:
             device=device_text(row.report),
             event_type=row.report.event_type,
             text_columns=titles,
-            text_digest=digest,
+            text_digest=self._digests[index],
             codes=self._codes,
         ).cell()
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from made_core.errors import InputError
@@ -16,6 +17,7 @@ from made_dataset.reviews.merging import Effect, merged
 from made_dataset.reviews.migrations import upgraded
 from made_dataset.reviews.states import ReportState, report_states
 from made_dataset.taxonomy import Taxonomy
+from made_dataset.terminology import with_other_annexes
 
 from .audits import audits_of_sheets, audits_of_states
 from .doubts import warnings_on
@@ -109,6 +111,7 @@ def review(
     reviewer: str = "",
     encoding: str | None = None,
     out: StrPath | None = None,
+    terminology: StrPath | Sequence[StrPath] = (),
 ) -> Review:
     """Appends the decisions in coded sheets to a log, and gives each report its status and its final codes.
 
@@ -121,6 +124,8 @@ def review(
         reviewer: Who decided, for the rows that do not say.
         encoding: That of the sheets and the log, where they were saved as text without a byte-order mark.
         out: The final table to write, if any. Its name ends in `.xlsx` or `.csv`.
+        terminology: FDA's terminology, for sheets that do not list Annexes B, C, D, F and G. By default it is taken
+            from `MADE_TERMINOLOGY` or the cache, and never downloaded.
 
     Returns:
         The final table's rows, what was appended and what was held back, the conflicts, and the result of the audit.
@@ -137,7 +142,11 @@ def review(
         require_not_input(Path(out), paths)
         require_writable(Path(out))
     encoding = require_encoding(encoding)
-    sheets = [find_decisions(Source(path, name=str(path), encoding=encoding), _sheet_name(path, log)) for path in paths]
+    at_hand = cache(lambda: with_other_annexes(Taxonomy({}), as_list(terminology)).all_annexes)
+    sheets = [
+        find_decisions(Source(path, name=str(path), encoding=encoding), _sheet_name(path, log), at_hand)
+        for path in paths
+    ]
     with open_log(log, encoding) as opened:
         rows, states = _log_decisions(sheets, opened, reviewer)
     result = _result(sheets, rows, states)

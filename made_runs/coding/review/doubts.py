@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from made_dataset.report import clean
 from made_dataset.reviews.columns import FINAL_CODES
 from made_dataset.reviews.decided import DecidedSheet, SheetReport
-from made_dataset.reviews.decision import Decision
+from made_dataset.reviews.decision import Decision, label_codes
 from made_dataset.reviews.merging import Effect, MergedRow
 from made_dataset.reviews.typed_codes import completion_note
 from made_dataset.taxonomy import DEVICE, PATIENT, Taxonomy
@@ -37,7 +37,8 @@ _CONTRADICTION = (
     f'have a code that says "nothing found" or "nothing known" ({", ".join(sorted(EXCLUSIVE))}) beside another of its '
     "annex. They are logged, but could not be filed"
 )
-_ONE_ANNEX = f"have codes of one annex only, though both were suggested. {FINAL_CODES} counts as the whole answer"
+_ONE_ANNEX = f"have codes of only one of Annexes A and E, though both were suggested. {FINAL_CODES} is the whole answer"
+_NO_LABELS = 'have no code of Annex A or E. To keep the suggested ones, begin with ok, as in "ok; F26"'
 
 
 def _doubts_of_codes(decision: Decision, taxonomy: Taxonomy) -> Iterator[str]:
@@ -46,7 +47,10 @@ def _doubts_of_codes(decision: Decision, taxonomy: Taxonomy) -> Iterator[str]:
         yield _NOT_TO_FILE
     if any(other != code and other[0] == code[0] for code in EXCLUSIVE.intersection(codes) for other in codes):
         yield _CONTRADICTION
-    if len({code[0] for code in codes}) == 1 and {code[0] for code in decision.suggested_codes} == {DEVICE, PATIENT}:
+    annexes = {code[0] for code in label_codes(codes)}
+    if codes and not annexes:
+        yield _NO_LABELS
+    elif len(annexes) == 1 and {code[0] for code in decision.suggested_codes} == {DEVICE, PATIENT}:
         yield _ONE_ANNEX
 
 

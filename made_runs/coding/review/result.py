@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from made_dataset.reviews.columns import FINAL_CODES
-from made_dataset.reviews.decision import Decision
+from made_dataset.reviews.decision import Decision, label_codes
 from made_dataset.reviews.states import ReportState, ReportStatus
 
 from ..threshold.audit import AuditResult
@@ -77,7 +77,8 @@ class Review:
         text = f"{len(self.appended):,} new"
         if self.appended:
             agreed = sum(
-                not new.verdict and set(new.decided_codes) == set(new.suggested_codes) for new in self.appended
+                not new.verdict and set(label_codes(new.decided_codes)) == set(new.suggested_codes)
+                for new in self.appended
             )
             text += f", of which {agreed:,} agree with the suggestion"
         if self.already_logged:
@@ -96,7 +97,7 @@ class Review:
             found["Changed"] = f"{len(self.changes):,}. The log keeps what they replace.{_listed(self.changes)}"
         if self.conflicts:
             found["Conflicts"] = (
-                f'{len(self.conflicts):,} open, and no model learns from those reports. To end one, type "settle: " '
+                f'{len(self.conflicts):,} open. Those reports have no final codes yet. To end one, type "settle: " '
                 f"and the right answer under {FINAL_CODES}, and run this again. If you have settled it before, also "
                 f"change your comment.{_listed(self.conflicts)}"
             )

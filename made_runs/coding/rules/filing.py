@@ -1,7 +1,6 @@
 """A model's answer as a coder needs it: codes that can be filed, and how they compare with those already given."""
 
 from collections.abc import Collection, Iterable, Sequence
-from itertools import filterfalse, islice
 
 import msgspec
 
@@ -37,7 +36,7 @@ class Code(msgspec.Struct, gc=False):
     confidence: float | None
     retired: bool
     unseen: bool = False  # in training: it rests on its term and definition alone
-    words: tuple[str, ...] = ()  # of the report, which match its term or its definition and are not negated
+    words: tuple[str, ...] = ()  # the report's clause that speaks for it, if there is one
 
     def __str__(self) -> str:
         facts = []
@@ -78,23 +77,20 @@ def filed(answer: Answer, annex: str, taxonomy: Taxonomy) -> list[Code]:
 
 
 def runners_up(answer: Answer, annex: str, taxonomy: Taxonomy) -> list[Code]:
-    """Returns the next likeliest codes of an annex."""
-    confidences = answer.confidences
+    """Returns the next likeliest codes of an annex.
+
+    A broad code's confidence includes that of the codes below it. It is ranked by what is left without theirs, which
+    is the chance that it is the code to file.
+    """
+    confidences = {code: value for code, value in answer.confidences.items() if code[:1] == annex}
+    own = dict(confidences)
+    for code, confidence in confidences.items():
+        for parent in {path[-2] for path in taxonomy.paths(code) if len(path) > 1} & own.keys():
+            own[parent] -= confidence
     taken = _ancestors(answer.labels, taxonomy).union(answer.labels)
-    ranked = [code for code in confidences if code[:1] == annex and code in taxonomy.selectable and code not in taken]
-    ranked.sort(key=confidences.__getitem__, reverse=True)
-
-    def stands_for_a_child(broad: str) -> bool:
-        """A broad code that owes nearly all its confidence to one below it would only take that one's place."""
-        for other in ranked:
-            if confidences[other] < 0.7 * confidences[broad]:
-                break
-            if broad in taxonomy.ancestors(other):
-                return True
-        return False
-
-    chosen = islice(filterfalse(stands_for_a_child, ranked), RUNNERS_UP)
-    return [_shown(code, answer, taxonomy) for code in chosen]
+    others = [code for code in own if code in taxonomy.selectable and code not in taken]
+    others.sort(key=own.__getitem__, reverse=True)
+    return [_shown(code, answer, taxonomy) for code in others[:RUNNERS_UP]]
 
 
 def agreement(answer: Answer, given: Sequence[str], annexes: Collection[str], taxonomy: Taxonomy) -> float:

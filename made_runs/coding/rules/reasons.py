@@ -37,10 +37,10 @@ class Why(Enum):
     OWN_CODES = "The row's own codes differ: {details}"
     OWN_CODES_LEARNED = "The model learned this row's codes, and so cannot check them"
     NO_UNCERTAINTY = "The model gave no uncertainty"
-    OTHER_DEVICE = "No promise for this kind of device"
-    OTHER_SHEET = "No promise for this sheet as a whole"
-    UNCHECKED = "No promise: the run cannot compare reports"
-    NO_THRESHOLD = "No threshold qualifies"
+    OTHER_DEVICE = "The model was not tested on this kind of device"
+    OTHER_SHEET = "The model was not tested on sheets like this one"
+    UNCHECKED = "It is not known which reports the model was tested on"
+    NO_THRESHOLD = "The model has not proved accurate enough"
     UNCERTAIN = "Uncertain"
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from made_core.errors import InputError
-from made_dataset.reviews.decision import Decision
+from made_dataset.reviews.decision import Decision, label_codes
 from made_dataset.reviews.states import ReportState
 from made_dataset.taxonomy import Taxonomy
 from made_metric import set_jaccard
@@ -90,14 +90,15 @@ class AuditResult:
         confidence = f"With {CONFIDENCE:.0%} confidence, {subject} is"
         if promise is not None and highest <= promise:
             return (
-                f"{confidence} at most {highest:.2f}, so the promise of {promise:g} is not kept. Review the accepted "
-                "rows too, and give the log as --threshold-from next time."
+                f"{confidence} at most {highest:.2f}, so the target of {promise:g} is missed. Review the accepted rows "
+                "too, and give the log to `made predict` as --threshold-from next time."
             )
-        text = f"{confidence} at least {lowest:.2f}." if lowest else "Those are too few for a lower bound."
+        text = f"{confidence} at least {lowest:.2f}." if lowest else "Those are too few to speak for all accepted rows."
         if promise is None:
             return text
-        verdict = "is confirmed" if lowest >= promise else "is neither confirmed nor refuted by so few"
-        return f"{text} The promise of {promise:g} {verdict}."
+        if lowest >= promise:
+            return f"{text} The target of {promise:g} is met."
+        return f"{text} It takes more audited rows to tell whether the target of {promise:g} is met."
 
     def __str__(self) -> str:
         decided = len(self.jaccards)
@@ -111,7 +112,7 @@ class AuditResult:
         if decided == self.drawn:
             sentences.append(self._conclusion())
         elif self.drawn:
-            sentences.append(f"Decide the other {self.drawn - decided:,}, so that it speaks for all accepted rows.")
+            sentences.append(f"Decide the other {self.drawn - decided:,} to learn how good the accepted rows are.")
         if self.is_approximate:
             sentences.append("The sheet has lost its list of codes, so a code's second parent is not counted.")
         return " ".join(sentences)
@@ -137,6 +138,7 @@ def audit_result(audited: Sequence[tuple[Decision, ReportState]], taxonomy: Taxo
     jaccards = []
     for row, state in counted:
         if state.status == "decided":
-            jaccards.append(set_jaccard(taxonomy.propagate(row.suggested_codes), taxonomy.propagate(state.codes)))
+            codes = label_codes(state.codes)
+            jaccards.append(set_jaccard(taxonomy.propagate(row.suggested_codes), taxonomy.propagate(codes)))
     has_terms = any(term.term for term in taxonomy.values())
     return AuditResult(len(counted), jaccards, is_approximate=not has_terms)

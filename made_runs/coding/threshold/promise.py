@@ -55,7 +55,7 @@ class Promise:
             return cls(threshold, {}, _advice(doubts, held, goal.target))
         if held.profiles is None:
             note = (
-                f"Nothing is promised, since this run has no summary of its {held.name} to compare the rows with. "
+                f"No row is accepted, because this model keeps no summary of its {held.name} to compare yours with. "
                 "Name the dataset that it was trained on with --dataset."
             )
             return cls(threshold, dict.fromkeys(distinct, Why.UNCHECKED), note)
@@ -64,14 +64,14 @@ class Promise:
         is_known = scope.has_known_device(rows, held.profiles.take(np.flatnonzero(held.acceptable)))
         uncovered = {text: Why.OTHER_DEVICE for text, known in zip(distinct, is_known, strict=True) if not known}
         if difference := _difference(rows, doubts <= threshold.value, is_known, held, threshold.value, goal.target):
-            account = "It was set on reports unlike these, so nothing is promised and every row needs review."
-            note = f"Nothing is promised for this sheet, since {difference}. {_advice(doubts, held, goal.target)}"
+            account = "The model was tested on reports unlike these, so every row needs review."
+            note = f"No row of this sheet is accepted, because {difference}. {_advice(doubts, held, goal.target)}"
             return cls(replace(threshold, account=account), dict.fromkeys(distinct, Why.OTHER_SHEET) | uncovered, note)
         if not uncovered:
             return cls(threshold, {})
         note = (
-            f"Nothing is promised for {sum(text in uncovered for text in texts):,} row(s), since the {held.name} have "
-            f"too few devices of their kind. {_advice(doubts[~is_known], held, goal.target)}"
+            f"{sum(text in uncovered for text in texts):,} row(s) need review because the model was tested on too few "
+            f"devices of their kind. {_advice(doubts[~is_known], held, goal.target)}"
         )
         return cls(threshold, uncovered, note)
 
@@ -88,17 +88,17 @@ def _difference(
     lengths = rows.lengths[is_known]
     held_lengths = held.profiles.lengths[held.acceptable]
     if scope.is_far_shorter(lengths, held_lengths):
-        return f"most of its texts are far shorter than those of the {held.name}"
+        return "most of its texts are far shorter than those that the model was tested on"
     if scope.is_cut_at_a_limit(lengths, held_lengths):
         return f"many of its texts seem to be cut off at {lengths.max():,} characters"
     accepted = np.flatnonzero(held.acceptable & (held.uncertainties <= threshold))
     if scope.is_far_less_sure(is_sure, len(accepted) / len(held_lengths)):
-        return f"the model is far less sure of its rows than of the {held.name}"
+        return "the model is far less sure of its rows than of those that it was tested on"
     covered = np.flatnonzero(is_sure & is_known)
     compared = rows.take(covered[scope.spread_sample(len(covered))])
     score = scope.score_of_peers(compared, held.profiles.take(accepted), target.scores(held.jaccards[accepted]))
     if score is not None and score < target.level - _SHORTFALL:
-        return f"the model misses the target on the {held.name} that are most like its rows"
+        return f"the model is not accurate enough on the {held.name} that are most like its rows"
     return ""
 
 
@@ -118,7 +118,7 @@ def _rows_needed(uncertainties: np.ndarray, held: HeldOut, target: Target) -> in
 def _advice(uncertainties: np.ndarray, held: HeldOut, target: Target) -> str:
     if needed := _rows_needed(uncertainties, held, target):
         return (
-            f"The model can probably earn a promise once you have decided about {needed:,} rows that no other rule "
-            "sends to review. Log them with `made review`, and give the log as --threshold-from."
+            f"The model has to be tested on more reports like these. Decide about {needed:,} rows that have no other "
+            "reason for review, log them with `made review`, and give the log to `made predict` as --threshold-from."
         )
     return "The model is not yet accurate enough on these reports to accept any of them. Review them, then train again."

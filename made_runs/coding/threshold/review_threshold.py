@@ -118,7 +118,7 @@ class Target:
     def __str__(self) -> str:
         if self.is_exact:
             return f"at least {100 * self.level:g}% of the accepted rows are exactly right"
-        return f"the accepted rows have a mean Jaccard of at least {self.level:g}"
+        return f"the accepted rows' codes overlap the right ones by at least {self.level:g} on average (Jaccard)"
 
 
 @dataclass(frozen=True)
@@ -166,20 +166,26 @@ def _exactly_right(jaccards: np.ndarray, name: str) -> str:
     right = int((jaccards == 1).sum())
     lowest, highest = share_interval(right, len(jaccards))
     return (
-        f"Expect about {right / len(jaccards):.0%} of the accepted rows to be exactly right (95% interval: "
-        f"{lowest:.0%} to {highest:.0%}), and the others to need a correction. That was so for {right:,} of the "
-        f"{len(jaccards):,} {name} that would be accepted. A Jaccard also counts what is partly right."
+        f"Expect about {right / len(jaccards):.0%} of the accepted rows to need no correction (95% interval: "
+        f"{lowest:.0%} to {highest:.0%}). That was so for {right:,} of {len(jaccards):,} {name}."
     )
 
 
 @dataclass
 class Threshold:
-    """The uncertainty above which a report needs review, and how it was set."""
+    """The uncertainty above which a report needs review, and how it was set.
 
-    value: float | None  # None accepts nothing
-    account: str  # for people
-    share_above: float = 1  # of the held-out reports
-    exactly_right: str = ""  # for people: how many of the accepted rows need no correction
+    Attributes:
+        value: That uncertainty. None accepts nothing.
+        account: A paragraph on how it was set.
+        share_above: The share of the held-out reports that are above it.
+        exactly_right: A paragraph on how many of the accepted rows need no correction.
+    """
+
+    value: float | None
+    account: str
+    share_above: float = 1
+    exactly_right: str = ""
 
     @classmethod
     def of(cls, goal: Goal, held: HeldOut) -> "Threshold":
@@ -190,28 +196,28 @@ class Threshold:
         uncertainties = held.uncertainties[usable]
         basis = f"{len(uncertainties):,} {held.name}"
         if not usable.all():
-            basis += f" (of {len(usable):,}; the others would need review anyway)"
+            basis += f", leaving out {len(usable) - len(uncertainties):,} that would need review anyway"
         if goal.target:
             value = threshold_for_target(uncertainties, goal.target.scores(held.jaccards[usable]), goal.target.level)
-            aim = f"with {CONFIDENCE:.0%} confidence, {goal.target}"
-            advice = f"Give more coded rows with --threshold-from, lower {goal.target.flag}, or use --review-rate."
+            aim = f"to be {CONFIDENCE:.0%} sure that {goal.target}"
+            advice = f"You can test it on more coded rows with --threshold-from, or lower {goal.target.flag}."
         else:
             value = threshold_for_rate(uncertainties, goal.review_rate or 0) if goal.review_rate else np.inf
-            aim = f"{goal.review_rate:.0%} of reports are above it"
+            aim = f"to review the {goal.review_rate:.0%} of reports that the model is least sure of"
             advice = "" if len(uncertainties) else "Give coded rows with --threshold-from."
         if len(usable) and not usable.any():
             advice = "Give coded rows that could be accepted with --threshold-from, or use --review-rate."
         if value is None:
-            outcome = "No threshold qualifies, so every report needs review."
-            return cls(None, f"{outcome} The aim was that {aim}. It was judged on {basis}. {advice}".strip())
+            account = f"Every row needs review. The aim was {aim}. The model was tested on {basis}. {advice}"
+            return cls(None, account.strip())
         exactly_right = _exactly_right(held.jaccards[held.acceptable & (held.uncertainties <= value)], held.name)
         if goal.review_rate == 0:
             return cls(value, "There is none: no report is sent to review for its uncertainty.", 0, exactly_right)
         kept = held.jaccards[usable][uncertainties <= value]
         account = (
-            f"An uncertainty above {value:.3g} needs review. That is set so that {aim}. It was set on {basis}, and "
-            f"accepts {len(kept) / len(uncertainties):.0%} of those, with a mean Jaccard of {kept.mean():.2f}. This "
-            "assumes that new reports resemble those."
+            f"A row needs review if its uncertainty is above {value:.3g}. The aim is {aim}. The model was tested on "
+            f"{basis}. Of those tested, {len(kept) / len(uncertainties):.0%} would be accepted, with a mean Jaccard of "
+            f"{kept.mean():.2f}. That carries over to your reports only as far as they resemble those."
         )
         return cls(value, account, 1 - len(kept) / len(uncertainties), exactly_right)
 
@@ -224,7 +230,7 @@ class Threshold:
         if not is_clear or above / len(uncertainties) < self.share_above + 0.15:
             return None
         return (
-            f"{above / len(uncertainties):.0%} of these reports are above the threshold, against "
-            f"{self.share_above:.0%} of those that it was set on. So they differ, and the accepted may fall short too. "
-            "Set it on coded rows of your own with --threshold-from, or train on your own history."
+            f"The model is unsure of {above / len(uncertainties):.0%} of these reports, against {self.share_above:.0%} "
+            "of those that it was tested on. So they differ, and the accepted rows may fall short too. Test it on "
+            "coded rows of your own with --threshold-from, or train it on your own history."
         )

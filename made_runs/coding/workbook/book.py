@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
+from math import ceil
 from typing import IO
 from zipfile import ZIP_DEFLATED, ZipFile
 
@@ -23,9 +24,11 @@ from .worksheets import CELL, MAX_LINES, STYLES, Page, PageWriter, style_name
 
 MAX_ROWS = 1_048_576  # Excel's limit
 MAX_COLUMNS = 16_384  # likewise
-_SAMPLE = 500  # rows that the columns' widths are fitted to
+_SAMPLE = 200  # rows that the columns' widths are fitted to
 _NOTE_WIDTHS = (24, 110)
-_MARGIN = 0.4  # inches
+_NARROW = 30  # characters
+_MARGIN = 0.3  # inches
+_PAGE_WIDTH = 210  # characters, which a landscape page holds in type of about 7 points
 
 
 def _line_lengths(value: Value) -> list[int]:
@@ -94,11 +97,11 @@ class Book:
         sheet = self._book.add_worksheet(page.name)
         sheet.hide_gridlines(2)
         sheet.set_landscape()
-        sheet.fit_to_pages(1, 0)
-        sheet.set_margins(_MARGIN, _MARGIN, _MARGIN, 1.5 * _MARGIN)
+        sheet.set_margins(_MARGIN, _MARGIN, _MARGIN, 2 * _MARGIN)
         sheet.set_footer("&L&F: &A&RPage &P of &N")
-        for position, width in enumerate(page.widths):
-            sheet.set_column(position, position, width)
+        sheet.fit_to_pages(1, 0)
+        for position, (column, width) in enumerate(zip(page.columns, page.widths, strict=True)):
+            sheet.set_column(position, position, width, options={"hidden": column.role is Role.HIDDEN})
         return sheet
 
     def add_table(
@@ -127,7 +130,12 @@ class Book:
         sheet.repeat_rows(0)
         if printed:
             sheet.print_area(0, 0, len(rows), printed - 1)
-        sheet.freeze_panes(1, int(widths[0] < 30))
+        sheet.freeze_panes(1, int(widths[0] < _NARROW))
+        if (pages := ceil(sum(widths[:printed]) / _PAGE_WIDTH)) > 1:
+            sheet.fit_to_pages(pages, 0)
+            sheet.print_across()
+            # It is mostly the id, and so tells which row is which on the further pages.
+            sheet.repeat_columns(next((position for position, width in enumerate(widths) if width < _NARROW), 0))
         sheet.autofilter(0, 0, len(rows), len(columns) - 1)
         sheet.ignore_errors({"number_stored_as_text": "A1:XFD1048576"})
         return sheet
@@ -158,5 +166,5 @@ class Book:
             for page, frame, member in zip(self._pages, frames, members, strict=True):
                 with archive.open(member, "w") as file:
                     # isal deflates several times faster. Should `zipfile` rename this, its own zlib does the work.
-                    file._compressor = isal_zlib.compressobj(2, wbits=-15)  # type: ignore[attr-defined]
+                    file._compressor = isal_zlib.compressobj(3, wbits=-15)  # type: ignore[attr-defined]
                     PageWriter(page, styles, self._counts_from_1904).write(frame, file)

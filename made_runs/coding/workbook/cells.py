@@ -18,6 +18,7 @@ class Role(Enum):
     FLAG = auto()  # TRUE asks for attention
     TYPED = auto()  # people fill it in
     RECORD = auto()  # a long line that is only for programs
+    HIDDEN = auto()  # texts for a list to choose from
     HEADING = auto()  # of a note
 
 

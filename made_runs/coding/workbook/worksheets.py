@@ -52,7 +52,7 @@ STYLES: dict[str, Style] = {
 }
 _HEADER_STYLES = {Role.OWN: "own header", Role.TYPED: "typed header"}
 # The cells of these columns hold short texts, or do not wrap, and so make no row taller.
-_FIXED_STYLES = {Role.TYPED: "typed", Role.RECORD: "record", Role.HEADING: "heading"}
+_FIXED_STYLES = {Role.TYPED: "typed", Role.RECORD: "record", Role.HEADING: "heading", Role.HIDDEN: "record"}
 
 
 def style_name(number_format: NumberFormat) -> str:
@@ -84,7 +84,7 @@ def _day_number(value: date, counts_from_1904: bool) -> float | None:
     return (moment - first) / timedelta(days=1)
 
 
-def _wrapped_lines(text: str, width: int) -> int:
+def wrapped_lines(text: str, width: int) -> int:
     """Estimates how many lines a text takes. A column's width counts digits, and FDA's capitals are wider."""
     characters = max(width - 3, 1) * (0.92 if text.isupper() else 1.05)
     return sum([ceil(len(line) / characters) for line in text.split("\n")])
@@ -150,13 +150,15 @@ class PageWriter:
         if 2 * len(text) < width:
             return text.count("\n") + 1
         if isinstance(value, list):
-            return _wrapped_lines(text, width)
-        return most_lines if len(text) > 1.05 * width * most_lines else min(_wrapped_lines(text, width), most_lines)
+            return wrapped_lines(text, width)
+        return most_lines if len(text) > 1.05 * width * most_lines else min(wrapped_lines(text, width), most_lines)
 
     def _row(self, number: int, values: Sequence[Value]) -> str:
         cells = []
         lines = 1
         for (letter, column, width, style), value in zip(self._columns, values, strict=True):
+            if style and value is None:
+                continue
             place = f"{letter}{number}"
             if style:
                 is_warning = column.role is Role.HEADING and value == WARNING

@@ -1,11 +1,17 @@
 import pytest
 
 from made_dataset.terminology import read_terminology
+from tests.coded_sheets import write_annexes
 
 
 @pytest.fixture(scope="package")
-def synthetic_codes(terminology):
-    return read_terminology(terminology)
+def all_annexes(tmp_path_factory):
+    return write_annexes(tmp_path_factory.mktemp("annexes") / "annexes.csv")
+
+
+@pytest.fixture(scope="package")
+def synthetic_codes(terminology, all_annexes):
+    return read_terminology(terminology, all_annexes).all_annexes
 
 
 @pytest.fixture

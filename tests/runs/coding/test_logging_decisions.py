@@ -136,7 +136,11 @@ def test_mistyped_codes_are_all_named_and_hold_back_only_their_rows(made, coded,
 
 @pytest.mark.parametrize(
     ("typed", "warning"),
-    [("A0401", "one annex only"), ("ok; E2403", "beside another of its annex"), ("A0401; E06", "not selectable")],
+    [
+        ("A0401", "only one of Annexes A and E"),
+        ("ok; E2403", "beside another of its annex"),
+        ("A0401; E06", "not selectable"),
+    ],
 )
 def test_a_decision_that_may_be_a_slip_is_logged_with_a_warning(coded, typed, warning):
     coded("coded.csv", {0: typed})
@@ -284,13 +288,13 @@ def test_the_audit_counts_only_its_own_rows_with_their_broader_codes(made, coded
     [audit] = review("coded.xlsx", "decisions.csv").audits.values()
     assert audit.jaccards == [1, 4 / 5]
     assert "mean Jaccard is 0.90" in str(audit)
-    assert "neither" in str(audit)
+    assert "more audited rows" in str(audit)
     coded("next.csv", {2: "A24; E2330"}, rows=[COMPLAINTS[0], *([f"N{row[0]}", *row[1:]] for row in COMPLAINTS[1:])])
     assert "whole log: 1 of 3 were right as suggested, and the mean Jaccard is 0.60." in made("review", "next.csv").out
 
 
 @pytest.mark.parametrize(
-    ("jaccard", "verdict"), [(1.0, "0.8 is confirmed"), (0.5, "0.8 is not kept"), (0.8, "neither")]
+    ("jaccard", "verdict"), [(1.0, "The target of 0.8 is met"), (0.5, "0.8 is missed"), (0.8, "more audited rows")]
 )
 def test_an_audit_is_held_against_the_promise(jaccard, verdict):
     assert verdict in str(AuditResult(30, [jaccard] * 30, promise=0.8))
@@ -298,7 +302,7 @@ def test_an_audit_is_held_against_the_promise(jaccard, verdict):
 
 def test_a_promise_of_exact_rows_is_held_against_the_share_that_is_exact():
     assert "exactly right is at most 0.6" in str(AuditResult(60, [1, 0.9] * 30, exact_promise=0.8))
-    assert "0.8 is confirmed" in str(AuditResult(60, [1, 0.9] * 30, promise=0.8))
+    assert "The target of 0.8 is met" in str(AuditResult(60, [1, 0.9] * 30, promise=0.8))
 
 
 def test_each_bound_of_an_audit_fails_in_at_most_a_tenth_of_trials():

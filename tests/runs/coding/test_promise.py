@@ -65,9 +65,9 @@ def test_nothing_is_promised_for_a_sheet_of_texts_that_were_cut_short(held, char
     texts = reports("pump", 60, 1, characters)
     promise = promise_for(texts, held)
     assert promise.uncovered == dict.fromkeys(texts, Why.OTHER_SHEET)
-    assert "nothing is promised" in promise.threshold.account
+    assert "every row needs review" in promise.threshold.account
     assert "far shorter" in promise.note
-    assert "once you have decided about" in promise.note
+    assert "Decide about" in promise.note
 
 
 def test_a_limit_on_a_field_is_noticed_where_it_cuts_many_texts(held):
@@ -88,7 +88,7 @@ def test_another_device_among_known_ones_is_told_by_its_name(held):
 def test_a_sheet_on_a_kind_of_device_on_which_the_model_is_weak_loses_the_promise(held):
     promise = promise_for(reports("lens", 150, 1), held)
     assert set(promise.uncovered.values()) == {Why.OTHER_SHEET}
-    assert "misses the target" in promise.note
+    assert "not accurate enough on the reports" in promise.note
 
 
 @pytest.mark.parametrize(

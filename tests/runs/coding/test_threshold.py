@@ -53,7 +53,7 @@ def test_the_promise_is_set_only_on_reports_that_could_be_accepted():
     assert threshold.drift(np.linspace(0, 1, 300)) is None
     assert "may fall short" in threshold.drift(np.ones(30))
     held.acceptable = ~easy
-    assert "No threshold qualifies" in Threshold.of(Goal.of(None, 0.8), held).account
+    assert "Every row needs review" in Threshold.of(Goal.of(None, 0.8), held).account
 
 
 def test_the_share_that_is_exactly_right_is_told_and_can_be_promised():
@@ -63,7 +63,7 @@ def test_the_share_that_is_exactly_right_is_told_and_can_be_promised():
     by_jaccard = Threshold.of(Goal.of(None, 0.8), held)
     lowest, highest = binomtest(600, 1000).proportion_ci()
     assert by_jaccard.value == 1
-    assert "about 60% of the accepted rows to be exactly right" in by_jaccard.exactly_right
+    assert "about 60% of the accepted rows to need no correction" in by_jaccard.exactly_right
     assert f"{lowest:.0%} to {highest:.0%}" in by_jaccard.exactly_right
     exact = Threshold.of(Goal.of(None, None, 0.9), held)
     assert exact.value > 0.5
@@ -109,7 +109,7 @@ def test_what_is_filed_and_how_it_compares():
     ]
     assert filing.filed(answer, "E", taxonomy) == []
     assert [[own.code for own in filing.runners_up(answer, annex, taxonomy)] for annex in "AE"] == [
-        ["A0504", "A0404"],
+        ["A0504", "A0404", "A05"],
         ["E0601"],
     ]
     assert filing.agreement(answer, ["A0401", "A24"], "AE", taxonomy) == 2 / 5

@@ -68,8 +68,7 @@ def test_neither_learns_any_of_an_unclear_cell(typed):
         ("A0401 Crack", "names A0401 Break, but also A0404 Crack"),
         ("A0401 or A0404", "more than codes"),
         ("A0401 (not sure)", "more than codes"),
-        ("Erosion", "in both annexes. Type its code: A0405 Erosion; E2006 Erosion"),
-        ("A0401; F02", "not of Annex A or E"),
+        ("Erosion", "in more than one annex. Type its code: A0405 Erosion; E2006 Erosion"),
         ("A0404; ok", "must come first"),
         ("ok; not A0401; not E2403", "leaves no code"),
         ("Crack (lot 1994)", "more than codes"),
@@ -85,14 +84,15 @@ def test_nothing_in_a_cell_is_passed_over(typed, message):
 
 
 def test_every_real_code_travels_in_a_cell_and_is_read_as_the_sheet_shows_it(annexes):
-    full = read_terminology(annexes)
+    labels = read_terminology(annexes)
+    full = labels.all_annexes
     packed = code_list.pack_terms(full)
     carried = code_list.unpack_terms(packed)
     assert len(packed) < 32_767
-    assert list(code_list.unpack_codes(code_list.pack_codes(full))) == list(full)
+    assert list(code_list.unpack_codes(code_list.pack_codes(full))) == list(labels)
     for code, term in full.items():
         assert carried.propagate([code]) == full.propagate([code])
-        for typed in (f"{code} {term.term} (FDA {term.fda_number or 1}, 30%)", f"{term.term} ({code})"):
+        for typed in (f"{code} {term.term} (FDA {term.fda_number or 1}, 30%)", f"{code} {term.term}"):
             assert typed_codes(typed, [], carried) == (code,)
 
 

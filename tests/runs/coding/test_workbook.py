@@ -24,17 +24,12 @@ from made_runs.coding.rules.filing import Code
 from made_runs.coding.rules.reasons import Reason, Why
 from made_runs.coding.workbook.book import Book
 from made_runs.coding.workbook.cells import Column, Marked
-from tests.coded_sheets import COMPLAINTS, coded_sheet, fill, write_coded
+from tests.coded_sheets import COMPLAINTS, coded_sheet, fill, rows_of, write_coded
 from tests.helpers import DATA
 
 OURS = ["Reports", "Review queue", "About", "Codes"]
 NAMED = Columns("Description", id="Complaint")
 FORMATTED = DATA / "sheets" / "formatted.xlsx"
-
-
-def rows_of(page):
-    titles, *rows = page.values
-    return [dict(zip(titles, row, strict=True)) for row in rows]
 
 
 def looks(page):
@@ -56,13 +51,15 @@ def test_the_queue_has_deaths_first_the_audit_last_and_all_that_a_decision_needs
     queue = rows_of(book["Review queue"])
     assert book.sheetnames == OURS
     assert [row["row in Reports"] for row in queue] == [6, 3, 2, 4, 5]
-    assert list(queue[2].items())[1:10] == [
+    assert list(queue[2].items())[1:12] == [
         ("id", "000101"),
         ("text", COMPLAINTS[1][4]),
         ("review_reason", "• Uncertain"),
         ("codes", "A0401 Break (FDA 1069, 90%)\nE2330 Pain (90%)"),
         ("runners_up", "A040101 Fracture (20%)"),
         ("final_codes", None),
+        ("pick device problem", None),
+        ("pick clinical sign", None),
         ("reviewer", None),
         ("comment", None),
         ("words", "A0401: broke off"),
@@ -150,11 +147,12 @@ def test_charts_shapes_names_and_the_date_system_survive(taxonomy):
     assert changed == {*lists, "xl/worksheets/sheet2.xml"}  # which is no longer selected
     book = openpyxl.load_workbook("coded.xlsx")
     assert book.sheetnames == ["Reports (MADE)", "Review queue", "About", "Codes (MADE)", "Reports", "codes", "Old"]
-    assert [page.title for page in book if page.sheet_view.tabSelected] == ["Reports (MADE)"]
+    assert [page.title for page in book if page.sheet_view.tabSelected] == ["Review queue"]
+    assert book.active.title == "Review queue"
     assert book["codes"].print_area == "'codes'!$A$1:$B$2"
     assert book["Old"].sheet_state == "hidden"
-    assert book.active["C2"].value == book["Reports"]["C2"].value == datetime(2025, 3, 4)
-    assert book.active["C2"].number_format == "d mmm yyyy"
+    assert book["Reports (MADE)"]["C2"].value == book["Reports"]["C2"].value == datetime(2025, 3, 4)
+    assert book["Reports (MADE)"]["C2"].number_format == "d mmm yyyy"
     fill("coded.xlsx", {0: "Crack; Pain"}, "Review queue")
     assert review("coded.xlsx", "decisions.csv").appended[0].decided_codes == ("A0404", "E2330")
 
@@ -264,3 +262,26 @@ def test_dates_and_long_texts_keep_within_excels_limits(tmp_path, day):
     assert (read, early) == (datetime.fromisoformat(day.isoformat()), "1899-01-01")
     assert len(long.encode("utf-16-le")) // 2 <= 32_767
     assert long.endswith("😀 [cut at Excel's limit]")
+
+
+def test_the_space_between_two_marked_words_survives_a_program_that_drops_blank_runs(tmp_path):
+    book = Book(tmp_path / "b.xlsx")
+    book.add_table("Sheet", [Column("text")], [[Marked("it broke badly", ["broke"], ["badly"])]])
+    book.close()
+    openpyxl.load_workbook(tmp_path / "b.xlsx", rich_text=True).save(tmp_path / "saved.xlsx")
+    assert CalamineWorkbook.from_path(tmp_path / "saved.xlsx").get_sheet_by_index(0).to_python()[1] == [
+        "it broke badly"
+    ]
+
+
+def test_an_alarming_word_stays_red_within_a_clause_that_speaks_for_a_code(tmp_path):
+    book = Book(tmp_path / "b.xlsx")
+    marked = Marked("On (b)(6) it BROKE and hurt, badly. Twice.", ["on (b)(6) it broke and hurt, badly"], ["hurt"])
+    book.add_table("Sheet", [Column("text")], [[marked]])
+    book.close()
+    runs = openpyxl.load_workbook(tmp_path / "b.xlsx", rich_text=True).active["A2"].value
+    assert [(run.text, run.font.color.rgb) for run in runs if run.font.b] == [
+        ("On (b)(6) it BROKE and ", "FF1F4E79"),
+        ("hurt", "FFC00000"),
+        (", badly", "FF1F4E79"),
+    ]

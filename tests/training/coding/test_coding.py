@@ -19,6 +19,7 @@ from made_runs.coding import answers, inputs, pipeline
 from made_runs.decisions.calibrating import calibrate
 from made_training import few_shot
 from made_training.coding import code_reports
+from tests.coded_sheets import write_annexes
 from tests.helpers import DATA, EXPORT_HEADER, as_csv, contents, export_row, read_lines, write_json
 from tests.openai_stand_in import serve_openai
 
@@ -122,7 +123,7 @@ def test_text_stays_text_in_a_workbook_and_in_csv(predict):
     assert not [cell for page in book for row in page for cell in row if cell.data_type == "f"]
     assert [row[:2] for row in book["Review queue"].values] == [("row in Reports", "id"), (3, "3"), (2, "007")]
     about = dict(book["About"].values)
-    assert "B to D, F and G" in about["Coded"]
+    assert "never suggested" in about["Annexes"]
     assert "does not replace" in about["Purpose"]
 
     predict("in.csv", *FLAGS, "--out", "out.csv")
@@ -214,6 +215,20 @@ def test_a_run_of_any_paradigm_codes_as_it_did_and_opens_no_connection(stored, n
     if name not in ("stack", "baseline"):
         pytest.importorskip("torch")
     assert_codes_as_the_run_did(Run(name))
+
+
+def test_a_run_that_was_stored_with_two_annexes_lists_all_that_are_at_hand(made, stored, monkeypatch):
+    def listed(*flags):
+        made("predict", "stack", "new.csv", "--text-column", "Text", "--out", "o.xlsx", *flags)
+        book = openpyxl.load_workbook("o.xlsx")
+        return {row[0][0] for row in list(book["Codes"].values)[1:]}, "--terminology" in dict(book["About"].values)[
+            "Annexes"
+        ]
+
+    monkeypatch.setenv("MADE_CACHE", "empty")
+    Path("new.csv").write_text(as_csv([["Text"], [BROKE]]))
+    assert listed() == (set("AE"), True)
+    assert listed("--terminology", write_annexes("annexes.csv")) == (set("ABCDEFG"), False)
 
 
 def test_a_calibrated_run_codes_as_it_did(stored, no_connection):

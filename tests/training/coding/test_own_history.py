@@ -11,6 +11,7 @@ from made_dataset import Columns
 from made_dataset.building.settings import make_settings
 from made_dataset.sample import write_complaints
 from made_runs.coding.rules.reasons import Why
+from made_runs.coding.threshold.held_out import harm_missed
 from made_runs.screening.familiarity import NAME, Familiarity
 from made_runs.screening.passage import Passage
 from made_runs.screening.wording import HarmlessWording
@@ -114,3 +115,10 @@ def test_the_harmless_wording_holds_no_word_and_is_not_published_unasked(made, r
     assert b"quillf" not in run.model_file(NAME).read_bytes().lower()
     benchmark = train_baseline(run.release(), "benchmark", model="linear", purpose="benchmark")
     made("publish", "me/m", "--run", benchmark.folder, "--dry-run", "--out", "up").refused("--with-text")
+
+
+def test_the_harm_that_the_rules_would_miss_is_counted_on_the_validation_reports(run):
+    signs = [row for row in run.validation_rows() if any(code[0] == "E" and code[:3] != "E24" for code in row.labels)]
+    found = harm_missed(run)
+    assert len(signs) <= found.harmful < len(run.validation_rows())
+    assert len(found.missed) <= len(found.missed_without_type) < found.harmful / 2

@@ -174,7 +174,7 @@ def test_the_promise_holds_or_is_not_made(cpu_run, tmp_path, complaints):
     kept = [report for report in whole.reports if report.passes_without_own_codes]
     assert len(kept) > 40
     assert sum(report.agreement for report in kept) / len(kept) > TARGET
-    assert "of the accepted rows to be exactly right (95% interval: " in whole.findings()["Exactly right"]
+    assert "of the accepted rows to need no correction (95% interval: " in whole.findings()["Exactly right"]
 
     cut = sheet_of([[text[:80], device, codes] for text, device, codes in complaints])
     assert cut.review_rate == 1
@@ -237,6 +237,6 @@ def test_the_share_that_is_exactly_right_can_be_promised(made, cpu_run):
     write_complaints(Path("new.csv"), 30, seed=5)
     command = ("predict", cpu_run.folder, "new.csv", *FLAGS, "--target-exact", 0.3, "--out", "o.csv")
     told = made(*command).out
-    assert "at least 30% of the accepted rows are exactly right" in told
+    assert "at least 30% of the accepted rows are exactly right" in Path("o.csv.about.md").read_text()
     assert "Exactly right: Expect about" in told
     made(*command, "--target-jaccard", 0.8).refused("only one")
