@@ -26,7 +26,7 @@ _MOST_LINES = 5
 _LONGEST_NAME = 48  # characters, in a title or a legend
 _WIDTH = 640  # pixels
 _HEIGHT = 320
-_ROWS_A_CHART = 17
+_ROWS_A_CHART = 18
 _FIRST_ROW = 2
 _GREY = "#A6B1BD"
 _ORANGE = "#D55E00"
@@ -103,7 +103,7 @@ class Charts:
 
     def _all_plots(self) -> Iterator[_Plot]:
         counts = self._counts
-        yield from map(self._rise, self._trends.rises[:MOST_RISES])
+        yield from map(self._rise, [rise for rise in self._trends.rises if not rise.is_echo][:MOST_RISES])
         lines = [_Line("Counted", counts.totals[0].astype(float), _COLOURS[0])]
         if counts.uncoded[0].any():
             lines.append(_Line("Open or without a code", counts.uncoded[0].astype(float), _GREY))

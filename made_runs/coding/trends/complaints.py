@@ -174,7 +174,7 @@ class ComplaintFiles:
         with TemporaryDirectory() as folder:
             units = self.others.units(Path(folder), self.others.workers(None))
             by_source = {unit.source: unit for unit in units if isinstance(unit, ReportFile)}
-            for source in progress(self._sources, "Reading", unit="file"):
+            for source in progress(self._sources, "Reading", unit="file", leave=False):
                 if source in self.final_tables:
                     complaints += self._of_final_table(self.final_tables.pop(source), source)
                 elif source in by_source:

@@ -18,10 +18,12 @@ import numpy as np
 from scipy.special import betainc, chdtrc
 
 FALSE_DISCOVERY_RATE = 0.05
-BASELINE = 12  # periods, at most
+BASELINE = 24  # periods, at most
 # Each window's length in periods, and its weight. A rise that has lasted has more reports, and needs less weight.
-WINDOWS = {"month": {1: 0.85, 3: 0.09, 6: 0.04, 12: 0.02}, "quarter": {1: 0.85, 2: 0.1, 4: 0.05}}
+WINDOWS = {"month": {1: 0.9, 3: 0.06, 6: 0.03, 12: 0.01}, "quarter": {1: 0.9, 2: 0.07, 4: 0.03}}
 _UNEVEN = 0.01  # the p-value below which a baseline counts as more uneven than chance would make it
+_TELLING = 10  # reports in a baseline, from which it says something about batches
+_ALIKE = 4  # about so many series share a report, and so do not count as evidence of their own
 
 
 @dataclass
@@ -53,12 +55,23 @@ def binomial_tail(recent: np.ndarray, earlier: np.ndarray, share: np.ndarray) ->
 
 
 def _dispersion(counts: np.ndarray, exposure: np.ndarray) -> np.ndarray:
-    """Pearson's statistic over its degrees of freedom. It is large where reports come in batches."""
-    total = counts.sum(axis=1, keepdims=True)
-    expected = total * exposure / np.maximum(exposure.sum(axis=1, keepdims=True), 1e-300)
+    """Pearson's statistic over its degrees of freedom, which is large where reports come in batches.
+
+    A rare code has too few reports to show that by itself, so each series gets at least the median of all.
+    """
+    total = counts.sum(axis=1)
+    expected = exposure * (total / np.maximum(exposure.sum(axis=1), 1e-300))[:, None]
     statistic = np.divide((counts - expected) ** 2, expected, np.zeros(counts.shape), where=expected > 0).sum(axis=1)
-    freedom = np.maximum(np.count_nonzero(exposure, axis=1) - 1, 1)
-    return np.where(chdtrc(freedom, statistic) < _UNEVEN, statistic / freedom, 1.0)
+    periods = np.count_nonzero(exposure, axis=1)
+    freedom = np.maximum(periods - 1, 1)
+    own = np.where(chdtrc(freedom, statistic) < _UNEVEN, statistic / freedom, 1.0)
+    is_telling = (total >= _TELLING) & (periods > 2)
+    if not is_telling.any():
+        return own
+    by_chance = freedom * (1 - 2 / (9 * freedom)) ** 3  # the statistic's median
+    usual = np.median((statistic / by_chance)[is_telling])
+    evidence = freedom[is_telling].sum() / _ALIKE
+    return np.maximum(own, usual) if chdtrc(evidence, usual * evidence) < _UNEVEN else own
 
 
 def _share(exposure: np.ndarray, length: int) -> np.ndarray:

@@ -103,14 +103,17 @@ class Trends:
             return f"None were looked for, since that takes reports of two {period}s or more."
         if not self.rises:
             return "No code rose by more than chance."
+        distinct = [rise for rise in self.rises if not rise.is_echo]
         lines = [
             f"{rise.product}, {rise.name}: {number_of(rise.reports, 'report')} in {rise.periods}, where "
             f"{rise.expected:,.{int(rise.expected < 10)}f} were expected."
-            for rise in self.rises[:_NAMED]
+            for rise in distinct[:_NAMED]
         ]
-        first = f" The first {_NAMED} are:" if len(self.rises) > _NAMED else ""
-        verb = "is" if len(self.rises) == 1 else "are"
-        return "\n  ".join([f"{len(self.rises):,} {verb} larger than chance explains.{first}", *lines])
+        if len(distinct) > _NAMED:
+            lines.append(f"And {len(distinct) - _NAMED:,} more.")
+        echoes = len(self.rises) - len(distinct)
+        besides = f", and {echoes:,} more in broader codes or totals that include them" if echoes else ""
+        return "\n  ".join([f"{len(distinct):,} beyond chance{besides}.", *lines])
 
     def findings(self) -> dict[str, str]:
         """Returns a few sentences, by their heading, on what was counted and what rose."""

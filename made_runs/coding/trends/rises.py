@@ -11,6 +11,7 @@ from .counts import ANY_CODE, Counts
 from .exact_test import BASELINE, WINDOWS, Window, rising
 
 _OWN_PERIOD = 0.5  # the share of the last period that must have passed for it to be tested by itself
+_NOTABLY_UNEVEN = 1.5
 _NOTABLE = 0.1  # a share of the earlier reports
 
 
@@ -32,6 +33,7 @@ class Rise:
         earlier_share: Its share of them in the earlier periods.
         p_value: The chance of so many reports or more, had the rate not changed.
         notes: What else may explain it.
+        is_echo: Whether it mostly repeats the rise of a narrower code, or that of one product.
         series: Its row in the table of counts.
         first_period: The number of the first of the latest periods.
     """
@@ -49,6 +51,7 @@ class Rise:
     earlier_share: float | None
     p_value: float
     notes: list[str]
+    is_echo: bool
     series: int = field(repr=False)
     first_period: int = field(repr=False)
 
@@ -118,7 +121,7 @@ class _Search:
         table = self.slots.summed(np.where(self.exposure[products] > 0, counts.table[tested], 0))
         found = rising(table, exposures, WINDOWS[counts.calendar.period])
         rises = [self._rise(int(tested[row]), row, window) for row, window in found.items()]
-        _note_overlaps(rises, counts)
+        _mark_echoes(rises, counts)
         return rises
 
     def _rise(self, series: int, row: int, window: Window) -> Rise:
@@ -135,8 +138,8 @@ class _Search:
         if counts.partly_read[product, earlier].sum() > _NOTABLE * earlier_total:
             share = counts.partly_read[product, earlier].sum() / max(earlier_total, 1)
             notes.append(f"{share:.0%} of the earlier reports have a term without a code, so coding may have changed.")
-        if window.dispersion[row] > 1:
-            notes.append("Its earlier reports came unevenly, and the test allows for that.")
+        if window.dispersion[row] > _NOTABLY_UNEVEN:
+            notes.append("The earlier reports came unevenly, and the test allows for that.")
         return Rise(
             product=counts.product(series),
             code=counts.code(series),
@@ -151,6 +154,7 @@ class _Search:
             earlier_share=float(window.earlier[row] / earlier_total) if earlier_total else None,
             p_value=float(window.p_value[row]),
             notes=notes,
+            is_echo=False,
             series=series,
             first_period=first,
         )
@@ -163,12 +167,11 @@ def _is_within(narrow: Rise, broad: Rise, counts: Counts) -> bool:
     return narrow is not broad and is_product and is_code
 
 
-def _note_overlaps(rises: list[Rise], counts: Counts) -> None:
+def _mark_echoes(rises: list[Rise], counts: Counts) -> None:
     """One problem also lifts the codes above it and the total. Such a rise says so, and goes below the others."""
     by_product: dict[str, list[Rise]] = {}
     for rise in rises:
         by_product.setdefault(rise.product, []).append(rise)
-    broader = set()
     for rise in rises:
         others = by_product[rise.product] if counts.product_of[rise.series] else rises
         half = (rise.reports - rise.expected) / 2
@@ -177,8 +180,8 @@ def _note_overlaps(rises: list[Rise], counts: Counts) -> None:
             cause = max(causes, key=lambda one: (bool(counts.product_of[one.series]), len(one.code)))
             where = "" if cause.product == rise.product else f" in {cause.product}"
             rise.notes.insert(0, f"Much of this is the rise of {cause.name}{where}.")
-            broader.add(rise.series)
-    rises.sort(key=lambda rise: rise.series in broader)
+            rise.is_echo = True
+    rises.sort(key=lambda rise: rise.is_echo)
 
 
 def find_rises(counts: Counts, units: np.ndarray | None = None) -> list[Rise] | None:

@@ -149,10 +149,11 @@ class _Writer:
                     Link(RISE_REPORTS, min(first_report, MAX_ROWS), rise.reports),
                     rise.expected,
                     rise.reports / rise.expected if rise.expected else "new",
+                    " ".join(rise.notes),
                     rise.basis,
                     rise.earlier_periods,
                     Link(COUNTS, row_of_series[rise.series], rise.earlier_reports),
-                    *(rise.share, rise.earlier_share, rise.p_value, " ".join(rise.notes)),
+                    *(rise.share, rise.earlier_share, rise.p_value),
                 ]
             )
             first_report += len(reports)
@@ -160,13 +161,13 @@ class _Writer:
             *(_PRODUCT, _CODE, Column("Term", width=30), Column("Rose in", width=21), Column("Reports", width=12)),
             Column("Expected", width=13, number_format="#,##0.0"),
             Column("Times as many", width=12, number_format="0.0"),
+            Column("Notes", width=46),
             Column("Judged by", width=12),
             Column("Compared with", width=21),
             Column("Reports then", width=12),
             Column("Share of reports", width=13, number_format="0%"),
             Column("Share then", width=11, number_format="0%"),
             Column("p-value", width=13, number_format='[<0.0001]"< 0.0001";0.0000'),
-            Column("Notes", width=56),
         ]
         self.book.add_table(RISES, columns, rows)
 
