@@ -1,7 +1,7 @@
 """The demo: from reports to a scored model in one command."""
 
 import os
-import shlex
+import re
 import sys
 from pathlib import Path
 from shutil import copyfile, which
@@ -15,27 +15,39 @@ import made_dataset
 from .options import BaseUrl
 
 COMPLAINTS = "sample-complaints.csv"
+HISTORY = "sample-history.csv"
+SALES = "sample-sales.csv"
 TERMINOLOGY = "sample-terminology.json"
 
 
+def _quoted(path: Path) -> str:
+    """Double quotes work in every shell."""
+    return str(path) if re.fullmatch(r"[\w./\\:-]+", str(path)) else f'"{path}"'
+
+
 def _next_steps(out: Path, real: bool) -> str:
-    steps = [
-        ("made score runs/baseline --output scores.json", "every score, as JSON"),
-        (f"made predict runs/baseline {COMPLAINTS} --text-column Description --out coded.xlsx", ""),
-        ("made fetch --dry-run", "the size of all of MAUDE")
-        if real
-        else ("made demo --real", "the same on FDA's reports"),
-        ("""python -c "import datasets; print(datasets.load_dataset('made'))\"""", ""),
-    ]
-    if not (out / "made_uq").exists():
-        steps.append(("made link", 'make evaluate.load("made_uq") work here'))
-    if out.resolve() != Path.cwd():
-        steps.insert(0, (f"cd {shlex.quote(str(out))}", ""))
+    steps = {}
     activate = Path(sys.executable).with_name("activate")
     if not which("made") and activate.exists():
-        shown = activate.relative_to(Path.cwd()) if activate.is_relative_to(Path.cwd()) else activate
-        steps.insert(0, (str(shown) if sys.platform == "win32" else f"source {shlex.quote(str(shown))}", ""))
-    return "\n".join(["Type next:", *(f"  {step:<48}# {why}" if why else f"  {step}" for step, why in steps)])
+        shown = _quoted(activate.relative_to(Path.cwd()) if activate.is_relative_to(Path.cwd()) else activate)
+        steps["Make the command `made` known"] = shown if sys.platform == "win32" else f"source {shown}"
+    if out.resolve() != Path.cwd():
+        steps["Go to the demo's folder"] = f"cd {_quoted(out)}"
+    steps["Code a sheet of complaints"] = (
+        f"made predict runs/baseline {COMPLAINTS} --text-column Description --out coded.xlsx"
+    )
+    steps["Find the codes that are rising in a coded history"] = (
+        f"made trends {HISTORY} --label-column Codes --date-column Received --device-column Product --sales {SALES}"
+        + ("" if real else f" --terminology {TERMINOLOGY}")
+    )
+    steps["Get every score of the model"] = "made score runs/baseline --output scores.json"
+    if not (out / "made_uq").exists():
+        steps["Make the metrics and the training scripts work here, from Python"] = "made link"
+    if real:
+        steps["See the size of all of FDA's reports"] = "made fetch --dry-run"
+    else:
+        steps["Do the same with FDA's real reports"] = "made demo --real"
+    return "\n".join(["Type next:", *(f"  {purpose}:\n    {command}" for purpose, command in steps.items())])
 
 
 def _synthetic_release(out: Path) -> "made_dataset.Release":
@@ -76,7 +88,7 @@ def demo(
     Example: made demo --out trial
     """
     release = _real_release(out, base_url) if real else _synthetic_release(out)
-    from made_dataset.sample import write_complaints
+    from made_dataset.sample import write_complaints, write_history
     from made_runs.reporting import run_summary
     from made_training.cpu.baseline import train_baseline
 
@@ -86,4 +98,6 @@ def demo(
     print(run_summary(train_baseline(release, out / "runs" / "baseline"), release), end="\n\n")
     if not os.path.lexists(out / COMPLAINTS):
         write_complaints(out / COMPLAINTS)
+    if not any(os.path.lexists(out / name) for name in (HISTORY, SALES)):
+        write_history(out / HISTORY, out / SALES)
     print(_next_steps(out, real))

@@ -96,6 +96,17 @@ ANCESTORS = [
         ("E24", "Other Terms/Codes Related to Clinical Signs and Symptoms or Conditions"),
     )
 ]
+# A few codes of the annexes that are typed and counted, and never suggested.
+OTHER_ANNEXES = [
+    Entry("B01", "Testing of Actual/Suspected Device"),
+    Entry("B17", "Device Not Returned"),
+    Entry("C19", "No Device Problem Found"),
+    Entry("D15", "Cause Not Established"),
+    Entry("F08", "Hospitalization or Prolonged Hospitalization"),
+    Entry("F26", "No Health Consequences or Impact"),
+    Entry("G02", "Electrical and Magnetic"),
+    Entry("G02|G02002", "Battery"),
+]
 DEVICES = ("infusion pump", "catheter", "glucose meter", "pacemaker", "hip implant", "ventilator")
 SETTINGS = ("during surgery", "at home", "on the ward", "at a check-up", "in the ambulance", "before use")
 ENDINGS = ("the device was returned.", "the device was discarded.", "no more is known.", "a new one was sent.")
@@ -110,7 +121,7 @@ def _terminology() -> list[dict[str, str]]:
             "status": "Not selectable" if len(entry.code) == 3 and entry.code[0] == "E" else "",
             "codehierarchy": path,
         }
-        for entry in DEVICE_PROBLEMS + PATIENT_PROBLEMS + ANCESTORS
+        for entry in DEVICE_PROBLEMS + PATIENT_PROBLEMS + ANCESTORS + OTHER_ANNEXES
         for path in entry.paths.split()
     ]
 

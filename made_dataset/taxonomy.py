@@ -18,6 +18,7 @@ from .report import Report, clean
 
 CODE = re.compile(r"(?:[A-F]\d\d(?:\d\d){0,2}|G\d\d(?:\d{3}(?:\d\d)?)?)")
 FORMAT_VERSION = 1
+_BRACKET = re.compile(r"[\[({]")
 # These say that no problem was found, that too little is known, or that no code fits.
 NO_INFORMATION = frozenset({"A24", "A25", "A26", "A27", "E24", "E2401", "E2402", "E2403"})
 # Terms that differ between IMDRF's editions. Unlike `renamed_terms.csv`, these are not stored with a release: a new
@@ -155,8 +156,13 @@ class Taxonomy(Mapping[str, Term]):
     def _entries(self, cell: str, annex: str) -> list[Entry]:
         """Far fewer cells occur than reports, so each is read once."""
         if (annex, cell) not in self._cells:
-            code = self.lookup(cell, annex)
-            self._cells[annex, cell] = [Entry(cell, (code,))] if code else read_cell(cell, self, annex)
+            if code := self.lookup(cell, annex):
+                entries = [Entry(cell, (code,))]
+            elif ";" in cell and not _BRACKET.search(cell):  # and fewer parts than cells
+                entries = [entry for part in cell.split(";") for entry in self._entries(part, annex)]
+            else:
+                entries = read_cell(cell, self, annex)
+            self._cells[annex, cell] = entries
         return self._cells[annex, cell]
 
     def _unchecked_code(self, text: str) -> str | None:

@@ -111,8 +111,8 @@ def test_the_shipped_renamed_terms_cover_every_older_file(real, annexes):
 
 
 def test_the_demos_codes_and_paths_are_real(annexes, terminology):
-    real_terms = read_terminology(annexes)
-    for code, term in read_terminology(terminology).items():
+    real_terms = read_terminology(annexes).all_annexes
+    for code, term in read_terminology(terminology).all_annexes.items():
         assert (term.term, term.paths) == (real_terms[code].term, real_terms[code].paths)
 
 

@@ -26,6 +26,8 @@ def _differing_cells(earlier: Sequence[set[str]], later: Sequence[set[str]]) -> 
 
 
 def _reports_of_table(records: Sequence[Record], taxonomy: Taxonomy) -> list[Record]:
+    if len({record.report.key for record in records}) == len(records):
+        return list(records)  # as in most sheets, which are spared the reading of their cells
     codes = [_codes_by_cell(record, taxonomy) for record in records]
     with_lists = {column for cells in codes for column, cell in enumerate(cells) if len(cell) > 1}
     reports = []

@@ -50,6 +50,7 @@ class _Plot:
 
 
 def _short(name: str) -> str:
+    name = "".join(filter(str.isprintable, name))  # XML cannot hold the others
     return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "\u2026"
 
 

@@ -1,8 +1,10 @@
 """Reads final tables, coded histories and FDA's files into one list, in which each report stands once."""
 
+import re
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from functools import cache
@@ -11,14 +13,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
 
-from xxhash import xxh3_64_intdigest
-
 from made_core.errors import InputError
 from made_core.files import StrPath
 from made_core.progress import progress
 from made_dataset.parsing.dates import column_dates, day_comes_first
 from made_dataset.parsing.sources import CHUNK, MAX_TABLE, Source, find_files, require_encoding, sources_of
 from made_dataset.parsing.tables import cell_text, column_name, listed_columns
+from made_dataset.parsing.workbooks import is_workbook
 from made_dataset.readers.fda.pipe_join import require_families
 from made_dataset.readers.fda.web_export import UnknownTableError
 from made_dataset.readers.formats import Inputs, ReportFile, Unit
@@ -26,7 +27,7 @@ from made_dataset.readers.record import Record
 from made_dataset.readers.sheets import coded_sheets, decisions
 from made_dataset.readers.sheets.spreadsheet import Columns
 from made_dataset.report import OWN_KEYS, Report, clean
-from made_dataset.reviews.columns import FINAL_RECORD
+from made_dataset.reviews.columns import FINAL_RECORD, RECORD
 from made_dataset.reviews.final_table import FinalTable, read_final_table
 from made_dataset.taxonomy import Taxonomy
 
@@ -34,6 +35,7 @@ from made_dataset.taxonomy import Taxonomy
 Status = Literal["decided", "accepted", "open", "conflict", "excluded", "coded"]
 # Of two versions of a report, that with the higher rank holds, or else the later. People go before the model.
 _RANKS: dict[Status, int] = {"open": 1, "accepted": 2, "coded": 3, "decided": 4, "conflict": 4, "excluded": 4}
+_MADES_HEADING = re.compile(f"{FINAL_RECORD}|{RECORD}".encode())
 _FDA_FIELDS = ("product_code", "brand_name", "generic_name", "manufacturer")
 
 
@@ -74,9 +76,9 @@ class Complaint:
         self.unread = tuple(sorted({*self.unread, *other.unread}))
 
 
-def _text_hash(blocks: Iterable[str]) -> int:
-    """Of the beginning alone, which is quicker, and which Excel does not cut."""
-    return xxh3_64_intdigest("".join(" ".join(blocks)[:200].lower().split()).encode(errors="replace"))
+def _text_hash(text: str, report_id: str) -> int:
+    """Without an id, a text must be known again in another file, which may have it in other case or spacing, or cut."""
+    return hash(text if report_id else "".join(text[:400].lower().split())[:200])
 
 
 def _joined(earlier: Complaint, later: Complaint) -> Complaint:
@@ -123,21 +125,27 @@ def _may_be_same_product(first: Complaint, second: Complaint) -> bool:
     return first.product.casefold() == second.product.casefold()
 
 
-def _may_be_final(source: Source) -> bool:
-    """Looks into an xlsx file for the final table's own heading, which is much quicker than reading its cells."""
-    if source.member or not zipfile.is_zipfile(source.path):
-        return True
-    try:
-        with zipfile.ZipFile(source.path) as archive:
-            if "xl/workbook.xml" not in archive.namelist():
-                return True
-            for name in archive.namelist():
-                with archive.open(name) as member:
-                    if FINAL_RECORD.encode() in member.read(MAX_TABLE if "sharedStrings" in name else CHUNK):
-                        return True
-    except Exception:  # the reader says what is wrong with it
-        return True
-    return False
+def _may_be_mades(source: Source) -> bool:
+    """Looks for the heading of a final table or a coded sheet, which is much quicker than reading the cells."""
+    if not is_workbook(next(source.chunks(), b"")):
+        return bool(_MADES_HEADING.search(source.head()))
+    # What cannot be looked into is left to the reader, which also says what is wrong with a damaged file.
+    with suppress(Exception), zipfile.ZipFile(source.path) as archive:
+        for name in archive.namelist():
+            with archive.open(name) as member:
+                if _MADES_HEADING.search(member.read(MAX_TABLE if "sharedStrings" in name else CHUNK)):
+                    return True
+        return "xl/workbook.xml" not in archive.namelist()
+    return True
+
+
+def _final_table(source: Source) -> FinalTable | None:
+    if not _may_be_mades(source):
+        return None
+    table = read_final_table(source)
+    if table is None and coded_sheets.is_coded_sheet(source):
+        raise _not_final(source.name)
+    return table
 
 
 class ComplaintFiles:
@@ -155,8 +163,7 @@ class ComplaintFiles:
         self._unused = {*columns.device, *filter(None, [columns.date])} if columns else set()
         self.paths = find_files(inputs)
         self._sources = [source for path in self.paths for source in sources_of(path, require_encoding(encoding))]
-        tables = {source: read_final_table(source) for source in self._sources if _may_be_final(source)}
-        self.final_tables = {source: table for source, table in tables.items() if table}
+        self.final_tables = {source: table for source in self._sources if (table := _final_table(source))}
         others = [source for source in self._sources if source not in self.final_tables]
         # A sheet that has no column of codes is of no use here, so without one the columns are for the other inputs.
         self.others = Inputs()
@@ -210,7 +217,7 @@ class ComplaintFiles:
                 product = "; ".join(filter(None, (clean(cell_text(row.cells[title])) for title in device_titles)))
             if date_titles:
                 date_cells[row.number] = row.cells[date_titles[0]]
-            text_hash = _text_hash([row.text])
+            text_hash = _text_hash(row.text, row.report_id)
             complaints.append(
                 Complaint(row.report_id, row.received, product, row.codes, row.status, file, row.number, text_hash)
             )
@@ -227,8 +234,12 @@ class ComplaintFiles:
             fields = ["brand_name"]
         else:
             fields = (self._columns and self._titles(self._columns.device, _FDA_FIELDS)) or ["product_code"]
-        getters = [attrgetter(field) for field in fields]
+        product_cells = attrgetter(*fields)
         short_name = cache(lambda source: Path(source).name)
+
+        @cache
+        def product_of(cells: str | tuple[str, ...]) -> str:
+            return "; ".join(filter(None, map(clean, [cells] if isinstance(cells, str) else cells)))
 
         @cache
         def codes_of(
@@ -243,15 +254,16 @@ class ComplaintFiles:
             if report.decision:
                 raise _not_final(record.source)
             codes, unread = codes_of(*map(tuple, (report.device_problems, report.patient_problems, report.problems)))
+            report_id = record.id
             yield Complaint(
-                id=record.id,
+                id=report_id,
                 received=report.date_received,
-                product="; ".join(filter(None, [clean(get(report)) for get in getters])),
+                product=product_of(product_cells(report)),
                 codes=codes,
                 status="coded",
                 file=short_name(record.source),
                 row=record.number,
-                text_hash=_text_hash(report.description_blocks),
+                text_hash=_text_hash(" ".join(report.description_blocks), report_id),
                 unread=unread,
                 is_fdas=report.key < OWN_KEYS,
             )

@@ -9,7 +9,7 @@ import numpy as np
 from made_dataset.taxonomy import ANNEXES, level
 
 from ..workbook.book import MAX_ROWS, Book
-from ..workbook.cells import Column, Formatted, LazyRows, Link, Role, Value
+from ..workbook.cells import Column, LazyRows, Link, Role, Value
 from . import notes
 from .charts import CHART_DATA, CHARTS, Charts
 from .comparison import Comparison
@@ -28,15 +28,14 @@ MOST_REPORTS_A_RISE = 500
 _UNCODED_ROW = "Not counted: open or without a code"
 _FLAGGED = "#FCE4D6"
 
-_PRODUCT = Column("Product", Role.OWN)
 _CODE = Column("Code", width=12)
-_TERM = Column("Term", width=44)
+_TERM = Column("Term", width=58)
 _ID = Column("Id", Role.OWN)
 _RECEIVED = Column("Received", width=14)
 _PLACE = (Column("File", width=34), Column("Row", width=10))
 _PERCENT = "0.0%"
 _POINTS = "+0.0;-0.0;0.0"
-_RATE = "[=0]0;[<0.1]0.0000;0.00"
+_RATE = "[=0]0;[>=100]#,##0;0.00#"
 
 
 def _add_long_table(
@@ -50,7 +49,7 @@ def _add_long_table(
             return row(start + index)
 
         rows = LazyRows(min(size, count - start), shifted)
-        book.add_table(name if number == 1 else f"{name} {number}", columns, rows, most_lines=3)
+        book.add_table(name if number == 1 else f"{name} {number}", columns, rows, most_lines=1)
 
 
 class _Writer:
@@ -59,6 +58,7 @@ class _Writer:
         self.counts = trends.counts
         self.book = book
         self.periods = trends.periods
+        self.product_column = Column("Product", Role.OWN, min(max(12, *map(len, trends.products)) + 5, 44))
         self.period_title = self.counts.calendar.period.capitalize()
         self.of_rises = [
             self.counts.reports_of(rise.series, rise.first_period)[-MOST_REPORTS_A_RISE:] for rise in trends.rises
@@ -89,8 +89,16 @@ class _Writer:
         """The latest period comes first, since it is the one that people look for."""
         headings = reversed(self.counts.calendar.headings())
         figures = [Column(heading, width=12, number_format=number_format) for heading in headings]
-        columns = [_PRODUCT, _CODE, _TERM, Column("Annex", width=25), Column("Level", width=9), *last, *figures]
-        sheet = self.book.add_table(name, columns, rows, most_lines=2)
+        columns = [
+            self.product_column,
+            _CODE,
+            _TERM,
+            Column("Annex", width=25),
+            Column("Level", width=9),
+            *last,
+            *figures,
+        ]
+        sheet = self.book.add_table(name, columns, rows, most_lines=1)
         sheet.freeze_panes(1, 3)
         if len(figures) > 12:
             sheet.fit_to_pages(0, 0)
@@ -122,19 +130,18 @@ class _Writer:
             known = is_known[product]
             total = units[product, known].sum()
             if series is None:
-                lead: list[Value] = [counts.products.names[product], "", "Units", "", None]
                 return [
-                    *lead,
-                    *(
-                        Formatted(cell, "#,##0") if cell else None
-                        for cell in _latest_first(units[product], known, total)
-                    ),
+                    counts.products.names[product],
+                    "",
+                    "Units",
+                    "",
+                    None,
+                    *_latest_first(units[product], known, total),
                 ]
             overall = PER_UNITS * counts.table[series, known].sum() / total
             rates = PER_UNITS * counts.table[series] / units[product]
             return [*self._lead(product, series), *_latest_first(rates, known, overall)]
 
-        self.book.add_formats(["#,##0"])
         overall = Column("Overall", width=12, number_format=_RATE)
         self._add_by_period(RATES, LazyRows(len(listed), row), [overall], _RATE)
 
@@ -158,7 +165,13 @@ class _Writer:
             )
             first_report += len(reports)
         columns = [
-            *(_PRODUCT, _CODE, Column("Term", width=30), Column("Rose in", width=21), Column("Reports", width=12)),
+            *(
+                self.product_column,
+                _CODE,
+                Column("Term", width=30),
+                Column("Rose in", width=21),
+                Column("Reports", width=12),
+            ),
             Column("Expected", width=13, number_format="#,##0.0"),
             Column("Times as many", width=12, number_format="0.0"),
             Column("Notes", width=46),
@@ -190,7 +203,7 @@ class _Writer:
             ]
 
         columns = [
-            *(_PRODUCT, _CODE, _TERM, Column("Your reports", width=12), Column("Out of", width=11)),
+            *(self.product_column, _CODE, _TERM, Column("Your reports", width=12), Column("Out of", width=11)),
             Column("Your share", width=11, number_format=_PERCENT),
             *(Column("FDA's reports", width=12), Column("Out of FDA's", width=11)),
             Column("FDA's share", width=11, number_format=_PERCENT),
@@ -199,7 +212,7 @@ class _Writer:
             Column("95% interval: to", width=17, number_format=_POINTS),
             Column("Your share is", width=14),
         ]
-        sheet = self.book.add_table(AGAINST, columns, LazyRows(len(comparisons), row), most_lines=2)
+        sheet = self.book.add_table(AGAINST, columns, LazyRows(len(comparisons), row), most_lines=1)
         for verdict, colour in (("higher", _FLAGGED), ("lower", "#DDEBF7")):
             rule = {"type": "cell", "criteria": "==", "value": f'"{verdict}"', "format": self.book.add_fill(colour)}
             sheet.conditional_format(1, len(columns) - 1, max(len(comparisons), 1), len(columns) - 1, rule)
@@ -213,7 +226,7 @@ class _Writer:
             codes = "; ".join(f"{code} {self.counts.term(code)}".strip() for code in complaint.codes)
             return [f"{rise.product}: {rise.name}", *_facts(complaint), codes, complaint.file, complaint.row]
 
-        columns = [Column("Rise", width=40), _ID, _RECEIVED, _PRODUCT, Column("Codes", width=70), *_PLACE]
+        columns = [Column("Rise", width=56), _ID, _RECEIVED, self.product_column, Column("Codes", width=100), *_PLACE]
         _add_long_table(self.book, RISE_REPORTS, columns, len(pairs), row)
 
     def add_reports(self) -> None:
@@ -240,8 +253,8 @@ class _Writer:
                 own.row,
             ]
 
-        columns = [_ID, _RECEIVED, Column(self.period_title, width=12), _PRODUCT, Column("Codes", width=30)]
-        columns += [Column("Counted under", width=56), Column("Status", width=12), *_PLACE]
+        columns = [_ID, _RECEIVED, Column(self.period_title, width=12), self.product_column, Column("Codes", width=38)]
+        columns += [Column("Counted under", width=76), Column("Status", width=12), *_PLACE]
         _add_long_table(self.book, REPORTS, columns, len(products), row)
 
     def add_not_counted(self, listed: Sequence[tuple[str, Complaint]]) -> None:
@@ -249,7 +262,7 @@ class _Writer:
             reason, own = listed[index]
             return [reason, *_facts(own), "; ".join(own.codes), "; ".join(own.unread), own.file, own.row]
 
-        columns = [Column("Why", width=28), _ID, _RECEIVED, _PRODUCT, Column("Codes", width=24)]
+        columns = [Column("Why", width=28), _ID, _RECEIVED, self.product_column, Column("Codes", width=24)]
         _add_long_table(
             self.book, NOT_COUNTED, [*columns, Column("Terms without a code", width=48), *_PLACE], len(listed), row
         )

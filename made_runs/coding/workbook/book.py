@@ -113,7 +113,8 @@ class Book:
             name: The sheet's name.
             columns: Its columns.
             rows: The cells. A list is written an item a line.
-            most_lines: How many lines of a long text are shown.
+            most_lines: How many lines of a long text are shown. With 1, the table is written much faster, and its
+                cells must be plain texts, numbers and dates.
             printed: How many of the first columns are printed. Without it, all of the sheet is.
 
         Returns:

@@ -5,12 +5,13 @@ only the frame that surrounds the cells.
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
-from functools import cache
+from functools import cache, lru_cache, partial
 from itertools import chain
 from math import ceil, isfinite
+from operator import call
 from typing import IO
 
 from xlsxwriter.utility import quote_sheetname, xl_col_to_name
@@ -172,6 +173,18 @@ class PageWriter:
                     lines = max(lines, self._lines(value, text, width))
         return _row_xml(number, lines, cells)
 
+    def _unplaced(self, column: Column, value: Value) -> str:
+        """Returns a cell without its place, which makes it the one after the cell before it."""
+        cell = None if isinstance(value, str) else self._value("", value, column)
+        return (cell or self._text("", shown_text(value), "cell")).replace(' r=""', "", 1)
+
+    def _row_writer(self) -> Callable[[int, Sequence[Value]], str]:
+        """Rows of one line need no measuring, and their cells repeat. Remembering those is five times as fast."""
+        if self._page.most_lines > 1:
+            return self._row
+        cells = [lru_cache(1 << 16, typed=True)(partial(self._unplaced, column)) for column in self._page.columns]
+        return lambda number, values: _row_xml(number, 1, list(map(call, cells, values)))
+
     def _header(self) -> str:
         cells = [
             self._text(f"{letter}1", column.title, _HEADER_STYLES.get(column.role, "header"))
@@ -183,8 +196,9 @@ class PageWriter:
         page = self._page
         if page.has_header:
             yield self._header()
+        row_xml = self._row_writer()
         for number, row in enumerate(progress(page.rows, f"Writing {page.name}", unit="row"), 1 + page.has_header):
-            yield self._row(number, row)
+            yield row_xml(number, row)
 
     def write(self, frame: str, file: IO[bytes]) -> None:
         """Writes the sheet, with its cells put into the `frame` that XlsxWriter made."""
