@@ -17,6 +17,7 @@ from measuring import GIB, MADE, annexes, measure, real_data
 from scipy.stats import binomtest
 
 from made_dataset import read_terminology
+from made_dataset.parsing.workbooks import Cell
 from made_dataset.reviews.final_table import FORMAT_VERSION, FinalRecord
 from made_runs.coding.review.final_files import write_final_table
 from made_runs.coding.review.final_rows import FinalReport
@@ -162,7 +163,7 @@ def _write_input(path: Path, count: int, characters: int) -> None:
             record = FinalRecord(
                 version=FORMAT_VERSION, id=row[0], received=row[1], device=row[2], text_columns=[HEADER[3]]
             )
-            cells = dict(zip(HEADER[:4], row, strict=False))
+            cells: dict[str, Cell] = {"Complaint": row[0], "Received": row[1], "Product": row[2], "Description": row[3]}
             reports.append(FinalReport("decided", tuple(row[4].split("; ")), cells=cells, record=record))
         write_final_table(reports, read_terminology(annexes()), path, Path("decisions.csv"))
     elif path.suffix == ".csv":

@@ -11,7 +11,6 @@ from datetime import date, datetime, time, timedelta
 from functools import cache, lru_cache, partial
 from itertools import chain
 from math import ceil, isfinite
-from operator import call
 from typing import IO
 
 from xlsxwriter.utility import quote_sheetname, xl_col_to_name
@@ -182,8 +181,14 @@ class PageWriter:
         """Rows of one line need no measuring, and their cells repeat. Remembering those is five times as fast."""
         if self._page.most_lines > 1:
             return self._row
-        cells = [lru_cache(1 << 16, typed=True)(partial(self._unplaced, column)) for column in self._page.columns]
-        return lambda number, values: _row_xml(number, 1, list(map(call, cells, values)))
+        cells: list[Callable[..., str]] = [
+            lru_cache(1 << 16, typed=True)(partial(self._unplaced, column)) for column in self._page.columns
+        ]
+
+        def row(number: int, values: Sequence[Value]) -> str:
+            return _row_xml(number, 1, [cell(value) for cell, value in zip(cells, values, strict=True)])
+
+        return row
 
     def _header(self) -> str:
         cells = [

@@ -65,7 +65,7 @@ def test_fdas_report_in_two_formats_counts_once_with_all_its_problems(made, term
 
 @pytest.mark.parametrize("name", ["final.xlsx", "final.csv"])
 def test_a_final_table_needs_no_option_and_its_open_rows_are_told(made, history, name):
-    write_coded("coded.csv", read_terminology(history.terminology))
+    write_coded("coded.csv", read_terminology(history.terminology).all_annexes)
     fill("coded.csv", {0: "ok; G02002", 2: "duplicate", 3: "Crack"})
     review(["coded.csv"], "log.csv", out=name)
     found = trends(name)
