@@ -23,6 +23,7 @@ from .model import BatchModel, Model, Outputs, ScoreModel
 from .predictions import Prediction, Predictions, read_predictions, write_predictions
 from .reporting.console import score_table
 from .run import Run, read_generations
+from .signals import SignalInput
 from .writer import write_run
 
 __all__ = [
@@ -36,6 +37,7 @@ __all__ = [
     "Predictions",
     "Run",
     "ScoreModel",
+    "SignalInput",
     "compare",
     "compare_signals",
     "compute_metrics",

@@ -279,7 +279,8 @@ class Run:
         if self.metadata.for_coding:
             raise InputError(
                 f"{self.folder} is a model for coding. It was trained on validation and test too, so it has no "
-                "benchmark result to score, fuse or publish. For one, train with: made baseline --for benchmark"
+                f"benchmark result to score, fuse or publish. `made report {self.folder}` writes the evidence on it. "
+                "For a benchmark result, train with: made baseline --for benchmark"
             )
 
     def release(self, dataset: StrPath | None = None, name: str | None = None) -> Release:

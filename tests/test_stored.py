@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sqlite3
 from contextlib import closing
 
 import datasets
@@ -37,6 +38,16 @@ def test_a_run_scores_as_it_did(stored, name):
     for key in ("macro_f1", "jaccard", "prr_stable", "ece_plus", "brier"):
         assert found[key] == pytest.approx(expected[key])
     assert len(Run(stored / name).validation(load().labels)[1]) == 20
+
+
+def test_a_run_is_upgraded_in_memory_and_keeps_its_identity():
+    """The identities are those that release 0.1.0 gave them."""
+    classifier = Run(DATA / "stored" / "v1" / "discriminative")
+    calibrated = Run(DATA / "stored" / "v1" / "calibrated")
+    assert (classifier.metadata.kind, classifier.metadata.settings["signal"]) == ("discriminative", "entropy")
+    assert (calibrated.metadata.kind, calibrated.metadata.steps) == ("prompted", ["calibration"])
+    assert "signal" not in classifier.info["settings"]
+    assert (classifier.identity[:16], calibrated.identity[:16]) == ("ac1417d7d19bb75e", "39339b70ade6ba09")
 
 
 def test_a_model_predicts_as_it_did(stored):
@@ -127,8 +138,8 @@ def test_a_newer_format_is_refused(stored):
     write_json(stored / "baseline" / "run.json", {"format_version": 2})
     card = stored / "made" / "README.md"
     card.write_text(card.read_text().replace("made_format_version: 1", "made_format_version: 2"))
-    with closing(AnswerStore(stored / "answers")) as store:
-        store._db.execute("PRAGMA user_version = 99")
+    with closing(sqlite3.connect(stored / "answers")) as database:
+        database.execute("PRAGMA user_version = 99")
     for read in (load, lambda: Run("baseline"), lambda: AnswerStore(stored / "answers")):
         with pytest.raises(InputError, match="Upgrade MADE"):
             read()

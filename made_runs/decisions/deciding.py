@@ -31,8 +31,8 @@ _NOTES = {
         "itself."
     ),
     BUCKET_RECALL: (
-        "The label sets are wide, so as to find a share of {recall} of the true labels in each frequency bucket, with "
-        "a confidence of {confidence:.0%} for each. That holds over reports like those of validation, and not for each "
+        "The label sets are chosen to find a share of {recall} of the true labels in each frequency bucket, with a "
+        "confidence of {confidence:.0%} for each. That holds over reports like those of validation, and not for each "
         "report or each label. Each report is decided by itself."
     ),
 }

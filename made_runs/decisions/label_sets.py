@@ -97,25 +97,52 @@ def bucket_threshold(scores: np.ndarray, gold: np.ndarray, recall: float) -> flo
     return float(positives[enough[0]]) if len(enough) else None
 
 
+def _is_telling(scores: np.ndarray, threshold: float) -> bool:
+    """A threshold that gives reports over half of a bucket's labels says nothing about them."""
+    return (scores >= threshold).mean() <= 0.5
+
+
+def _supported_recall(scores: np.ndarray, gold: np.ndarray, refused: float) -> str:
+    """Returns a clause on the highest recall below `refused` that these labels can be guaranteed, if there is one."""
+    for recall in np.arange(math.ceil(refused * 20) - 1, 0, -1) / 20:
+        threshold = bucket_threshold(scores, gold, recall)
+        if threshold is not None and _is_telling(scores, threshold):
+            return f". Validation supports a recall of {recall:g} there"
+    return ""
+
+
+def _fit_bucket(scores: np.ndarray, gold: np.ndarray, recall: float) -> tuple[float, str | None]:
+    """Returns the threshold for one bucket's labels, which is infinite for none, and why it has no guarantee."""
+    threshold = bucket_threshold(scores, gold, recall)
+    if threshold is not None and _is_telling(scores, threshold):
+        return threshold, None
+    supported = _supported_recall(scores, gold, recall)
+    if threshold is not None:
+        return np.inf, f"for that recall, reports would need over half of its labels{supported}"
+    has_label = gold.any(axis=1)
+    estimate = recall_threshold(scores[has_label], gold[has_label], recall)
+    cause = f"only {has_label.sum():,} validation report(s) have one of its labels{supported}"
+    return (estimate if _is_telling(scores, estimate) else np.inf), cause
+
+
 def _bucket_thresholds(
     scores: np.ndarray, gold: np.ndarray, recall: float, task: Task
 ) -> tuple[list[float], dict[str, str]]:
-    """Returns each label's threshold, and why a bucket is refused. That one gets the threshold of the aim `recall`."""
-    thresholds = np.full(len(task.labels), recall_threshold(scores, gold, recall))
+    """Returns each label's threshold, and why a bucket is refused."""
+    thresholds = np.full(len(task.labels), np.inf)
+    is_guaranteed = np.zeros(len(task.labels), dtype=bool)
     refused = {}
     for bucket, codes in task.buckets.items():
         if not codes:
             continue
         columns = np.isin(task.labels, codes)
-        threshold = bucket_threshold(scores[:, columns], gold[:, columns], recall)
-        if threshold is None:
-            count = gold[:, columns].any(axis=1).sum()
-            refused[bucket] = f"only {count:,} validation report(s) have one of its labels, which is too few"
-        elif (scores[:, columns] >= threshold).mean() > 0.5:
-            refused[bucket] = "the model finds so many of its labels only if reports get over half of them"
-        else:
-            thresholds[columns] = threshold
-    return thresholds.tolist(), refused
+        thresholds[columns], cause = _fit_bucket(scores[:, columns], gold[:, columns], recall)
+        is_guaranteed[columns] = cause is None
+        if cause:
+            refused[bucket] = cause
+    # A refused bucket is a hard one, so it is treated at least as generously as any other.
+    lowest = thresholds[is_guaranteed].min(initial=recall_threshold(scores, gold, recall))
+    return np.where(is_guaranteed, thresholds, np.minimum(thresholds, lowest)).tolist(), refused
 
 
 def _path_scores(outputs: Outputs, hierarchy: Hierarchy) -> np.ndarray:

@@ -12,7 +12,8 @@ from sklearn.metrics import mutual_info_score
 from made_dataset import Columns, InputError
 from made_runs import Generation, Prediction, ScoreModel, read_predictions, score, write_run
 from made_runs.generations import read_generation_file, write_generation_file
-from made_runs.signals import CLASSIFIER_NAMES, add_own_signal, signals_of, signals_of_scores
+from made_runs.predictions import Signal
+from made_runs.signals import CLASSIFIER_NAMES, SIGNALS, SignalRow, add_own_signal, signals_of, signals_of_scores
 from made_training import code_reports
 from made_uq_metric.signals import mutual_information
 from tests.helpers import DATA, read_lines, write_lines
@@ -138,6 +139,15 @@ def scores(release):
         gold = np.array([[label in codes for label in release.labels] for codes in release[split]["labels"]])
         found[split] = gold * rng.uniform(0.7, 0.9, gold.shape) * (rng.random((len(gold), 1)) < 0.5) + 0.001
     return found
+
+
+def test_a_new_signal_is_one_function_and_one_row(release, scores, tmp_path, monkeypatch):
+    def top(output):
+        return Signal(-max(output.scores.values()))
+
+    monkeypatch.setitem(SIGNALS, "top", SignalRow("scores", top, "The highest score."))
+    found = score(write_run(tmp_path, release, name="m", **scores).folder)
+    assert found["signals"]["top"]["prr_stable"] > 0.9
 
 
 def test_the_signal_is_chosen_on_validation_and_the_papers_is_kept(release, scores, tmp_path):

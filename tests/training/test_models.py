@@ -125,7 +125,7 @@ def test_the_page_on_ones_own_model(made, release, cpu_run, capsys):
     assert len(examples(page)[0].code.splitlines()) <= 15
     names = {}
     for example in examples(page):
-        if example.language == "python" and "runs/mine" not in example.code:  # that one is in test_stock_loading.py
+        if example.language == "python":
             exec(example.code, names)
             assert_prints(example, capsys.readouterr().out)
     assert score("runs/knn")["jaccard"] > 0.6

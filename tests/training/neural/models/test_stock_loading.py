@@ -117,7 +117,7 @@ def test_a_classifiers_own_folder_loads_in_every_usual_way(run_of, method):
 def test_the_manuals_pipeline_on_a_lora_classifier_cuts_a_long_report_as_the_run_did(run_of):
     run = run_of("disc", "lora")
     shutil.copytree(run.model_folder, "runs/mine/model")
-    [example] = [code for code in blocks("python", [ROOT / "docs" / "models.md"]) if "text-classification" in code]
+    [example] = [code for code in blocks("py", [ROOT / "docs" / "using_runs.md"]) if "text-classification" in code]
     names = {}
     exec(example, names)
     stored = read_lines(run.predictions_file("test"))[0]["scores"]
