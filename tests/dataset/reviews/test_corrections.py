@@ -8,9 +8,12 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from made_dataset import load, verify
+from made_dataset import Columns, load, verify
+from made_dataset.readers.records import read_records
+from made_dataset.readers.sheets.joining import holding_records
 from made_dataset.reviews.decision import Decision
 from made_dataset.reviews.log import open_log
+from made_dataset.terminology import read_terminology
 from tests.coded_sheets import write_log_of_version_1
 from tests.helpers import DATA, EXPORT_HEADER, as_csv, export_row, record, write_json
 
@@ -29,6 +32,18 @@ def build(made, terminology):
         return made("build", *arguments, "--terminology", terminology, "--no-near-duplicates", "--overwrite")
 
     return run
+
+
+@pytest.fixture
+def learned(made, terminology):
+    """Gives a function that returns the codes that a build would take from a file, by the description."""
+    taxonomy = read_terminology(terminology)
+
+    def codes(name, columns):
+        records = holding_records(read_records(name, columns), taxonomy)
+        return {record.report.description(): taxonomy.assign(record.report)[0] for record in records}
+
+    return codes
 
 
 def built():
@@ -98,13 +113,13 @@ def test_a_repeated_row_is_no_conflict(build):
         ("A0401; A0404", "A0404", False, "A24", "A0404", "replaces A0401; A0404"),
     ],
 )
-def test_rows_add_up_or_correct_each_other(build, first, second, apart, other, expected, said):
+def test_rows_add_up_or_correct_each_other(learned, caplog, first, second, apart, other, expected, said):
     one, two = (["C-1", "2025-01-05", "one", codes] for codes in (first, second))
     others = [[*row[:3], other] for row in OTHERS]
-    outcome = build(sheet("s.csv", [HEADER, one, *others, two] if apart else [HEADER, one, two, *others]), *NAMED)
-    assert built()["one"]["assigned"] == expected.split()
-    assert said in outcome.out + outcome.err
-    assert ("replace" in outcome.out + outcome.err) == bool(said)
+    name = sheet("s.csv", [HEADER, one, *others, two] if apart else [HEADER, one, two, *others])
+    assert learned(name, Columns("Description", id="Complaint", labels="Codes"))["one"] == expected.split()
+    assert said in caplog.text
+    assert ("replace" in caplog.text) == bool(said)
 
 
 def test_a_decision_goes_before_a_sheet_and_fda_whatever_the_order(build):
@@ -212,17 +227,16 @@ DECIDED = {
 @pytest.mark.parametrize(
     "labels", [[], ["final_codes"], ["annex_a_codes", "annex_e_codes"], ["Annex A terms"], ["Not on this sheet"]]
 )
-def test_of_our_own_output_only_what_a_person_decided_counts(build, labels):
-    outcome = build(coded_sheet(), *TEXT, *(word for name in labels for word in ("--label-column", name)))
-    assert {text: row["assigned"] for text, row in built().items()} == DECIDED
-    assert "a person has decided 4 of its 6 rows" in outcome.err
-    assert len(load().metadata.decided_keys) == 4
+def test_of_our_own_output_only_what_a_person_decided_counts(learned, caplog, labels):
+    assert learned(coded_sheet(), Columns("Description", labels=labels)) == DECIDED
+    assert "a person has decided 4 of its 6 rows" in caplog.text
 
 
 def test_the_codes_that_a_coded_sheet_came_with_count_until_they_are_corrected(build):
     build(coded_sheet("A24"), *NAMED)
     found = {text: row["assigned"] for text, row in built().items()}
     assert found == DECIDED | {"- text 2": ["A24"], "- text 4": ["A24"]}
+    assert len(load().metadata.decided_keys) == 4
 
 
 def test_output_that_nobody_has_decided_on_is_refused(build):

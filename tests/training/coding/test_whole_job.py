@@ -59,7 +59,7 @@ def sutures(real, annexes):
             if own.description() and (found := codes.assign(own)[0])
         ]
         years.append(sorted(rows, key=lambda row: row[1]))
-    return years[0], years[1][:150], [annexes]
+    return years[0][-300:], years[1][:120], [annexes]
 
 
 def suggested(row):
