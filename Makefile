@@ -38,7 +38,8 @@ docs: .venv/dev-installed
 	$(INSTALL) .
 	@touch $@
 
+# Compiling every library takes minutes, and the tests import only a small part of them.
 .venv/dev-installed: setup.cfg constraints.txt | .venv/pyvenv.cfg
 	@echo "Installing MADE with PyTorch and the test tools into .venv. The first time takes a few minutes."
-	$(INSTALL) ".[dev]"
+	$(INSTALL) ".[dev]" --no-compile
 	@touch $@ .venv/core-installed

@@ -10,6 +10,7 @@ MANUAL = sorted(ROOT.glob("docs/*.md"))
 PAGES = [ROOT / "README.md", *MANUAL, *sorted(ROOT.glob("made_*/README.md"))]
 NO_GUIDES = {"api", "commands", "scripts", "formats", "limits", "glossary", "results", "paper", "development"}
 GUIDES = [page for page in MANUAL if page.stem not in NO_GUIDES]
+ANALYSTS = [page for page in MANUAL if page.stem in ("coding", "reviewing", "own_history", "trends", "evidence")]
 # These install, or run the tests themselves. The wheel's test does what they do.
 SETTING_UP = ("make ", ".venv/bin/", "source ", "pip ")
 OUTPUT = 'text title="Output"'
