@@ -18,7 +18,6 @@ from made_core.files import write_json
 from made_dataset.readers.authors_layout import LABELS, PATHS, SPLIT_FILES, TERMS
 from made_dataset.report import Report, description_of
 from made_dataset.vocabulary import multi_hot
-from made_runs import Run
 from made_training.cpu.stack.storage import load_stack
 
 TOKENS, INVENTED_TOKENS = 370, 90  # a report, and of those the ones that are not from real sentences
@@ -31,10 +30,11 @@ def peer_seconds(release: made_dataset.Release) -> float:
 
     # As published it sums along an axis that a matrix does not have, which SciPy 1.17 refuses.
     exec(inspect.getsource(linear.train_thresholding).replace("np.sum(y, 2)", "np.sum(y, 0)"), vars(linear))
-    started, train = time.perf_counter(), release.table("train").to_pydict()
+    started = time.process_time()
+    train = release.table("train").to_pydict()
     features = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, min_df=2).fit_transform(train["text"])
     linear.train_thresholding(sparse.csr_matrix(multi_hot(train["labels"], release.labels)), features, verbose=False)
-    return time.perf_counter() - started
+    return time.process_time() - started
 
 
 def write_synthetic(folder: Path, real: made_dataset.Release, n_train: int) -> None:
@@ -79,24 +79,23 @@ def write_synthetic(folder: Path, real: made_dataset.Release, n_train: int) -> N
 
 
 def at_scale(work: Path, real: made_dataset.Release, n_train: int) -> None:
-    dataset, out = work / f"synthetic-{n_train}", work / "runs" / f"synthetic-{n_train}"
+    dataset = work / f"synthetic-{n_train}"
+    out = work / "runs" / f"synthetic-{n_train}"
     if not dataset.exists():
         write_synthetic(work / "layout", real, n_train)
         made_dataset.build(work / "layout", dataset, synthetic=True)
     release = made_dataset.load(dataset)
     print(release, f"{len(release.labels):,} labels", flush=True)
-    print(
-        "made baseline:",
-        measure(*MADE, "baseline", "--dataset", dataset, "--out", out, "--overwrite"),
-        Run(out).info["timings"],
-        flush=True,
-    )
-    texts, started = release.table("test")["text"].to_pylist(), time.perf_counter()
+    training = measure(*MADE, "baseline", "--dataset", dataset, "--out", out, "--overwrite")
+    print(f"made baseline: {training}, and {training.cpu_seconds:.0f} s of CPU.", flush=True)
+
+    texts = release.table("test")["text"].to_pylist()
+    started = time.process_time()
     model = load_stack(out / "model")
-    loaded = time.perf_counter()
+    loaded = time.process_time()
     model.label_sets(model.scorer(texts))
-    rate = len(texts) / (time.perf_counter() - loaded)
-    print(f"Loads in {loaded - started:.1f} s, and predicts {rate:.0f} reports a second.")
+    rate = len(texts) / (time.process_time() - loaded)
+    print(f"In CPU time, it loads in {loaded - started:.1f} s, and predicts {rate:.0f} reports a second.")
 
 
 def main() -> None:
@@ -108,12 +107,10 @@ def main() -> None:
     release = the_slice(options.work)
     if not options.no_peer:
         out = options.work / "runs" / "slice"
-        ours, peer = (
-            measure(*MADE, "baseline", "--dataset", release.dataset, "--out", out, "--overwrite"),
-            peer_seconds(release),
-        )
-        print(f"The whole command: {ours}; {Run(out).info['timings']}. The peer's training: {peer:.1f} s.")
-        print(f"Training takes {Run(out).info['timings']['train_seconds'] / peer:.2f} of the peer's time.", flush=True)
+        ours = measure(*MADE, "baseline", "--dataset", release.dataset, "--out", out, "--overwrite")
+        peer = peer_seconds(release)
+        print(f"The whole command: {ours}, and {ours.cpu_seconds:.1f} s of CPU. The peer: {peer:.1f} s of CPU.")
+        print(f"The command takes {ours.cpu_seconds / peer:.2f} of the peer's time.", flush=True)
     if options.reports:
         at_scale(options.work, release, options.reports)
 

@@ -43,7 +43,7 @@ class Trial:
         for seed in range(self.seeds):
             network = Network.fit(training_examples(self.folds.in_time + self.folds.of_families, seed), seed, without)
             new_devices = NewDeviceRule.fit(held_out_reports(self.folds.of_families, network), self.task)
-            probabilities = self.candidates.probabilities(network, len(self.task.labels))
+            probabilities = self.candidates.probabilities(network)
             validation = HeldOut(probabilities, self.candidates.found.text[:, 0], self.validation_gold)
             sets = cross_fitted_label_sets(validation, self.task, new_devices)
             outputs = sets.outputs(self.vocabulary, list(self.gold.references))

@@ -14,16 +14,41 @@ def baseline(
     dataset: Dataset = "made",
     release: ReleaseName = None,
     out: Annotated[Path, Option(metavar="DIR", help="The run's folder.")] = Path("runs/baseline"),
-    model: Annotated[str, Option(metavar="NAME", help="`stack`, or the plain `linear` one.")] = "stack",
+    model: Annotated[
+        str, Option(metavar="NAME", help="`stack` is the full CPU model, and `linear` a plain and quicker one.")
+    ] = "stack",
     embedder: Annotated[
-        str | None, Option(metavar="MODEL", help="A sentence-transformers model, as a further input.")
+        str | None,
+        Option(
+            metavar="MODEL",
+            help="Also compare each clause with the codes by meaning, which helps on new devices. Name a "
+            "sentence-transformers model, or write `onnx:` before the name of an ONNX one, which needs no PyTorch.",
+        ),
     ] = None,
-    seed: Annotated[int, Option(metavar="N", help="For the network, and for folds without dates.")] = 0,
+    phrases: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE", help="Your own words for codes: a workbook or CSV file with the columns Code and Phrase."
+        ),
+    ] = None,
+    seed: Annotated[int, Option(metavar="N", help="The random seed for the network, and for folds without dates.")] = 0,
     max_eval_samples: Annotated[
-        int | None, Option("--max-eval-samples", "--max_eval_samples", metavar="N", help="Cap validation and test.")
+        int | None,
+        Option(
+            "--max-eval-samples",
+            "--max_eval_samples",
+            metavar="N",
+            help="Predict at most this many validation and test reports.",
+        ),
     ] = None,
     max_validation_samples: Annotated[
-        int | None, Option("--max-validation-samples", "--max_validation_samples", metavar="N", help="Cap validation.")
+        int | None,
+        Option(
+            "--max-validation-samples",
+            "--max_validation_samples",
+            metavar="N",
+            help="Predict at most this many validation reports.",
+        ),
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace another run in that folder.")] = False,
     purpose: Annotated[
@@ -49,6 +74,7 @@ def baseline(
         out,
         model=model,
         embedder=embedder,
+        phrases=phrases,
         seed=seed,
         max_eval_samples=max_eval_samples,
         max_validation_samples=max_validation_samples,

@@ -8,8 +8,11 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
+import msgspec
+
 from made_core.errors import InputError
-from made_core.files import StrPath
+from made_core.files import StrPath, write_json
+from made_core.stored import read_record
 
 from ..label_cells import read_cell
 from ..parsing.sources import Source
@@ -18,6 +21,8 @@ from ..taxonomy import Taxonomy
 
 Phrases = Mapping[str, Sequence[str]]  # by code
 MAX_OWN_PHRASES = 20_000
+FORMAT_VERSION = 1
+STORED_NAME = "phrases.json"  # a user's own, in a model's folder
 _FILES = ("annex-a.tsv", "annex-e.tsv")
 
 
@@ -80,4 +85,23 @@ def read_phrases(path: StrPath, taxonomy: Taxonomy) -> dict[str, list[str]]:
                 phrases.setdefault(code, []).append(phrase)
     if not phrases:
         raise InputError(f"{path} has no phrases. Write one in each row, beside its code.")
+    return phrases
+
+
+class _Stored(msgspec.Struct):
+    format_version: int
+    phrases: dict[str, list[str]]
+
+
+def save_own_phrases(phrases: Phrases, model_folder: Path) -> None:
+    """Stores a user's own phrases with a model."""
+    write_json(model_folder / STORED_NAME, {"format_version": FORMAT_VERSION, "phrases": phrases})
+
+
+def load_own_phrases(*model_folders: Path) -> dict[str, list[str]]:
+    """Returns the phrases that are stored with these models, if there are any."""
+    phrases: dict[str, list[str]] = {}
+    for path in filter(Path.exists, (folder / STORED_NAME for folder in model_folders)):
+        for code, of_code in read_record(path, _Stored, FORMAT_VERSION).phrases.items():
+            phrases.setdefault(code, []).extend(of_code)
     return phrases

@@ -12,6 +12,7 @@ from made_core.errors import InputError
 from made_core.files import StrPath, digest_of
 from made_core.progress import log
 from made_dataset.building.coding_release import CodingRelease
+from made_dataset.phrases.book import read_phrases, save_own_phrases
 from made_dataset.storage.release import Release
 from made_dataset.text.multi_hot import multi_hot
 from made_metric import set_jaccard
@@ -76,6 +77,7 @@ def train_baseline(
     *,
     model: str = STACK,
     embedder: str | None = None,
+    phrases: StrPath | None = None,
     seed: int = 0,
     max_eval_samples: int | None = None,
     max_validation_samples: int | None = None,
@@ -88,7 +90,8 @@ def train_baseline(
         release: From `made_dataset.load`.
         out: The run's folder.
         model: "stack", or the plain "linear" one.
-        embedder: A sentence-transformers model, as a further input.
+        embedder: A sentence-transformers model for the clause retriever, or "onnx:" and the name of its ONNX export.
+        phrases: A workbook or CSV file of your own phrases for codes, with the columns Code and Phrase.
         seed: For the network, and for the folds of a release without dates.
         max_eval_samples: Predict at most so many reports of validation and of test.
         max_validation_samples: The same, for validation alone.
@@ -109,9 +112,14 @@ def train_baseline(
         caps = [cap for cap in (max_eval_samples, max_validation_samples) if cap is not None]
         release = CodingRelease(release, min(caps, default=None))
     require_baseline_settings(model, embedder, seed)
+    if phrases and model != STACK:
+        raise InputError("The linear model takes no phrases. Leave out --phrases, or --model.")
+    own_phrases = read_phrases(phrases, release.taxonomy) if phrases else None
     settings: dict[str, object] = {"penalty": PENALTY, "thresholds": THRESHOLDS}
     if model == STACK:
         settings = {"folds": "time" if has_dates(release) else "random", "embedder": embedder}
+    if own_phrases:
+        settings["phrases"] = digest_of(own_phrases)[:16]
     asked = AskedSplits.of_release(release, max_eval_samples, max_validation_samples)
     metadata = RunMetadata.new(release, "baseline", model, settings=settings, seed=seed, reports=asked)
     # Each starts its run only once it is trained, so that a kill before that costs no finished run.
@@ -121,7 +129,8 @@ def train_baseline(
         work = Path(out) / WORK / digest_of([release.digest, metadata.settings, seed, metadata.versions])[:16]
         if isinstance(release, CodingRelease):
             work /= f"without-{release.size('validation')}"
-        return _train_stack(release, writer, StackSettings(seed, named_encoder(embedder) if embedder else None, work))
+        encoder = named_encoder(embedder) if embedder else None
+        return _train_stack(release, writer, StackSettings(seed, encoder, own_phrases, work))
 
 
 def _train_stack(release: Release, writer: RunWriter, settings: StackSettings) -> Run:
@@ -132,6 +141,8 @@ def _train_stack(release: Release, writer: RunWriter, settings: StackSettings) -
     def save(folder: Path) -> None:
         save_stack(trained.model, folder)
         write_excerpts(release, folder)
+        if settings.own_phrases:
+            save_own_phrases(settings.own_phrases, folder)
         if history:
             write_cross_fitted(folder, history)
 

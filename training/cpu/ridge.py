@@ -13,10 +13,10 @@ from made_core.parallel import in_threads
 from made_core.progress import progress
 
 MAX_EXACT = 8_000  # reports. The exact way takes their square in memory, and their cube in time.
-BLOCK = 64  # labels solved together: one pass over the features serves them all
+BLOCK = 32  # labels solved together: one pass over the features serves them all
 # Reports multiplied at a time, stored by feature. Their block of scores then stays in the processor's cache while the
 # weights are read in order, which takes half the time or less.
-CHUNK = 4_096
+CHUNK = 16_384
 MAX_STEPS = 12
 TOLERANCE = 1e-3
 STEPS_FROM_A_START = 4

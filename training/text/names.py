@@ -35,20 +35,15 @@ class Names:
 
     def __init__(self, names: Sequence[Sequence[list[str]]]) -> None:
         self.stems = [name for of_label in names for name in of_label]
-        self._counts = np.array(list(map(len, names)))
-        self._starts = np.cumsum(self._counts) - self._counts
-        owners = np.repeat(np.arange(len(names)), self._counts)
-        self.labels = sparse.eye_array(len(names), dtype=np.float32, format="csr")[owners]  # names by labels
+        self._owners = np.repeat(np.arange(len(names)), list(map(len, names)))
+        self.labels = sparse.eye_array(len(names), dtype=np.float32, format="csr")[self._owners]  # names by labels
 
-    def best(self, by_name: np.ndarray) -> np.ndarray:
-        """Turns texts by names into texts by labels, with each label's best name."""
-        # Most labels have few names, which makes this several times quicker than `np.maximum.reduceat`.
-        by_text = np.ascontiguousarray(by_name.T)
-        best = by_text[self._starts]
-        for number in range(1, self._counts.max()):
-            labels = np.flatnonzero(self._counts > number)
-            best[labels] = np.maximum(best[labels], by_text[self._starts[labels] + number])
-        return np.ascontiguousarray(best.T)
+    def best(self, by_name: sparse.csr_array) -> np.ndarray:
+        """Turns texts by names, which has no negative value, into texts by labels, with each label's best name."""
+        found = by_name.tocoo()
+        best = np.zeros((by_name.shape[0], self.labels.shape[1]), by_name.dtype)
+        np.maximum.at(best.ravel(), found.row.astype(np.int64) * best.shape[1] + self._owners[found.col], found.data)
+        return best
 
 
 class Phrases:

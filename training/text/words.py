@@ -3,8 +3,9 @@
 import copy
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import lru_cache
-from itertools import repeat
+from functools import cached_property, lru_cache
+from itertools import count, repeat
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -63,6 +64,12 @@ def column_index(words: Sequence[str] | np.ndarray) -> dict[str, int]:
     return {str(word): column for column, word in enumerate(words)}
 
 
+class _LookUp(NamedTuple):
+    vocabulary: Mapping[str, int]
+    keys: Sequence[str]
+    columns: np.ndarray  # of each key
+
+
 class Words:
     """All the words of a batch of texts, in one flat array. A full stop counts as a word.
 
@@ -74,14 +81,21 @@ class Words:
         plain = [f"{text.lower()}.".encode().replace(b";", b".").replace(b".", b" . ") for text in texts]
         self.n_texts = len(texts)
         self._distinct, self._ids, self.rows = split_words([text.translate(_LETTERS) for text in plain])
-        self._stems = list(map(stem, self._distinct))
+        self._last: _LookUp | None = None
+        self._positions = dict(zip(self._distinct, count()))
 
-    def _look_up(self, table: Mapping[str, int], keys: Sequence[str], default: int) -> np.ndarray:
-        return np.fromiter(map(table.get, keys, repeat(default)), np.int64, len(keys))[self._ids]
+    @cached_property
+    def _stems(self) -> list[str]:
+        return list(map(stem, self._distinct))
 
     def columns(self, vocabulary: Mapping[str, int], stemmed: bool = True) -> np.ndarray:
         """Returns each word's column in `vocabulary`, or -1."""
-        return self._look_up(vocabulary, self._stems if stemmed else self._distinct, -1)
+        keys = self._stems if stemmed else self._distinct
+        # The matchers ask for one vocabulary many times in a row.
+        if self._last is None or self._last.vocabulary is not vocabulary or self._last.keys is not keys:
+            found = np.fromiter(map(vocabulary.get, keys, repeat(-1)), np.int64, len(keys))
+            self._last = _LookUp(vocabulary, keys, found)
+        return self._last.columns[self._ids]
 
     def mapped(self, function: Callable[[str], tuple[int, ...]], dtype: type[np.integer]) -> np.ndarray:
         """Returns, for each word, a row with what `function` gives for it."""
@@ -89,12 +103,13 @@ class Words:
 
     def meaningful(self) -> np.ndarray:
         """Marks the words that are no stop words."""
-        return self._look_up({"": 0}, self._stems, 1) > 0
+        return np.fromiter(map(bool, self._stems), bool, len(self._stems))[self._ids]
 
     def _latest(self, wanted: Collection[str]) -> np.ndarray:
         """Returns, at each word, the position of the latest of `wanted`, counted from 1; 0 before the first."""
-        is_wanted = self._look_up(dict.fromkeys(wanted, 1), self._distinct, 0)
-        return np.maximum.accumulate(is_wanted * np.arange(1, len(self.rows) + 1))
+        is_wanted = np.zeros(len(self._distinct), bool)
+        is_wanted[[self._positions[word] for word in wanted if word in self._positions]] = True
+        return np.maximum.accumulate(is_wanted[self._ids] * np.arange(1, len(self.rows) + 1))
 
     def doubted(self) -> np.ndarray:
         """Marks the words that soon follow a negation or a mention of history, in its sentence."""

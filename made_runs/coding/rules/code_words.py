@@ -1,4 +1,4 @@
-"""The words of a report that speak for a code, and the codes that the report denies. Any kind of model gets both."""
+"""The clause of a report that speaks for a code, and the codes that the report denies. Any kind of model gets both."""
 
 import re
 from collections import Counter, defaultdict
@@ -6,13 +6,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, filterfalse
 
+from made_dataset.phrases.book import Phrases, phrase_book
+from made_dataset.phrases.clauses import split_clauses
 from made_dataset.taxonomy import NO_INFORMATION, PATIENT, Taxonomy
 from made_runs.screening.harm import denies_harm
 from made_runs.screening.passage import Passage, stem
 
 from .opposites import are_opposites, directions
 
-MAX_PHRASES = 4
+MAX_CLAUSES = 100  # of a report, among which the evidence is looked for
+_PHRASE_SHARE = 0.65  # of a phrase's words, which a clause must have
 _RARE_SHARE = 0.01  # of the definitions. A word that more of them have tells no code from another.
 _RARE_COUNT = 2
 _NEAR = 4  # words
@@ -23,6 +26,7 @@ device devices problem problems unspecified patient patients use used using medi
 associated including include includes issue result results resulting cause caused term code available appropriate
 information report reported received description described condition conditions failure unable either also only there
 identified appears appear occurred provided additional procedure product performed part found time following
+an as at be by do he in is it me my no of on or so to we she him got went came
 """
 _GENERIC = frozenset(map(stem, _GENERIC_WORDS.split()))
 # A line for each fault of a device, with the everyday words for it. A text can deny a fault: "no leak". To deny a
@@ -76,6 +80,7 @@ _NEGATIVE_TERM = re.compile(
     r"\b(no|not|without|unable|failure to|difficult|loss of|lack of|impaired|inadequate|decreased|reduced|low)\b",
     re.IGNORECASE,
 )
+_NEGATION = re.compile(r"n['\u2019]t\b|\b(?:no|not|nobody|never|cannot|without|unable to|fail(?:s|ed|ure)? to)\b")
 _NO_SIGNS = "E2403"
 # A smell of burning is no burn, and neither is a burnt plug.
 _BURNT_THINGS = re.compile(
@@ -85,6 +90,19 @@ _BURNT_THINGS = re.compile(
 
 def _stems(text: str) -> list[str]:
     return [own for word in re.findall(r"[a-z]{3,}", text.lower()) if (own := stem(word)) not in _GENERIC]
+
+
+@dataclass(frozen=True)
+class _Phrase:
+    """One of the phrase book's."""
+
+    stems: frozenset[str]
+    is_negative: bool  # as in "would not turn on"
+
+    @classmethod
+    def of(cls, text: str) -> "_Phrase":
+        stems = {stem(word) for word in Passage(text).words if len(word) > 1} - _GENERIC
+        return cls(frozenset(stems), bool(_NEGATION.search(text)))
 
 
 def _groups(lines: str) -> dict[str, frozenset[str]]:
@@ -109,10 +127,12 @@ class _Vocabulary:
 
 
 class CodeWords:
-    """The words of a terminology's codes. `of` matches a report with them."""
+    """The words of a terminology's codes, with a user's `own_phrases`. `of` matches a report with them."""
 
-    def __init__(self, taxonomy: Taxonomy) -> None:
+    def __init__(self, taxonomy: Taxonomy, own_phrases: Phrases | None = None) -> None:
         self.taxonomy = taxonomy
+        self._own_phrases = own_phrases
+        self._phrases: dict[str, list[_Phrase]] = {}
         self._vocabularies: dict[str, _Vocabulary] = {}
 
     @cached_property
@@ -131,6 +151,13 @@ class CodeWords:
     def is_term_word(self, word: str) -> bool:
         """Tells whether any term, keyword or definition has a form of this word."""
         return stem(word) in _KEYWORDS or stem(word) in self._definition_counts
+
+    def phrases(self, code: str) -> list[_Phrase]:
+        """Returns the everyday phrases for a code."""
+        if code not in self._phrases:
+            found = map(_Phrase.of, phrase_book([code], self._own_phrases)[code])
+            self._phrases[code] = [phrase for phrase in found if phrase.stems]
+        return self._phrases[code]
 
     def vocabulary(self, code: str) -> _Vocabulary:
         """Returns the stems that go with a code."""
@@ -168,9 +195,40 @@ class CodeWords:
 
     def of(self, passage: Passage) -> "ReportWords":
         """Returns a report's words, to be matched with codes."""
-        if "burn" in passage.text:
-            passage = Passage(_BURNT_THINGS.sub("", passage.text))
         return ReportWords(self, passage)
+
+
+def _without_burnt_things(passage: Passage) -> Passage:
+    return Passage(_BURNT_THINGS.sub("", passage.text)) if "burn" in passage.text else passage
+
+
+class _Clause:
+    """One clause of a report."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self._passage = _without_burnt_things(Passage(text))
+        self._stems = list(map(stem, self._passage.words))
+        self.present = frozenset(self._stems)
+        self.has_negation = bool(_NEGATION.search(text))
+
+    @cached_property
+    def affirmed(self) -> frozenset[str]:
+        """The stems that it has other than negated."""
+        return frozenset(own for position, own in enumerate(self._stems) if not self._passage.is_negated(position))
+
+    def has(self, stems: frozenset[str], *, may_be_negated: bool) -> int:
+        """Counts those of `stems` that it has."""
+        shared = stems & self.present
+        return len(shared if may_be_negated or not shared else shared & self.affirmed)
+
+    def words_of(self, phrase: _Phrase) -> int:
+        """Counts the words that it has of a phrase, if it has most of them and says them in the same sense."""
+        needed = _PHRASE_SHARE * len(phrase.stems)
+        if len(phrase.stems & self.present) < needed or (phrase.is_negative and not self.has_negation):
+            return 0
+        count = self.has(phrase.stems, may_be_negated=phrase.is_negative)
+        return count if count >= needed else 0
 
 
 class ReportWords:
@@ -178,7 +236,8 @@ class ReportWords:
 
     def __init__(self, codes: CodeWords, passage: Passage) -> None:
         self._codes = codes
-        self._passage = passage
+        self._clauses = list(map(_Clause, split_clauses(passage.text, MAX_CLAUSES)))
+        passage = self._passage = _without_burnt_things(passage)
         self._stems = list(map(stem, passage.words))
         self._present = set(self._stems)
         self._places: dict[str, list[int]] = {}
@@ -231,30 +290,31 @@ class ReportWords:
         return code[0] == PATIENT and self._denies_harm and not self._affirms(vocabulary.defined)
 
     def behind(self, code: str) -> tuple[str, ...]:
-        """Returns the words that match a code's term or keywords, or else its definition. Neighbours are joined."""
-        vocabulary = self._codes.vocabulary(code)
+        """Returns the clause that best matches a code's term, phrases or definition, or nothing if none does."""
         if code in NO_INFORMATION and code != _NO_SIGNS:
             return ()  # what speaks for these is what the report lacks
-        # One word of a definition is mostly there by chance.
-        for stems, fewest in ((vocabulary.named, 1), (vocabulary.defined, 2)):
-            if len(stems & self._present) < fewest:
-                continue
-            if code == _NO_SIGNS:
-                positions = sorted(set(self._mentions(stems)) - set(self._affirmed(stems)))
-            else:
-                positions = self._mentions(stems) if vocabulary.is_negative else self._affirmed(stems)
-            if len({self._stems[position] for position in positions}) >= fewest:
-                phrases = dict.fromkeys(self._phrases(positions, vocabulary.is_negative))
-                parts = {word for phrase in phrases if " " in phrase for word in phrase.split()}
-                return tuple(phrase for phrase in phrases if phrase not in parts)[:MAX_PHRASES]
-        return ()
+        vocabulary = self._codes.vocabulary(code)
+        phrases = [
+            phrase
+            for phrase in self._codes.phrases(code)
+            if len(phrase.stems & self._present) >= _PHRASE_SHARE * len(phrase.stems)
+        ]
+        named = vocabulary.named & self._present
+        defined = vocabulary.defined & self._present
+        telling = named.union(defined, *(phrase.stems for phrase in phrases))
 
-    def _phrases(self, positions: list[int], with_negation: bool) -> list[str]:
-        spans: list[list[int]] = []
-        for position in positions:
-            start = self._passage.with_negation(position) if with_negation else position
-            if spans and start <= spans[-1][1]:
-                spans[-1][1] = position + 1
-            else:
-                spans.append([start, position + 1])
-        return [" ".join(self._passage.words[start:end]) for start, end in spans]
+        def support(clause: _Clause) -> float:
+            if telling.isdisjoint(clause.present):
+                return 0
+            of_phrase = max(map(clause.words_of, phrases), default=0)
+            if code == _NO_SIGNS:
+                return of_phrase + len(named & clause.present - clause.affirmed)
+            of_term = clause.has(named, may_be_negated=vocabulary.is_negative)
+            of_definition = clause.has(defined, may_be_negated=vocabulary.is_negative)
+            # One word of a definition is mostly there by chance.
+            return of_term + of_phrase + (0.5 if of_definition > 1 else 0)
+
+        supports = list(map(support, self._clauses))
+        if not any(supports):
+            return ()
+        return (self._clauses[supports.index(max(supports))].text,)

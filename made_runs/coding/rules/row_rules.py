@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from made_dataset.phrases.book import Phrases, load_own_phrases
 from made_dataset.report import event_type
 from made_dataset.taxonomy import Taxonomy
 from made_runs.decisions.label_sets import BALANCED
@@ -38,12 +39,14 @@ class Rules:
         always_review: The event types that need review, in lower case. With none, harm is no reason for review at all.
         wording: That of the model's harmless training reports. Without it, no text is known to be harmless.
         trims: Whether unlikely codes are left out of the suggestions. Otherwise they send their row to review.
+        own_phrases: The user's own words for codes, if the model was trained with any.
     """
 
     taxonomy: Taxonomy
     always_review: Sequence[str]
     wording: HarmlessWording | None = None
     trims: bool = True
+    own_phrases: Phrases | None = None
 
     @classmethod
     def of_run(
@@ -57,11 +60,12 @@ class Rules:
             wording=None if hashes is None else HarmlessWording(hashes.tolist()),
             # Label sets for a recall or for macro-F1 have their unlikely codes on purpose.
             trims=run.metadata.decided_for in (None, BALANCED),
+            own_phrases=load_own_phrases(*(one.model_folder for one in run.with_members())),
         )
 
     @cached_property
     def code_words(self) -> CodeWords:
-        return CodeWords(self.taxonomy)
+        return CodeWords(self.taxonomy, self.own_phrases)
 
     @property
     def checks_harm(self) -> bool:

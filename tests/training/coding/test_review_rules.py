@@ -156,7 +156,7 @@ def test_a_code_that_the_text_denies_is_not_suggested(cpu_run):
     assert not {"E1704", "E2330", "E0506", "E1906"} & shown[111]
     assert not {"E2330", "E0506", "E1906"} & shown[129]
     assert "The text denies a code that the model gave: A050401" in reports[103].reasons
-    assert reports[102].codes["A"][0].words == ("leaking",)
+    assert reports[102].codes["A"][0].words == ("rn states tubing leaking at luer conn, pt ok",)
 
 
 @pytest.fixture(scope="module")

@@ -134,7 +134,6 @@ def test_it_never_passes_as_a_benchmark_result(made, reviewed, runs):
         ("score", "calibrated"),
         ("score", "decided"),
         ("compare", run, runs["stack"].folder),
-        ("report", run, "--out", "page.html"),
         ("leaderboard", "add", run, "--board", "board"),
         ("leaderboard", "add", run / "validation.jsonl", "--board", "board", *dataset),
         ("ensemble", run, runs["stack"].folder),

@@ -71,7 +71,8 @@ def test_an_unseen_code_passes_through_a_decision_and_an_ensemble(run, tmp_path,
         derived = write_ensemble([derived.folder, run.folder], tmp_path / "ensemble")
     [own], [report] = (coded(one, tmp_path, "There was hypercalcemia.").reports for one in (run, derived))
     [code] = [code for code in report.codes["E"] if code.unseen]
-    assert (code.code, code.confidence, code.words) == (UNSEEN, own.answer.confidences[UNSEEN], ("hypercalcemia",))
+    assert (code.code, code.confidence) == (UNSEEN, own.answer.confidences[UNSEEN])
+    assert code.words == ("there was hypercalcemia",)
 
 
 def test_benchmark_predictions_stay_inside_the_vocabulary(run):

@@ -4,7 +4,7 @@
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -31,9 +31,11 @@ PAIR_WEIGHT = 0.7  # of two adjacent words, beside 1 for each form of a word
 MAX_SAMPLE = 2_000  # training reports, which show what is usual
 
 _NEGATION = re.compile(r"n['\u2019]t\b|\b(?:cannot|never|(?:unable|inability|fail(?:ed|s|ure|ing)?) to)\b")
+_MAY_NEGATE = re.compile(r"n(?:['\u2019]t|not|ever|ab)|fail")  # far quicker, and finds whatever that could
 _FILLERS = frozenset("that this has had have are his her its there which when during after upon".split())  # noqa: SIM905
 _PARTICLES = ("up", "on")  # as in "would not turn on"
 _FORMS = 3
+_DENSE_REPORTS = 8
 
 
 class Clauses:
@@ -46,9 +48,17 @@ class Clauses:
         positions = np.arange(len(self.texts)) - np.repeat(self._bounds[:-1], np.diff(self._bounds))
         self.weights = (DECAY**positions).astype(np.float32)
 
-    def best(self, by_clause: np.ndarray) -> np.ndarray:
-        """Turns clauses by labels into reports by labels, with each label's best clause."""
-        return np.stack([of_report.max(axis=0) for of_report in np.split(by_clause, self._bounds[1:-1])])
+    def by_report(self, scores: np.ndarray | sparse.csr_array) -> Iterator[np.ndarray]:
+        """Yields each report's rows of `scores`, which is clauses by labels."""
+        # Dense for a few reports at a time, which then stay in the processor's cache.
+        for first in range(0, len(self._bounds) - 1, _DENSE_REPORTS):
+            bounds = self._bounds[first : first + _DENSE_REPORTS + 1]
+            rows = scores[bounds[0] : bounds[-1]]
+            yield from np.split(rows if isinstance(rows, np.ndarray) else rows.toarray(), bounds[1:-1] - bounds[0])
+
+    def usual(self, scores: np.ndarray | sparse.csr_array) -> np.ndarray:
+        """Returns each label's mean, over the reports, of its best clause's score."""
+        return np.mean([of_report.max(axis=0) for of_report in self.by_report(scores)], axis=0)
 
     def summing(self) -> sparse.csr_array:
         """Returns reports by clauses, with each clause's weight."""
@@ -69,9 +79,13 @@ class _ClauseFeatures:
         of_device = (scores * ~self._is_patient).max(axis=1, keepdims=True)
         return scores / np.where(self._is_patient, of_patient + 1e-3, of_device + 1e-3)
 
-    def __call__(self, clauses: Clauses, by_clause: np.ndarray, whole: np.ndarray, usual: np.ndarray) -> Features:
-        """`whole` has the scores of each report as one text, and `usual` each label's mean on training reports."""
-        best = clauses.best(by_clause)
+    def __call__(self, by_report: Iterator[np.ndarray], whole: np.ndarray, usual: np.ndarray) -> Features:
+        """Takes each report's clauses by labels, the reports' scores as whole texts, and each label's usual score."""
+        best = np.zeros_like(whole)
+        unrivalled = np.zeros_like(whole)  # high only where no other code explains the clause better
+        for report, scores in enumerate(by_report):
+            best[report] = scores.max(axis=0)
+            unrivalled[report] = (scores * self._share_of_best(scores) ** 2).max(axis=0)
         clause_share = self._share_of_best(best)
         whole_share = self._share_of_best(whole)
         share = clause_share * whole_share
@@ -83,8 +97,7 @@ class _ClauseFeatures:
             "clause_share": clause_share,
             "whole_share": whole_share,
             "share": share,
-            # High only where no other code explains the clause better.
-            "unrivalled": clauses.best(by_clause * self._share_of_best(by_clause) ** 2),
+            "unrivalled": unrivalled,
             "below": below,
             "beside": self._hierarchy.of_parents(below),
             "share_below": self._hierarchy.of_descendants(share),
@@ -121,7 +134,7 @@ class _HashedWords:
     """
 
     def __init__(self, texts: Sequence[str]) -> None:
-        words = Words([_NEGATION.sub(" not", text) for text in texts])
+        words = Words([_NEGATION.sub(" not", text) if _MAY_NEGATE.search(text) else text for text in texts])
         forms = words.mapped(_hashed_forms, np.uint64)
         kept = forms[:, 0] > 0
         forms = forms[kept]
@@ -176,7 +189,7 @@ class PhraseMatcher:
         weights = (code_idf**0.75 * clause_idf**0.5 * kinds / 8).astype(np.float32)  # so that a good clause scores 1
         # The root keeps a word that every phrase repeats from drowning the others.
         profiles = normalized((of_labels @ normalized(present * weights)).sqrt()).T.tocsr()
-        usual = clauses.best(((in_clauses * weights) @ profiles).toarray()).mean(axis=0)
+        usual = clauses.usual((in_clauses * weights).tocsr() @ profiles)
         stored = {"profiles": profiles.data, "labels": profiles.indices, "starts": profiles.indptr}
         return cls(task, {"hashes": hashes, "weights": weights, "usual": usual, **stored})
 
@@ -185,7 +198,7 @@ class PhraseMatcher:
         vectors = _HashedWords(clauses.texts).present(self.arrays["hashes"])
         vectors.data *= self.arrays["weights"][vectors.indices] * np.repeat(clauses.weights, np.diff(vectors.indptr))
         whole = normalized((clauses.summing() @ vectors).sqrt()) @ self._profiles
-        return self._features(clauses, (vectors @ self._profiles).toarray(), whole.toarray(), self.arrays["usual"])
+        return self._features(clauses.by_report(vectors @ self._profiles), whole.toarray(), self.arrays["usual"])
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
@@ -214,7 +227,7 @@ class ClauseRetriever:
         described = [[task.taxonomy[label].term.lower(), *phrases[label]] for label in task.labels]
         queries = _unit(_profile_weights(described) @ encoder([text for of_label in described for text in of_label]))
         clauses = Clauses(_sample(texts), EMBEDDED_CLAUSES)
-        usual = clauses.best(_sharpened(encoder(clauses.texts) @ queries.T)).mean(axis=0)
+        usual = clauses.usual(_sharpened(encoder(clauses.texts) @ queries.T))
         return cls(task, {"queries": queries, "usual": usual}, encoder)
 
     def features(self, texts: Sequence[str], words: Words) -> Features:
@@ -223,4 +236,4 @@ class ClauseRetriever:
         queries = self.arrays["queries"].T
         by_clause = _sharpened(embeddings @ queries) * clauses.weights[:, None]
         whole = _sharpened(_unit(clauses.summing() @ embeddings) @ queries)
-        return self._features(clauses, by_clause, whole, self.arrays["usual"])
+        return self._features(clauses.by_report(by_clause), whole, self.arrays["usual"])

@@ -15,6 +15,7 @@ from made_dataset.report import description_of
 from made_dataset.taxonomy import NO_INFORMATION, PATIENT, level
 from made_runs.decisions.hierarchy import Hierarchy
 from made_runs.task import Task
+from made_training.text.names import indicator
 from made_training.text.neighbours import weighted_mean
 from made_training.text.words import Words, stems
 
@@ -43,11 +44,15 @@ class FeatureSet:
 
     task: Task  # with the unseen codes
     vectorizer: Vectorizer
-    matchers: Mapping[str, Matcher]  # by the name that each is stored under
+    matchers: dict[str, Matcher]  # by the name that each is stored under
     # A label is a candidate where one of these features exceeds its bound. The others are too unlikely to weigh.
     candidate_bounds: Mapping[str, float]
     # A label with training reports learns from them what a negated mention is worth. For the others it is nothing.
     unseen_ignore_negated: bool = True
+
+    def ignoring_negated(self, gold: sparse.csr_array) -> np.ndarray:
+        """Marks the labels for which a negated mention is no evidence, given the known reports' labels."""
+        return (gold.sum(axis=0) == 0) & ~self.vectorizer.terms.is_negative & self.unseen_ignore_negated
 
 
 @dataclass
@@ -76,11 +81,28 @@ class CandidateFeatures:
     reports: np.ndarray  # of each candidate
     labels: np.ndarray
     found: NearestReports
+    lineages: sparse.csr_array  # labels by labels: each one itself, and its ancestors
 
-    def probabilities(self, network: Network, n_labels: int) -> np.ndarray:
-        """Returns the network's, as reports by labels, with 0 for a label that is no candidate."""
-        probabilities = np.zeros((len(self.found.rows), n_labels), np.float32)
-        probabilities[self.reports, self.labels] = network(self.names, self.values)
+    def probabilities(self, network: Network, members: np.ndarray | None = None) -> np.ndarray:
+        """Returns the network's, as reports by labels, with 0 for a label that is no candidate and has none below it.
+
+        A label's own output is blended with the chance that it, or any label below it, is a leaf. The leaves are what
+        a coder files, and a network that learns only labels with their ancestors ranks them far worse.
+
+        Args:
+            network: The ensemble, whose members' outputs are averaged.
+            members: In place of that, the one member to ask about each report.
+        """
+        by_member = network(self.names, self.values)
+        if members is None:
+            outputs = by_member.mean(axis=0).astype(np.float32)
+        else:
+            outputs = by_member[members[self.reports], np.arange(len(self.reports))].astype(np.float32)
+        cells = self.reports, self.labels
+        shape = len(self.found.rows), self.lineages.shape[0]
+        no_leaf = sparse.csr_array((np.log1p(-outputs[:, -1].clip(max=0.9999)), cells), shape) @ self.lineages
+        probabilities = (-network.leaf_weight * no_leaf.expm1()).toarray()
+        probabilities[cells] += (1 - network.leaf_weight) * outputs[:, 0]
         return probabilities
 
 
@@ -134,9 +156,10 @@ class FeatureExtractor:
         gold = known.gold
         counts = gold.sum(axis=0)
         self.hierarchy = Hierarchy(task.labels, task.taxonomy)
+        self.lineages = indicator((task.taxonomy.propagate([label]) for label in task.labels), task.labels)
         self.is_patient = np.array([label.startswith(PATIENT) for label in task.labels])
         self.says_nothing = np.isin(task.labels, list(NO_INFORMATION))
-        self.ignores_negated = (counts == 0) & ~vectorizer.terms.is_negative & feature_set.unseen_ignore_negated
+        self.ignores_negated = feature_set.ignoring_negated(gold)
         self.priors = Priors(gold, known.families, known.event_types)
         self.keywords = _keyword_tables(known.vectors[:, vectorizer.stem_columns].sign(), gold)
 
@@ -197,12 +220,10 @@ class FeatureExtractor:
         return np.where(self.ignores_negated, terms.named(affirmed).toarray(), named), matches
 
     def _terms(self, named: np.ndarray, matches: Features) -> Features:
-        definition = matches.pop("definition")
         precision = named * self.precision
         return {f"terms.{name}": values for name, values in matches.items()} | {
             "terms.precision": precision,
             "terms.all_named": np.log1p(precision.sum(axis=1, keepdims=True)),
-            "definitions.cosine": definition,
         }
 
     def _neighbours(self, found: NearestReports) -> Features:
@@ -276,4 +297,5 @@ class FeatureExtractor:
         bounds = self.feature_set.candidate_bounds
         reports, labels = np.nonzero(np.any([features[name] > bound for name, bound in bounds.items()], axis=0))
         columns = [_at(values, reports, labels) for values in features.values()]
-        return CandidateFeatures(list(features), np.stack(columns, axis=1, dtype=np.float32), reports, labels, found)
+        inputs = np.stack(columns, axis=1, dtype=np.float32)
+        return CandidateFeatures(list(features), inputs, reports, labels, found, self.lineages)

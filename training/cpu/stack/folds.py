@@ -4,6 +4,7 @@ Folds in time show it what to trust on later reports of known devices. Folds of 
 devices that are new.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +22,7 @@ from .families import Fold, event_types, family_folds
 from .features import BATCH, CandidateFeatures, FeatureExtractor, FeatureSet, KnownReports
 from .label_sets import HeldOut
 from .model import RawScores, Scorer
-from .network import Examples, Network
+from .network import MEMBERS, Examples, Network
 from .training_set import TrainingSet
 
 PENALTY = 1.0
@@ -30,9 +31,20 @@ MAX_HELD_OUT = 8_000
 FAMILY_SHARE = 0.05
 # The network also meets reports as spreadsheets have them, without the device or the event type.
 BARE_SHARE = 0.1
-EASY_KEPT = 0.15  # of the wrong candidates for which next to nothing speaks
-# A wrong candidate is easy where all of these are below their bound.
-_EASY_BELOW = {"ridge.score": 0.05, "terms.precision": 0.05, "hierarchy.named_below": 0.05, "strict.rarity": 4}
+# And it meets reports on known devices that match no phrase, as those do that are written in a company's own words.
+# Otherwise it could learn to trust nothing else, and a person's decisions on such reports would teach it nothing.
+JARGON_SHARE = 0.1
+_CLAUSE_GROUPS = ("phrases.", "retriever.")
+EASY_KEPT = 0.1  # of the wrong candidates for which next to nothing speaks
+# A wrong candidate is easy where all of these that the model has are below their bound.
+_EASY_BELOW = {
+    "ridge.score": 0.05,
+    "terms.precision": 0.05,
+    "hierarchy.named_below": 0.05,
+    "phrases.share": 0.5,
+    "phrases.share_below": 0.6,
+    "retriever.share": 0.6,
+}
 
 
 class Corpus:
@@ -93,6 +105,8 @@ class ScoredBatch:
     rows: np.ndarray
     candidates: CandidateFeatures
     gold: np.ndarray  # those reports by labels
+    leaves: np.ndarray  # the same without ancestors
+    withheld_from: np.ndarray  # for each report, as in `Examples`
 
 
 @dataclass
@@ -107,25 +121,29 @@ class OutOfFold:
 def training_examples(batches: Sequence[ScoredBatch], seed: int) -> Examples:
     """Returns the network's examples. Some easy negatives are kept, with a weight that makes up for the rest."""
     if not batches:
-        return Examples([], np.empty((0, 0)), np.empty(0, bool), np.empty(0))
+        return Examples([], np.empty((0, 0)), np.empty((0, 2), bool), np.empty(0), np.empty(0, int))
     random = np.random.default_rng(seed)
     names = batches[0].candidates.names
+    bounds = {column: _EASY_BELOW[name] for column, name in enumerate(names) if name in _EASY_BELOW}
+    of_clauses = np.array([name.startswith(_CLAUSE_GROUPS) and not name.endswith(".usual") for name in names])
     parts = []
     for batch in batches:
-        values = batch.candidates.values
-        is_right = batch.gold[batch.candidates.reports, batch.candidates.labels]
-        is_weak = np.all([values[:, names.index(name)] < bound for name, bound in _EASY_BELOW.items()], axis=0)
-        is_easy = is_weak & ~is_right
+        is_jargon = (random.random(len(batch.rows)) < JARGON_SHARE) & (batch.withheld_from < 0)
+        values = np.where(is_jargon[batch.candidates.reports, None] & of_clauses, 0, batch.candidates.values)
+        cells = batch.candidates.reports, batch.candidates.labels
+        targets = np.column_stack([batch.gold[cells], batch.leaves[cells]])
+        is_easy = np.all([values[:, column] < bound for column, bound in bounds.items()], axis=0) & ~targets[:, 0]
         kept = ~is_easy | (random.random(len(is_easy)) < EASY_KEPT)
-        parts.append((values[kept], is_right[kept], np.where(is_easy[kept], 1 / EASY_KEPT, 1).astype(np.float32)))
+        weights = np.where(is_easy[kept], 1 / EASY_KEPT, 1).astype(np.float32)
+        parts.append((values[kept], targets[kept], weights, batch.withheld_from[batch.candidates.reports[kept]]))
     return Examples(names, *map(np.concatenate, zip(*parts, strict=True)))
 
 
 def held_out_reports(batches: Sequence[ScoredBatch], network: Network) -> HeldOut | None:
-    """Returns the network's probabilities for the reports of these batches, if there are any."""
+    """Returns the probabilities for held-out families, if there are any, each by the member that did not learn it."""
     if not batches:
         return None
-    probabilities = [batch.candidates.probabilities(network, batch.gold.shape[1]) for batch in batches]
+    probabilities = [batch.candidates.probabilities(network, batch.withheld_from) for batch in batches]
     return HeldOut(
         probabilities=np.concatenate(probabilities),
         nearest=np.concatenate([batch.candidates.found.text[:, 0] for batch in batches]),
@@ -139,6 +157,18 @@ def _some_families(families: np.ndarray, seed: int) -> Fold:
     small = [fold for fold in all_folds if len(fold.held_out) < 4 * FAMILY_SHARE * len(families)]
     nothing = np.zeros(0, int)
     return max(small, key=lambda fold: len(fold.scored) / len(fold.held_out), default=Fold(nothing, nothing))
+
+
+def _withhold_families(batches: Sequence[ScoredBatch], families: np.ndarray) -> None:
+    """Keeps each held-out family from one member of the network.
+
+    A network learns a family's ways even from out-of-fold features. Judged on those, it would expect too much of itself
+    on a device that is really new.
+    """
+    scored = [family for batch in batches for family in families[batch.rows].tolist()]
+    members = {family: rank % MEMBERS for rank, (family, _) in enumerate(Counter(scored).most_common())}
+    for batch in batches:
+        batch.withheld_from = np.array([members[family] for family in families[batch.rows].tolist()])
 
 
 def out_of_fold_features(corpus: Corpus, order: np.ndarray, seed: int) -> OutOfFold:
@@ -156,7 +186,10 @@ def out_of_fold_features(corpus: Corpus, order: np.ndarray, seed: int) -> OutOfF
         return DESCRIPTION_PREFIX + description_of(reports.texts[row]) if is_bare[row] else reports.texts[row]
 
     def score(extractor: FeatureExtractor, rows: np.ndarray) -> ScoredBatch:
-        return ScoredBatch(rows, extractor(list(map(shown, rows))), reports.gold[rows].toarray() > 0)
+        gold = reports.gold[rows]
+        leaves = extractor.hierarchy.leaves(gold)
+        candidates = extractor(list(map(shown, rows)))
+        return ScoredBatch(rows, candidates, gold.toarray() > 0, leaves.toarray(), np.full(len(rows), -1))
 
     def batches_of(rows: np.ndarray) -> list[np.ndarray]:
         return [rows[start : start + BATCH] for start in range(0, len(rows), BATCH)]
@@ -176,10 +209,13 @@ def out_of_fold_features(corpus: Corpus, order: np.ndarray, seed: int) -> OutOfF
         scored = list(progress(in_threads(score_fold, all_folds), "Folds", total=len(all_folds), unit="fold"))
         in_time = [batch for batches in scored[: len(stretches)] for batch in batches]
         of_families = [batch for batches in scored[len(stretches) :] for batch in batches]
-        return OutOfFold(in_time, of_families, None)
-
-    newest = order[-min(MAX_HELD_OUT, len(order) // 3) :]
-    families = _some_families(reports.families, seed)
-    extractor = corpus.extractor_without(np.union1d(newest, families.held_out))
-    in_time = score_in_threads(extractor, np.setdiff1d(newest, families.held_out))
-    return OutOfFold(in_time, score_in_threads(extractor, families.scored), extractor.weights)
+        weights = None
+    else:
+        newest = order[-min(MAX_HELD_OUT, len(order) // 3) :]
+        families = _some_families(reports.families, seed)
+        extractor = corpus.extractor_without(np.union1d(newest, families.held_out))
+        in_time = score_in_threads(extractor, np.setdiff1d(newest, families.held_out))
+        of_families = score_in_threads(extractor, families.scored)
+        weights = extractor.weights
+    _withhold_families(of_families, reports.families)
+    return OutOfFold(in_time, of_families, weights)

@@ -10,11 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from made_core.errors import InputError
-from made_runs.task import Task
 from made_training.text.encoders import saved_encoder
 
-from .features import KnownReports, Matcher
-from .retired_features import StrictTerms, TextEmbeddings
+from .features import FeatureSet, KnownReports, Matcher
+from .retired_features import StrictTerms, TermDetails, TextEmbeddings
 
 Groups = dict[str, dict[str, np.ndarray]]  # the arrays of `stack.npz`
 
@@ -28,7 +27,7 @@ _FIRST_BOUNDS = {
     "keywords.f1": 0.15,
     "hierarchy.named_below": 0.05,
 }
-THIRD_BOUNDS = _FIRST_BOUNDS | {"priors.event_rate": 0.08, "strict.rarity": 2, "strict.below": 4}
+_THIRD_BOUNDS = _FIRST_BOUNDS | {"priors.event_rate": 0.08, "strict.rarity": 2, "strict.below": 4}
 
 
 def upgraded_info(stored: Mapping[str, object], path: Path) -> Mapping[str, object]:
@@ -41,8 +40,8 @@ def upgraded_info(stored: Mapping[str, object], path: Path) -> Mapping[str, obje
     selector = stored["decider"]
     if not isinstance(selector, dict):
         raise TypeError("its decider is no object")
-    matchers = ["strict"] if version == 3 else []
-    bounds = THIRD_BOUNDS if version == 3 else _FIRST_BOUNDS
+    matchers = ["term_details", "strict"] if version == 3 else ["term_details"]
+    bounds = _THIRD_BOUNDS if version == 3 else _FIRST_BOUNDS
     if stored["has_embedder"]:
         matchers.append("embeddings")
         bounds = bounds | {"embeddings.unusual": 2.5}
@@ -58,16 +57,21 @@ def upgraded_info(stored: Mapping[str, object], path: Path) -> Mapping[str, obje
 
 def upgrade_arrays(groups: Groups, version: int) -> None:
     """Adds the arrays that an earlier format lacks."""
+    if version < 4:
+        groups["network"]["leaf_weight"] = np.array(0.0)  # it has no output for leaves
     if version == 1:
         # Its network takes no feature that comes from these.
         unknown = np.full(groups["gold"]["shape"][0], -1)
         groups["groups"] = {"families": unknown, "event_types": unknown}
 
 
-def retired_matcher(name: str, groups: Groups, task: Task, known: KnownReports, embedder: Path) -> Matcher:
+def retired_matcher(name: str, groups: Groups, feature_set: FeatureSet, known: KnownReports, embedder: Path) -> Matcher:
     """Returns a group of features that only the earlier formats have."""
+    task = feature_set.task
+    if name == "term_details":
+        return TermDetails(task, feature_set.vectorizer.terms, feature_set.ignoring_negated(known.gold))
+    if name == "strict":
+        return StrictTerms(task, groups["strict"])
     if name == "embeddings":
         return TextEmbeddings(task, saved_encoder(embedder), groups["dense"]["embeddings"], known.gold)
-    if name == "strict":
-        return StrictTerms(task, saved=groups["strict"])
     raise ValueError(f"there are no features {name!r}")

@@ -50,14 +50,13 @@ class Scorer:
     def __call__(self, texts: Sequence[str]) -> RawScores:
         if len(texts) > BATCH:  # then it pays to widen all the stored weights, once
             self.extractor.weights = self.extractor.weights.astype(np.float32, copy=False)
-        n_labels = len(self.extractor.task.labels)
-        raw = RawScores.empty(len(texts), n_labels)
+        raw = RawScores.empty(len(texts), len(self.extractor.task.labels))
 
         def score_batch(start: int) -> int:
             batch = slice(start, start + BATCH)
             candidates = self.extractor(texts[batch])
             found = candidates.found
-            probabilities = candidates.probabilities(self.network, n_labels)
+            probabilities = candidates.probabilities(self.network)
             raw[batch] = RawScores(probabilities, found.rows[:, :NEAREST], found.text[:, :NEAREST])
             return len(probabilities)
 

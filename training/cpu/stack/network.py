@@ -1,4 +1,7 @@
-"""Turns a candidate's features into a probability. It is one network for all labels, so a rare one borrows from all."""
+"""Turns a candidate's features into probabilities. It is one network for all labels, so a rare one borrows from all.
+
+It has two outputs: that the report has the label, and that the label is a leaf: one of its most specific codes.
+"""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -14,6 +17,8 @@ HIDDEN = (64, 32)
 EPOCHS = 8
 AVERAGED = 4  # the weights after the last few epochs are averaged, which steadies them
 MIN_EXAMPLES = 10  # of each kind
+_CHUNK = 512  # rows at a time, which then stay in the processor's cache
+LEAF_WEIGHT = 0.5  # in a label's probability, of what the leaves at and below it imply
 
 
 @dataclass
@@ -22,8 +27,9 @@ class Examples:
 
     names: list[str]
     values: np.ndarray
-    is_right: np.ndarray
+    targets: np.ndarray  # a column for each of the two outputs
     weights: np.ndarray
+    withheld_from: np.ndarray  # the member of the ensemble that must not learn from each, or -1 for none
 
 
 def _signed_root(values: np.ndarray) -> np.ndarray:
@@ -36,27 +42,36 @@ class Network:
 
     def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
         self.arrays = dict(arrays)
+        self.leaf_weight = float(arrays["leaf_weight"])
 
     @classmethod
     def fit(cls, examples: Examples, seed: int = 0, without: Collection[str] = ()) -> "Network":
         """Trains on `examples`. `without` names groups of features to ignore, such as "device"."""
         from sklearn.neural_network import MLPClassifier
 
-        if min(examples.is_right.sum(), (~examples.is_right).sum()) < MIN_EXAMPLES:
-            return cls({"names": np.array(["ridge.score"])})
+        if min(examples.targets[:, 1].sum(), (~examples.targets[:, 0]).sum()) < MIN_EXAMPLES:
+            return cls({"names": np.array(["ridge.score"]), "leaf_weight": np.array(0.0)})
         names = [name for name in examples.names if name.partition(".")[0] not in without]
         inputs = _signed_root(examples.values[:, [examples.names.index(name) for name in names]])
         mean = inputs.mean(axis=0)
         scale = np.maximum(inputs.std(axis=0), 0.01)
-        inputs = np.ascontiguousarray((inputs - mean) / scale)
-        batch = min(int(np.clip(len(inputs) // 100, 32, 512)), len(inputs))
-        options = {"batch_size": batch, "alpha": 0.02, "learning_rate_init": 0.002}
+        inputs = (inputs - mean) / scale
+        # The other members make up for an example that one lacks.
+        weights = examples.weights * np.where(examples.withheld_from < 0, 1, MEMBERS / (MEMBERS - 1)).astype(np.float32)
 
         def train(member: int) -> list[np.ndarray]:
-            model = MLPClassifier(HIDDEN, random_state=np.random.RandomState([seed, member]), **options)
+            rows = np.flatnonzero(examples.withheld_from != member)
+            own_inputs = inputs[rows]
+            model = MLPClassifier(
+                HIDDEN,
+                batch_size=min(int(np.clip(len(rows) // 100, 32, 512)), len(rows)),
+                alpha=0.02,
+                learning_rate_init=0.002,
+                random_state=np.random.RandomState([seed, member]),
+            )
             snapshots = []
             for _ in range(EPOCHS):
-                model.partial_fit(inputs, examples.is_right, sample_weight=examples.weights, classes=[False, True])
+                model.partial_fit(own_inputs, examples.targets[rows], sample_weight=weights[rows], classes=[0, 1])
                 snapshots.append([array.copy() for array in (*model.coefs_, *model.intercepts_)])
                 bar.update()
             return [np.mean(layer, axis=0) for layer in zip(*snapshots[-AVERAGED:], strict=True)]
@@ -65,17 +80,23 @@ class Network:
             members = list(in_threads(train, range(MEMBERS)))
         keys = [f"{kind}{layer}" for kind in ("weights", "biases") for layer in range(len(HIDDEN) + 1)]
         layers = dict(zip(keys, map(np.stack, zip(*members, strict=True)), strict=True))
-        return cls({"names": np.array(names), "mean": mean, "scale": scale, **layers})
+        leaf_weight = np.array(LEAF_WEIGHT)
+        return cls({"names": np.array(names), "mean": mean, "scale": scale, "leaf_weight": leaf_weight, **layers})
 
     def __call__(self, names: list[str], values: np.ndarray) -> np.ndarray:
-        """Returns a probability for each row of `values`, whose columns have these `names`."""
+        """Returns members by rows of `values` by outputs. The columns of `values` have these `names`."""
         arrays = self.arrays
         inputs = values[:, [names.index(name) for name in arrays["names"].tolist()]]
         if "mean" not in arrays:  # there was too little to learn from
-            return inputs[:, 0].clip(0, 1)
+            return np.tile(inputs.clip(0, 1), (MEMBERS, 1, 1))
+        chunks = np.array_split(inputs, len(inputs) // _CHUNK + 1)
+        return np.concatenate(list(map(self._forward, chunks)), axis=1)
+
+    def _forward(self, inputs: np.ndarray) -> np.ndarray:
+        arrays = self.arrays
         # In double precision, so that a report's scores do not depend on the batch that it is in.
         hidden = ((_signed_root(inputs) - arrays["mean"]) / arrays["scale"]).astype(float)
-        for layer in range(sum(name.startswith("weights") for name in arrays)):
-            hidden = (np.maximum(hidden, 0) if layer else hidden) @ arrays[f"weights{layer}"]
+        for layer in range(len(HIDDEN) + 1):
+            hidden = (np.maximum(hidden, 0, out=hidden) if layer else hidden) @ arrays[f"weights{layer}"]
             hidden += arrays[f"biases{layer}"][:, None]
-        return expit(hidden[..., 0]).mean(axis=0).astype(np.float32)
+        return expit(hidden)

@@ -6,13 +6,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy import sparse
 
-from made_dataset.report import description_of
 from made_runs.decisions.hierarchy import Hierarchy
 from made_runs.task import Task
 from made_training.text.encoders import Encoder
-from made_training.text.label_match import negative_terms
-from made_training.text.names import Names, Phrases, idf_of, indicator
-from made_training.text.words import Words, column_index, long_stem
+from made_training.text.label_match import LabelWords, negative_terms
+from made_training.text.names import Names, Phrases, indicator, normalized
+from made_training.text.words import Words, column_index, long_stem, tokens
 
 from .features import Features
 
@@ -25,36 +24,56 @@ def _names_of(term: str) -> list[list[str]]:
     return [list(filter(None, map(long_stem, re.findall("[a-z]+", name)))) for name in dict.fromkeys(names)]
 
 
+class TermDetails:
+    """How often a term occurs, whether it occurs as it is spelled, and the cosine with the definition.
+
+    The labels that `ignores_negated` marks are matched only with the words that are not negated.
+    """
+
+    def __init__(self, task: Task, terms: LabelWords, ignores_negated: np.ndarray) -> None:
+        self.arrays = {"word_idf": terms.arrays["word_idf"]}
+        self._terms = terms
+        self._ignores_negated = ignores_negated
+        spellings = [tokens(task.taxonomy[label].term) for label in task.labels]
+        self._words = column_index(sorted({word for spelling in spellings for word in spelling} | {"word"}))
+        self._spellings = normalized(indicator(spellings, self._words) * self.arrays["word_idf"], 1)
+
+    def _matches(self, words: Words) -> Features:
+        present = words.present(words.columns(self._words, stemmed=False), len(self._words))
+        return {
+            "terms.repeats": self._terms.repeats(words),
+            "terms.spelling": (present @ self._spellings.T).toarray(),
+            "definitions.cosine": self._terms.definition_cosines(words),
+        }
+
+    def features(self, texts: Sequence[str], words: Words) -> Features:
+        of_all = self._matches(words)
+        of_affirmed = self._matches(words.without(words.negated()))
+        return {name: np.where(self._ignores_negated, of_affirmed[name], of_all[name]) for name in of_all}
+
+
 class StrictTerms:
     """Matches texts with the labels' terms by long stems. Negated words count only for a term that is negative."""
 
-    def __init__(
-        self, task: Task, training_texts: Sequence[str] = (), saved: Mapping[str, np.ndarray] | None = None
-    ) -> None:
+    def __init__(self, task: Task, arrays: Mapping[str, np.ndarray]) -> None:
         terms = [task.taxonomy[label].term for label in task.labels]
+        self.arrays = dict(arrays)
         self._hierarchy = Hierarchy(task.labels, task.taxonomy)
         self._is_negative = negative_terms(terms)
         self._names = Names(list(map(_names_of, terms)))
         self._stems = column_index(sorted({stem for name in self._names.stems for stem in name} | {"word"}))
         self._phrases = Phrases(self._names.stems, self._stems)
-        if saved:
-            self.arrays = dict(saved)
-        else:
-            words = Words(list(map(description_of, training_texts))).restemmed(long_stem)
-            self.arrays = {"idf": idf_of(self._stems_in(words))}
-        self._weighted = sparse.csr_array(indicator(self._names.stems, self._stems) * self.arrays["idf"])
+        self._weighted = sparse.csr_array(indicator(self._names.stems, self._stems) * arrays["idf"])
         self._weights = np.maximum(self._weighted.sum(axis=1), 1e-6)
 
-    def _stems_in(self, words: Words) -> sparse.csr_array:
-        return words.present(words.columns(self._stems), len(self._stems))
-
-    def _matches(self, words: Words) -> dict[str, np.ndarray]:
-        share = (self._stems_in(words) @ self._weighted.T).toarray() / self._weights
-        phrase = (self._phrases.parts_in(words).sign() @ self._phrases.shares.T).toarray()
+    def _matches(self, words: Words) -> Features:
+        share = words.present(words.columns(self._stems), len(self._stems)) @ self._weighted.T
+        share.data /= self._weights[share.indices]
+        phrase = self._phrases.parts_in(words).sign() @ self._phrases.shares.T
         return {
             "share": self._names.best(share),
             "phrase": self._names.best(phrase),
-            "rarity": self._names.best((share * phrase) ** 2 * self._weights),
+            "rarity": self._names.best((share * phrase).power(2) * self._weights),
         }
 
     def features(self, texts: Sequence[str], words: Words) -> Features:

@@ -13,6 +13,7 @@ from .vectors import Vectorizer
 QUERY_FEATURES = 48
 REPORTS_A_FEATURE = 1_000
 FOUND = 120  # reports, which are then compared in full
+_QUERIES = 16  # at a time, so that their matches stay in the processor's cache
 
 
 @dataclass
@@ -31,17 +32,26 @@ class Search:
     def __init__(self, vectors: sparse.csr_array, vectorizer: Vectorizer) -> None:
         self._vectors = vectors
         self._postings = keep_largest(vectors.T.tocsr(), REPORTS_A_FEATURE)
-        self._blocks = np.zeros((vectors.shape[1], 2), np.float32)
-        self._blocks[vectorizer.text_columns, 0] = 1
-        self._blocks[vectorizer.device_columns, 1] = 1
+        self._blocks = np.zeros((2, vectors.shape[1]), np.float32)
+        self._blocks[0, vectorizer.text_columns] = 1
+        self._blocks[1, vectorizer.device_columns] = 1
         self._lengths = self._block_lengths(vectors)
 
     def _block_lengths(self, vectors: sparse.csr_array) -> np.ndarray:
-        return np.maximum(np.sqrt(vectors.power(2) @ self._blocks), 1e-6)
+        return np.maximum(np.sqrt(vectors.power(2) @ self._blocks.T), 1e-6)
+
+    def _shortlists(self, queries: sparse.csr_array) -> sparse.csr_array:
+        weightiest = keep_largest(queries, QUERY_FEATURES)
+        # With indices of another type, SciPy would copy all those of the postings for each batch.
+        index_type = self._postings.indices.dtype
+        weightiest.indices = weightiest.indices.astype(index_type)
+        weightiest.indptr = weightiest.indptr.astype(index_type)
+        parts = (weightiest[start : start + _QUERIES] for start in range(0, queries.shape[0], _QUERIES))
+        return sparse.vstack([keep_largest(part @ self._postings, FOUND) for part in parts], format="csr")
 
     def __call__(self, queries: sparse.csr_array) -> NearestReports:
         """Returns the nearest training reports of each row of `queries`."""
-        shortlists = keep_largest(keep_largest(queries, QUERY_FEATURES) @ self._postings, FOUND)
+        shortlists = self._shortlists(queries)
         rows = np.zeros((queries.shape[0], FOUND), np.int64)
         products = np.zeros((queries.shape[0], FOUND, 2), np.float32)
         query = np.zeros_like(self._blocks)
@@ -49,10 +59,12 @@ class Search:
             shortlist = np.sort(shortlists.indices[shortlists.indptr[number] : shortlists.indptr[number + 1]])
             entries = slice(queries.indptr[number], queries.indptr[number + 1])
             columns = queries.indices[entries]
-            query[columns] = queries.data[entries, None] * self._blocks[columns]
+            query[:, columns] = queries.data[entries] * self._blocks[:, columns]
             rows[number, : len(shortlist)] = shortlist
-            products[number, : len(shortlist)] = self._vectors[shortlist] @ query
-            query[columns] = 0
+            candidates = self._vectors[shortlist]
+            for block, of_block in enumerate(query):  # quicker than one product with both
+                products[number, : len(shortlist), block] = candidates @ of_block
+            query[:, columns] = 0
         cosines = products / self._lengths[rows] / self._block_lengths(queries)[:, None]
         order = np.argsort(-cosines[..., 0], axis=1, kind="stable")
         filled = np.arange(FOUND) < np.diff(shortlists.indptr)[:, None]

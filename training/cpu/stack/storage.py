@@ -20,10 +20,10 @@ from made_training.text.encoders import saved_encoder
 from made_training.text.label_match import LabelWords
 
 from ..excerpts import read_excerpts
-from . import migrations
 from .clause_features import ClauseRetriever, PhraseMatcher
 from .features import FeatureExtractor, FeatureSet, KnownReports, Matcher
 from .label_sets import LabelSelector
+from .migrations import Groups, retired_matcher, upgrade_arrays, upgraded_info
 from .model import Scorer, StackModel
 from .network import Network
 from .training_set import with_unseen_codes
@@ -90,7 +90,7 @@ def save_stack(model: StackModel, folder: Path) -> None:
 def _read_info(folder: Path, task: Task) -> _Info:
     path = folder / INFO
     with naming_damage(path):
-        info = as_typed(migrations.upgraded_info(read_versioned(path, FORMAT_VERSION), path), _Info, path)
+        info = as_typed(upgraded_info(read_versioned(path, FORMAT_VERSION), path), _Info, path)
     if not set(info.unseen_codes) <= set(task.taxonomy):
         raise damaged_file(path, "it has a code that the terminology lacks")
     if len(info.selector.thresholds) != len(task.labels) + len(info.unseen_codes):
@@ -98,20 +98,20 @@ def _read_info(folder: Path, task: Task) -> _Info:
     return info
 
 
-def _read_groups(path: Path) -> migrations.Groups:
-    groups: migrations.Groups = defaultdict(dict)
+def _read_groups(path: Path) -> Groups:
+    groups: Groups = defaultdict(dict)
     for key, array in read_arrays(path).items():
         group, _, name = key.partition(".")
         groups[group][name] = array
     return groups
 
 
-def _matcher(name: str, groups: migrations.Groups, task: Task, known: KnownReports, folder: Path) -> Matcher:
+def _matcher(name: str, groups: Groups, feature_set: FeatureSet, known: KnownReports, folder: Path) -> Matcher:
     if name == "phrases":
-        return PhraseMatcher(task, groups[name])
+        return PhraseMatcher(feature_set.task, groups[name])
     if name == "retriever":
-        return ClauseRetriever(task, groups[name], saved_encoder(folder / EMBEDDER))
-    return migrations.retired_matcher(name, groups, task, known, folder / EMBEDDER)
+        return ClauseRetriever(feature_set.task, groups[name], saved_encoder(folder / EMBEDDER))
+    return retired_matcher(name, groups, feature_set, known, folder / EMBEDDER)
 
 
 def load_stack(folder: Path) -> StackModel:
@@ -121,13 +121,14 @@ def load_stack(folder: Path) -> StackModel:
     whole = with_unseen_codes(task, info.unseen_codes)
     groups = _read_groups(folder / ARRAYS)
     with naming_damage(folder / ARRAYS):
-        migrations.upgrade_arrays(groups, info.format_version)
+        upgrade_arrays(groups, info.format_version)
         vectors, named, gold = (_unpacked(groups[name]) for name in _MATRICES)
         known = KnownReports(vectors, named, gold, **groups["groups"])
         terms = LabelWords(whole.labels, whole.taxonomy, saved=groups["terms"])
-        matchers = {name: _matcher(name, groups, whole, known, folder) for name in info.matchers}
         vectorizer = Vectorizer(Vocabulary(**groups["reader"]), terms)
-        feature_set = FeatureSet(whole, vectorizer, matchers, info.candidate_bounds, info.unseen_ignore_negated)
+        feature_set = FeatureSet(whole, vectorizer, {}, info.candidate_bounds, info.unseen_ignore_negated)
+        for name in info.matchers:
+            feature_set.matchers[name] = _matcher(name, groups, feature_set, known, folder)
         weights = groups["dense"]["weights"] if "weights" in groups["dense"] else np.asarray(read_array(folder / RIDGE))
         scorer = Scorer(FeatureExtractor(feature_set, known, weights), Network(groups["network"]))
     return StackModel(task, scorer, info.selector, read_excerpts(folder))

@@ -7,23 +7,36 @@ import numpy as np
 
 from made_core.progress import log
 from made_dataset.building.coding_release import CodingRelease
-from made_dataset.phrases.book import phrase_book
+from made_dataset.phrases.book import Phrases, phrase_book
 from made_dataset.storage.release import Release
 from made_runs.metadata import AskedSplits
 from made_runs.task import Task
 from made_training.text.encoders import Encoder
 from made_training.text.label_match import LabelWords
 
-from .clause_features import ClauseRetriever
+from .clause_features import ClauseRetriever, PhraseMatcher
 from .features import FeatureSet, Matcher
 from .folds import Corpus, held_out_reports, out_of_fold_features, training_examples
 from .label_sets import HeldOut, LabelSelector, NewDeviceRule
-from .migrations import THIRD_BOUNDS
 from .model import RawScores, Scorer, StackModel
 from .network import Network
-from .retired_features import StrictTerms
 from .training_set import TrainingSet, whole_gold
 from .vectors import Vectorizer, Vocabulary, fitting_sample
+
+# A label is a candidate where one of these features exceeds its bound.
+CANDIDATE_BOUNDS = {
+    "ridge.score": 0.015,
+    "terms.term_share": 0.45,
+    "terms.phrase": 0.4,
+    "neighbours.wide": 0.02,
+    "device.votes": 0.03,
+    "keywords.f1": 0.15,
+    "hierarchy.named_below": 0.05,
+    "priors.event_rate": 0.08,
+    "phrases.share": 0.3,
+    "phrases.share_below": 0.4,
+}
+RETRIEVER_BOUNDS = {"retriever.share": 0.4, "retriever.share_below": 0.5}
 
 
 @dataclass
@@ -32,6 +45,7 @@ class StackSettings:
 
     seed: int = 0
     encoder: Encoder | None = None
+    own_phrases: Phrases | None = None
     work: Path | None = None  # a folder in which a large release keeps its progress
 
 
@@ -55,10 +69,13 @@ def corpus_of(release: Release, settings: StackSettings) -> Corpus:
     task = reports.task
     sample = fitting_sample(reports.texts)
     vectorizer = Vectorizer(Vocabulary.fit(reports.texts), LabelWords(task.labels, task.taxonomy, sample))
-    matchers: dict[str, Matcher] = {"strict": StrictTerms(task, sample)}
+    phrases = phrase_book(task.labels, settings.own_phrases)
+    matchers: dict[str, Matcher] = {"phrases": PhraseMatcher.fit(task, phrases, sample)}
+    bounds = CANDIDATE_BOUNDS
     if settings.encoder:
-        matchers["retriever"] = ClauseRetriever.fit(task, phrase_book(task.labels), sample, settings.encoder)
-    return Corpus(reports, FeatureSet(task, vectorizer, matchers, THIRD_BOUNDS), settings.work)
+        matchers["retriever"] = ClauseRetriever.fit(task, phrases, sample, settings.encoder)
+        bounds = bounds | RETRIEVER_BOUNDS
+    return Corpus(reports, FeatureSet(task, vectorizer, matchers, bounds), settings.work)
 
 
 def _fit_network(corpus: Corpus, in_time: bool, seed: int) -> tuple[Network, NewDeviceRule | None, np.ndarray | None]:
