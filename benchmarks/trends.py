@@ -49,9 +49,9 @@ class Scenario:
 SCENARIOS = [
     Scenario(1, 50, 13),
     Scenario(5, 200, 24),
-    Scenario(20, 1_000, 24),
     Scenario(5, 200, 8, "quarter"),
     Scenario(5, 200, 24, in_batches=True),
+    Scenario(20, 1_000, 24),
 ]
 
 
@@ -122,14 +122,16 @@ NAMED = (
     *("--text-column", "Description", "--label-column", "Codes"),
 )
 READ_HISTORY = """
-import sys
+import gc, sys
+gc.set_threshold(1_000_000)  # as the command does
 from made_dataset import Columns
 from made_dataset.readers.records import read_records
 columns = Columns("Description", id="Complaint", device="Product", labels="Codes", date="Received")
 sum(1 for _ in read_records(sys.argv[1], columns))
 """
 READ_FINAL = """
-import pathlib, sys
+import gc, pathlib, sys
+gc.set_threshold(1_000_000)
 from made_dataset.parsing.sources import Source
 from made_dataset.reviews.final_table import read_final_table
 sum(1 for _ in read_final_table(Source(pathlib.Path(sys.argv[1]))).rows())
@@ -211,7 +213,7 @@ def main() -> None:
     parts = parser.add_subparsers(dest="part", required=True)
     simulating = parts.add_parser("simulate", help="power and false alarms")
     simulating.add_argument("--workbooks", type=int, default=1_000, help="with no change, in each scenario")
-    simulating.add_argument("--seed", type=int, default=0)
+    simulating.add_argument("--seed", type=int, default=1)
     timed = parts.add_parser("time", help="time and memory, beside MADE's reading of the same file")
     timed.add_argument("work", type=Path, help="a scratch folder; the inputs are kept there for the next run")
     timed.add_argument("--rows", type=int, default=200_000)

@@ -34,9 +34,11 @@ def fetch(
     first: Annotated[Day | None, day_option("--from", "Reports received on this day or later.")] = None,
     last: Annotated[Day | None, day_option("--until", "Reports received on this day or earlier.")] = None,
     out: Annotated[Path, Option(metavar="DIR", help="The folder to download into.")] = Path("dumps"),
-    search: Annotated[str | None, Option(metavar="QUERY", help="Ask the API, in place of the bulk parts.")] = None,
+    search: Annotated[
+        str | None, Option(metavar="QUERY", help="Download only what matches this openFDA query.")
+    ] = None,
     base_url: BaseUrl = "https://api.fda.gov",
-    dry_run: Annotated[bool, Option("--dry-run", help="Only say the size.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only say how much would be downloaded.")] = False,
 ) -> None:
     """Download FDA's reports and the terminology. Run it again to resume or update. A key goes in OPENFDA_API_KEY.
 
@@ -104,7 +106,9 @@ def build(
     inputs: Inputs,
     out: Annotated[Path, Option(metavar="DIR", help="The dataset to add the release to.")] = Path("made"),
     terminology: Terminology = None,
-    release: Annotated[str | None, Option(metavar="NAME", help="Default: the quarter of --test-until.")] = None,
+    release: Annotated[
+        str | None, Option(metavar="NAME", help="The release's name. Default: its last quarter.")
+    ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a release of this name.")] = False,
     train_from: Annotated[str | None, _date("The first day of train.", "2015-01-01")] = None,
     validation_from: Annotated[str | None, _date("The first day of validation.", "2024-01-01")] = None,
@@ -125,7 +129,9 @@ def build(
     ] = None,
     near_duplicates: Annotated[bool | None, Option(help="Mark close copies of training reports. Default: yes.")] = None,
     test_size: Annotated[int | None, _count("Reports in the scored test subset. Default: 10,288.")] = None,
-    seed: Annotated[int | None, _count("Default: 0.")] = None,
+    seed: Annotated[
+        int | None, _count("The seed for downsampling and for drawing the test subset. Default: 0.")
+    ] = None,
     skip_damaged: SkipDamaged = False,
     workers: Workers = None,
     config: Annotated[str | None, Option(metavar="YAML", help="A file of these settings, or `paper`.")] = None,

@@ -27,8 +27,12 @@ def refresh(
     dataset: Dataset = "made",
     release: Annotated[str | None, Option(metavar="NAME", help="The new release. Default: its test's quarter.")] = None,
     terminology: Terminology = None,
-    test_from: Annotated[Day | None, day_option("--test-from", "Default: the start of that quarter.")] = None,
-    test_until: Annotated[Day | None, day_option("--test-until", "Default: the newest complete quarter's end.")] = None,
+    test_from: Annotated[
+        Day | None, day_option("--test-from", "The first day of test. Default: that of its quarter.")
+    ] = None,
+    test_until: Annotated[
+        Day | None, day_option("--test-until", "The last day of test. Default: that of the newest complete quarter.")
+    ] = None,
     out: Annotated[Path, Option(metavar="DIR", help="Where a dataset on the Hub is copied and refreshed.")] = Path(
         "made"
     ),

@@ -155,10 +155,10 @@ class Counts:
         complaints = (complaint for reason in UNCODED for complaint in self.left_out.get(reason, ()))
         return self.by_product([complaint for complaint in complaints if _is_within(complaint, self.calendar)])
 
-    @cached_property
-    def partly_read(self) -> np.ndarray:
-        """The counted reports that also have a term without a code, by product and period."""
-        return self.by_product([complaint for complaint in self.complaints if complaint.unread])
+    def lacking(self, annex: str) -> np.ndarray:
+        """Counts, by product and period, the reports that have no code of an annex, and a term that may be one."""
+        partly_read = (complaint for complaint in self.complaints if complaint.unread)
+        return self.by_product([own for own in partly_read if not any(code[0] == annex for code in own.codes)])
 
     @cached_property
     def is_missing(self) -> np.ndarray:

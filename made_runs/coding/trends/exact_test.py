@@ -7,8 +7,8 @@ fixed weights.
 
 False discoveries are controlled over all series by a step-down form of the Benjamini-Hochberg procedure. In place of
 "tests times p", it adds up each test's true chance of a p-value so small. Most codes are too rare ever to give one, and
-so cost the others no power. Where nothing has changed, anything is flagged with a chance of `FALSE_DISCOVERY_RATE` at
-most, however the series depend on each other.
+so cost the others no power. Where nothing has changed, the first step is a union bound, so that the chance of flagging
+anything stays below `FALSE_DISCOVERY_RATE` although a code and its parents share reports.
 """
 
 from collections.abc import Mapping, Sequence
@@ -18,6 +18,7 @@ import numpy as np
 from scipy.special import betainc, chdtrc
 
 FALSE_DISCOVERY_RATE = 0.05
+_LEVEL = 0.8 * FALSE_DISCOVERY_RATE  # the procedure spends nearly all that it is given, so this leaves a margin
 BASELINE = 24  # periods, at most
 # Each window's length in periods, and its weight. A rise that has lasted has more reports, and needs less weight.
 WINDOWS = {"month": {1: 0.9, 3: 0.06, 6: 0.03, 12: 0.01}, "quarter": {1: 0.9, 2: 0.07, 4: 0.03}}
@@ -115,11 +116,11 @@ def _discoveries(windows: Sequence[Window]) -> np.ndarray:
     values, chances = (np.concatenate(parts) for parts in zip(*map(_attainable, windows), strict=True))
     order = np.argsort(values)
     by_chance = np.concatenate([[0], chances[order].cumsum()])
-    candidates = np.flatnonzero(weighted <= FALSE_DISCOVERY_RATE)
+    candidates = np.flatnonzero(weighted <= _LEVEL)
     candidates = candidates[np.argsort(weighted[candidates], kind="stable")]
     smallest = weighted[candidates]
     expected = by_chance[np.searchsorted(values[order], smallest * (1 + 1e-9), "right")] / (1 - smallest)
-    passes = expected <= FALSE_DISCOVERY_RATE * np.arange(1, len(candidates) + 1)
+    passes = expected <= _LEVEL * np.arange(1, len(candidates) + 1)
     return candidates[np.logical_and.accumulate(passes)]
 
 

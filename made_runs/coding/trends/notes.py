@@ -28,9 +28,11 @@ def _fdas_reports(against: Against) -> str:
     days = [complaint.received for complaint in against.reports if complaint.received]
     received = f", received from {min(days)} to {max(days)}" if days else ""
     own = f" A further {against.own:,} are among your own reports, and were left out." if against.own else ""
+    partly_read = sum(bool(complaint.unread) for complaint in against.reports)
+    unread = f" {partly_read:,} also have a term without a code, as many older ones do." if partly_read else ""
     return (
-        f"Your reports are compared with {number_of(len(against.reports), 'report')} of FDA's{received}.{own} Check "
-        f"that their product codes are those of devices like yours: {listed}."
+        f"Your reports are compared with {number_of(len(against.reports), 'report')} of FDA's{received}.{unread}"
+        f"{own} Check that their product codes are those of devices like yours: {listed}."
     )
 
 

@@ -8,8 +8,9 @@ from made_core.errors import InputError
 from made_core.files import StrPath, as_list, require_not_input
 from made_core.outputs import OutputKind
 from made_dataset.readers.sheets.spreadsheet import Columns
-from made_dataset.taxonomy import Taxonomy
-from made_dataset.terminology import FDA_ANNEXES_URL, find_terminology, with_hierarchy
+from made_dataset.readers.terminology_files import Edition
+from made_dataset.taxonomy import LABEL_ANNEXES, Taxonomy
+from made_dataset.terminology import FDA_ANNEXES_URL, find_terminology, merge, with_hierarchy
 
 from .comparison import compare
 from .complaints import ComplaintFiles, each_once
@@ -48,7 +49,11 @@ def _terminology(given: Sequence[StrPath], inputs: Sequence[ComplaintFiles]) -> 
             f"The IMDRF terminology is needed to read the codes. Open {FDA_ANNEXES_URL} in a browser, save the "
             "workbook, and give it with --terminology FILE."
         )
-    return Taxonomy(carried)
+    # Merging adds the other spellings that FDA's reports use.
+    edition = Edition("The final table")
+    for code, term in carried.items():
+        (edition.terms if code[0] in LABEL_ANNEXES else edition.other_terms)[code] = term
+    return merge([edition]).all_annexes
 
 
 def trends(

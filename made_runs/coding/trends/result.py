@@ -95,7 +95,9 @@ class Trends:
     def _left_out(self) -> str:
         reasons = {OPEN: 0} | self.not_counted
         listed = "; ".join(f"{reason.lower()}: {count:,}" for reason, count in reasons.items())
-        return f"{number_of(sum(reasons.values()), 'report')} ({listed})."
+        return (
+            f"{number_of(sum(reasons.values()), 'report')} ({listed})." if self.not_counted else "None. No row is open."
+        )
 
     def _rises(self) -> str:
         period = self.counts.calendar.period
@@ -117,7 +119,15 @@ class Trends:
 
     def findings(self) -> dict[str, str]:
         """Returns a few sentences, by their heading, on what was counted and what rose."""
-        return {"Counted": self._counted(), "Not counted": self._left_out(), "Rises": self._rises()}
+        findings = {"Counted": self._counted(), "Not counted": self._left_out(), "Rises": self._rises()}
+        if self.against:
+            intervals = [row.interval for row in self.comparisons if row.product == self.products[0]]
+            findings["Against FDA"] = (
+                f"Of {number_of(len(intervals), 'code')}, your share is higher than FDA's for "
+                f"{sum(low > 0 for low, _ in intervals):,}, and lower for {sum(high < 0 for _, high in intervals):,}. "
+                "That does not show how often anything happens, or that one device is safer."
+            )
+        return findings
 
     def _calendar_warnings(self) -> list[str]:
         counts = self.counts

@@ -1,6 +1,7 @@
 """The codes that rose by more than chance: what is tested, and how each rise is described."""
 
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -100,6 +101,7 @@ class _Search:
     def __init__(self, counts: Counts, units: np.ndarray | None) -> None:
         self.counts = counts
         self.slots = _Slots(counts)
+        self.lacking = cache(counts.lacking)
         days = np.tile(counts.calendar.days().astype(float), (len(counts.products), 1))
         self.by_units = np.zeros(len(counts.products), bool)
         self.exposure = days
@@ -135,9 +137,12 @@ class _Search:
         notes = []
         if not counts.totals[product, :first].any():
             notes.append("The product has no earlier reports, so it may be new.")
-        if counts.partly_read[product, earlier].sum() > _NOTABLE * earlier_total:
-            share = counts.partly_read[product, earlier].sum() / max(earlier_total, 1)
-            notes.append(f"{share:.0%} of the earlier reports have a term without a code, so coding may have changed.")
+        annex = counts.code(series)[:1]
+        if annex and (lacking := self.lacking(annex)[product, earlier].sum() / max(earlier_total, 1)) > _NOTABLE:
+            notes.append(
+                f"{lacking:.0%} of the earlier reports have a term without a code and no code of this annex, so the "
+                "coding may have changed."
+            )
         if window.dispersion[row] > _NOTABLY_UNEVEN:
             notes.append("The earlier reports came unevenly, and the test allows for that.")
         return Rise(

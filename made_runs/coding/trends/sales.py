@@ -35,6 +35,7 @@ _TOTAL = re.compile(r"(?:grand |sub-? ?)?totals?|sum|.* total", re.IGNORECASE)
 _BLANK = ("", "-", "n/a", "na", "nan", "null")
 _QUARTER = re.compile(r"(?P<year>\d{4})\W*q(?P<number>[1-4])|q(?P<first>[1-4])\W*(?P<last>\d{4}|\d\d)", re.IGNORECASE)
 _MONTH_FORMS = ("%Y %m", "%m %Y", "%b %Y", "%B %Y", "%Y %b", "%Y %B", "%b %y", "%B %y")
+_TWO_NUMBERS = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.]\d\d")  # of a date whose year comes last
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}([,.' ])\d{3}(?:\1\d{3})*(?:(?!\1)[.,](?P<decimals>\d+))?")
 _PLAIN = re.compile(r"[-+]?\d+(?:(?P<mark>[.,])\d+)?(?:e\+?\d+)?", re.IGNORECASE)
 _LAYOUTS = "Give it the columns Product, Month and Units, or a column Product and then a column for each month."
@@ -168,10 +169,20 @@ def _read_figures(path: Path, encoding: str | None) -> list[_Figure]:
     return figures
 
 
+def _day_comes_first(cells: set[Cell]) -> bool | None:
+    """Excel saves a month as its first day. So 01/04, 01/05 and 01/06 are three months, and not three days."""
+    parts = [found for cell in cells if (found := _TWO_NUMBERS.match(cell_text(cell)))]
+    firsts = {int(found[1]) for found in parts}
+    seconds = {int(found[2]) for found in parts}
+    if {1} in (firsts, seconds) and len(firsts) + len(seconds) > 2:
+        return firsts == {1}
+    return day_comes_first(cells)
+
+
 def read_sales(path: Path, encoding: str | None = None) -> dict[tuple[str | None, _Period], float]:
     """Returns the units by product and period. Several rows for one of them add up, as for regions and returns."""
     figures = _read_figures(path, encoding)
-    day_first = day_comes_first(figure.period for figure in figures)
+    day_first = _day_comes_first({figure.period for figure in figures})
     plain = (_PLAIN.fullmatch(text) for figure in figures if not _GROUPED.fullmatch(text := cell_text(figure.units)))
     decimal_marks = {found["mark"] for found in plain if found and found["mark"]}
     sales: dict[tuple[str | None, _Period], float] = defaultdict(float)

@@ -70,7 +70,7 @@ def test_a_final_table_needs_no_option_and_its_open_rows_are_told(made, history,
     review(["coded.csv"], "log.csv", out=name)
     found = trends(name)
     assert [total(found, code) for code in ("", "A04", "G02", "A16")] == [3, 2, 1, 1]
-    assert found.products == ["All products", "Pump", "Meter"]
+    assert found.products == ["All products", "Meter", "Pump"]
     assert found.not_counted == {"Open": 1, "Duplicate or no complaint": 1}
     assert "open: 1" in made("trends", name).out
     assert set(trends(name, columns=Columns("x", device="type")).products[1:]) == {"Injury", "Malfunction"}

@@ -101,3 +101,10 @@ def test_power_and_false_alarms_in_a_small_simulation():
     hits = sum(0 in rising(rng.poisson(means), exposures, WINDOWS["month"]) for _ in range(100))
     assert alarms <= 10
     assert hits >= 80
+
+
+def test_a_rise_says_where_earlier_reports_used_a_term_without_a_code(history):
+    rows = [*history.monthly([20] * 5, "Break; No Known Impact"), *history.monthly([0] * 5 + [20], "Break; E2403")]
+    [rise] = history.trends(rows).rises
+    assert rise.code == "E2403"
+    assert "100% of the earlier reports have a term without a code" in rise.notes[0]

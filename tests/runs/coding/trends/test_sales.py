@@ -28,6 +28,8 @@ def rates(history):
         'Sales by product\n\nDEVICE;Period;Unit price;Qty\n pump ;Jan 2023;9,5;1.000\nPUMP;02/2023;9,5;"1.500"\n',
         "Product,Date,Sold\nPump,13/01/2023,400\nPump,14/01/2023,700\nPump,31/01/2023,-100\nPump,01/02/2023,1500\n",
         'Year,Month,Product,Quantity\n2023,1,Pump,"1,000"\n2023,February,Pump,1 500\nTotal,,,2500\n',
+        "Product,Month,Units\nPump,1/1/2023,1000\nPump,2/1/2023,1500\n",
+        "Product,01/01/2023,01/02/2023\nPump,1000,1500\n",
         "Product,Jan-23,Feb-23,Total\nPump,1000,1500,2500\nGrand total,1000,1500,2500\n",
         "Month\tPump\tMeter\tTotal\n202301\t1000\t5\t1005\n2023/2\t1500.0\t-\t1500\n",
     ],
