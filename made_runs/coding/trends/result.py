@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .comparison import Against, Comparison
-from .counts import ALL_PRODUCTS, ANY_CODE, CONFLICT, FUTURE, NO_DATE, NO_PRODUCT, OPEN, STRAY, Counts
+from .counts import ALL_PRODUCTS, ANY_CODE, CONFLICT, FUTURE, NO_DATE, NO_PRODUCT, OPEN, OUTSIDE, STRAY, Counts
 from .rises import Rise
 from .sales import Sales
 
@@ -159,7 +159,8 @@ class Trends:
                 f"A rise can hide among the reports that still wait for a decision ({waiting:,}). Decide them, run "
                 "`made review` again, and then this."
             )
-        everything = (*counts.complaints, *(one for complaints in counts.left_out.values() for one in complaints))
+        left_out = (one for reason, own in counts.left_out.items() if reason != OUTSIDE for one in own)
+        everything = (*counts.complaints, *left_out)
         if unread := [complaint.unread for complaint in everything if complaint.unread]:
             terms = Counter(term for own in unread for term in own)
             named = some([repr(term[:60]) for term, _ in terms.most_common()], 2)

@@ -182,7 +182,7 @@ class _Writer:
             Column("Share then", width=11, number_format="0%"),
             Column("p-value", width=13, number_format='[<0.0001]"< 0.0001";0.0000'),
         ]
-        self.book.add_table(RISES, columns, rows)
+        self.book.add_table(RISES, columns, rows).fit_to_pages(1, 0)
 
     def add_comparisons(self, comparisons: Sequence[Comparison]) -> None:
         def row(index: int) -> list[Value]:
@@ -213,6 +213,7 @@ class _Writer:
             Column("Your share is", width=14),
         ]
         sheet = self.book.add_table(AGAINST, columns, LazyRows(len(comparisons), row), most_lines=1)
+        sheet.fit_to_pages(1, 0)
         for verdict, colour in (("higher", _FLAGGED), ("lower", "#DDEBF7")):
             rule = {"type": "cell", "criteria": "==", "value": f'"{verdict}"', "format": self.book.add_fill(colour)}
             sheet.conditional_format(1, len(columns) - 1, max(len(comparisons), 1), len(columns) - 1, rule)
