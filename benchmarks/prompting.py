@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import made_dataset
-from made_dataset.vocabulary import multi_hot
+from made_dataset.text.multi_hot import multi_hot
 from made_runs.task import Task
 from made_training.neural.models.pretrained import load_tokenizer
 from made_training.prompting.answer_store import AnswerStore

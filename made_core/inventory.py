@@ -9,7 +9,6 @@ import msgspec
 from .errors import InputError
 from .files import content_hash, digest_of, write_json
 from .ownership import Layout, is_behind_link, is_inside, remove_files, require_free, require_plain_folder
-from .ownership import not_ours as not_ours
 from .stored import damaged_file, read_record, require_file
 
 FORMAT_VERSION = 1

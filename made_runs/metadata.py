@@ -227,12 +227,12 @@ class RunMetadata(msgspec.Struct, omit_defaults=True, kw_only=True):
             seed=seed,
             settings=msgspec.json.decode(msgspec.json.encode(dict(settings), enc_hook=str)),  # as they will read back
             release=ReleaseReference(release.name, release.digest, release.address, release.synthetic),
-            training_cutoff=release.manifest["splits"]["train"]["last"],
+            training_cutoff=release.metadata.splits["train"].last,
             reports=reports,
             versions=library_versions(),
             timings={},
             for_coding=for_coding,
-            columns=msgspec.convert(release.manifest.get("columns") or None, HistoryColumns | None),
+            columns=msgspec.convert(release.metadata.columns, HistoryColumns | None),
         )
 
     def to_dict(self) -> dict[str, object]:

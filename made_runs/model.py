@@ -12,7 +12,7 @@ from xxhash import xxh3_64_intdigest
 
 from made_core.errors import InputError
 from made_dataset.report import as_model_input
-from made_dataset.vocabulary import multi_hot
+from made_dataset.text.multi_hot import multi_hot
 from made_uq_metric import LabelValues
 from made_uq_metric.signals import binary_entropy
 

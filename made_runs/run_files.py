@@ -4,7 +4,7 @@ They tell which files are MADE's in a run that is being written, or that has no 
 `Run.add_model` is listed file by file, and needs no entry here.
 """
 
-from made_core.inventory import Layout
+from made_core.ownership import Layout
 
 from .metadata import FINE_TUNED_KINDS, RunMetadata
 

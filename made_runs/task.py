@@ -49,7 +49,7 @@ class Task:
 
     @classmethod
     def of_release(cls, release: Release) -> "Task":
-        counts = [release.manifest["train_label_counts"][label] for label in release.labels]
+        counts = [release.metadata.train_label_counts[label] for label in release.labels]
         return cls(release.labels, release.buckets, release.taxonomy, counts, release.size("train"))
 
     @classmethod

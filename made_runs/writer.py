@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from made_core.errors import InputError
 from made_core.files import StrPath, write_array
 from made_dataset.storage.release import Release
-from made_dataset.vocabulary import multi_hot
+from made_dataset.text.multi_hot import multi_hot
 
 from .evaluation import Gold, pair, signal_values
 from .generations import Generation, write_generation_file

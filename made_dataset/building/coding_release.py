@@ -52,7 +52,6 @@ class Resplit(Release):
         last = self.table("train", ["date_received"])["date_received"][-1].as_py()
         self.metadata.train_label_counts = counts
         self.metadata.splits["train"].last = last and str(last)
-        self.manifest |= {"train_label_counts": counts, "splits": {"train": {"last": last and str(last)}}}
 
     @cached_property
     def _label_columns(self) -> dict[str, pa.Array]:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import logit
 
 from made_dataset.taxonomy import level
-from made_dataset.vocabulary import multi_hot
+from made_dataset.text.multi_hot import multi_hot
 
 from ..model import Outputs
 from ..predictions import Prediction

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from made_dataset.taxonomy import Taxonomy
-from made_dataset.vocabulary import multi_hot
+from made_dataset.text.multi_hot import multi_hot
 
 Edges = Sequence[tuple[int, int]]
 

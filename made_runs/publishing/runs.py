@@ -7,7 +7,8 @@ from made_core import inventory
 from made_core.errors import InputError
 from made_core.files import copy_file, digest_of, write_json, write_text
 from made_core.hub import Destination, is_on_hub
-from made_core.inventory import Inventory, is_behind_link
+from made_core.inventory import Inventory
+from made_core.ownership import is_behind_link
 from made_core.progress import log
 from made_core.stored import as_typed, read_json, read_versioned
 from made_dataset.storage.release import Release

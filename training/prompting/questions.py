@@ -12,7 +12,7 @@ from made_core.errors import InputError
 from made_core.extras import require_extra
 from made_core.progress import log, progress
 from made_dataset.storage.release import Release
-from made_dataset.vocabulary import multi_hot
+from made_dataset.text.multi_hot import multi_hot
 from made_runs.model import text_key
 from made_runs.run import Run
 from made_runs.task import Task
