@@ -71,7 +71,8 @@ def _new_metadata(trained: Run, release: Release, flags: dict[str, Any]) -> RunM
             "kept its vocabulary, or train again."
         )
     caps = {key: flags.get(key, old.settings.get(key)) for key in CAPS}
-    settings = old.settings | changes | caps | {"trained_run": str(trained.folder.resolve())}
+    recorded = {key: prediction[key] for key in PREDICTION_FLAGS if key in prediction}
+    settings = old.settings | recorded | caps | {"trained_run": str(trained.folder.resolve())}
     reports = AskedSplits.of_release(release, **caps)
     new = RunMetadata.new(
         release, old.paradigm, old.model, settings=settings, seed=old.seed, reports=reports, kind=old.kind

@@ -2,12 +2,10 @@
 
 import json
 import socket
-import subprocess
-import sys
-import time
 
 import pytest
 import torch
+from transformers import TrainerCallback
 
 from made_runs import Run, score
 from made_training import disc_ft, gen_ft
@@ -42,22 +40,19 @@ def test_two_cpu_ranks_match_one_and_predict_each_report_once(train, flags, tmp_
 
 
 @pytest.mark.slow
-def test_a_killed_run_resumes_to_the_result_of_an_unbroken_one(train, flags, tmp_path, caplog):
+def test_an_interrupted_run_resumes_to_the_result_of_an_unbroken_one(train, tmp_path, caplog, monkeypatch):
+    """`test_two_ranks.py` kills a process outright."""
     script, architecture = "gen", "llama"
-    settings = {
-        "num_train_epochs": 6,
-        "global_batch_size": 4,
-        "dropout": 0.1,
-        "save_strategy": "steps",
-        "save_steps": 4,
-    }
-    arguments = flags(script, architecture, tmp_path, **settings)
-    process = subprocess.Popen([sys.executable, "-m", f"made_training.{script}_ft", *arguments])
-    while not (tmp_path / "checkpoints" / "checkpoint-8").exists():
-        assert process.poll() is None
-        time.sleep(0.002)
-    process.kill()
-    process.wait()
+    settings = {"num_train_epochs": 2, "global_batch_size": 4, "dropout": 0.1, "max_eval_samples": 2}
+    settings |= {"save_strategy": "steps", "save_steps": 4}
+
+    def interrupt(callback, args, state, control, **_):
+        if state.global_step == 9:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(TrainerCallback, "on_step_begin", interrupt)
+        train(script, architecture, tmp_path, **settings)
     assert not (tmp_path / "model").exists()
     with caplog.at_level("INFO", "made"):
         resumed = train(script, architecture, tmp_path, **settings)

@@ -7,7 +7,7 @@ import pytest
 
 from made_dataset.sample import write_complaints
 from made_runs import Run, read_generations
-from made_training import few_shot, load_model
+from made_training import few_shot, load_model, predict
 from tests.helpers import ROOT, read_lines
 from tests.training.neural.helpers import load_predictor, logged
 from tests.training.neural.pretend_gpu.attention import FORWARD as FLASH_ATTENTION
@@ -20,6 +20,7 @@ SHORT |= {"logging_steps": 1, "warmup_steps": 0, "learning_rate": 1e-3}
 LORA = {"use_peft": True, "lora_dropout": 0}
 METHODS = {
     "encoder": ("disc", "modernbert", {}),
+    "term head": ("disc", "modernbert", {"head": "terms", "dropout_samples": 2}),
     "term head with LoRA": ("disc", "modernbert", {"head": "terms"} | LORA),
     "generative": ("gen", "modernbert-decoder", {"max_new_tokens": 10, "num_samples": 2, "constrained": True}),
     "generative with LoRA": ("gen", "llama", {"max_new_tokens": 10, "num_samples": 2} | LORA),
@@ -133,7 +134,7 @@ pathlib.Path("rows.json").write_text(json.dumps([[row.predictions, row.scores] f
 """
 
 
-@pytest.mark.parametrize(("method", "cards"), [*((method, 2) for method in METHODS), ("term head with LoRA", 1)])
+@pytest.mark.parametrize(("method", "cards"), [*((method, 2) for method in METHODS), ("term head", 1)])
 def test_a_model_too_large_for_one_card_is_spread_or_offloaded_and_gives_the_same(gpu, cpu_run_of, method, cards):
     run = cpu_run_of(method)
     outcome = gpu(predicting(run), cards=cards, memory=too_small_for(run), capability=TURING).succeeded()
@@ -157,6 +158,13 @@ def test_predicting_again_matches_the_cpu(gpu, cpu_run_of):
     assert [(one.text, one.samples) for one in read_generations("again")] == [
         (one.text, one.samples) for one in read_generations(run.folder)
     ]
+
+
+def test_scoring_every_label_matches_the_cpu(gpu, cpu_run_of):
+    flags = ["--run", str(cpu_run_of("generative").folder), "--shortlist", "3", "--max_eval_samples", "1"]
+    gpu(program("made_training.predict", *flags, "--output_dir", "gpu"), capability=TURING).succeeded()
+    predict.main([*flags, "--output_dir", "cpu"])
+    assert Run("gpu").validation_scores() == pytest.approx(Run("cpu").validation_scores(), abs=1e-5)
 
 
 def test_local_prompting_takes_one_card_and_matches_the_cpu(gpu, release, models):

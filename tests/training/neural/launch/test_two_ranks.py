@@ -15,7 +15,7 @@ from made_core.stored import read_yaml
 from made_runs import Run
 from made_training.neural.models.pretrained import load_tokenizer, read_config
 from made_training.options.recipe_files import find_recipe
-from tests.helpers import ROOT, read_lines
+from tests.helpers import ROOT, read_lines, write_lines
 from tests.training.neural.helpers import logged, saved_weights, validation_scores
 from tests.training.neural.ranks.launcher import FAULTY_STEP, launcher
 
@@ -77,6 +77,14 @@ def with_head(models, release, tmp_path_factory):
         return folder
 
     return save
+
+
+@pytest.fixture(scope="module")
+def teacher_file(release, tmp_path_factory):
+    """A teacher that is right, and not sure."""
+    reports = release.table("train", ["idx", "labels"]).to_pylist()
+    rows = [{"idx": one["idx"], "predictions": [], "scores": dict.fromkeys(one["labels"], 0.6)} for one in reports]
+    return write_lines(tmp_path_factory.mktemp("teacher") / "train.jsonl", rows)
 
 
 def assert_trained_alike(together, alone, tolerance):
@@ -175,11 +183,13 @@ def test_in_float32_they_agree_to_four_digits(launch, alone, flags, tmp_path, sc
     ("architecture", "hardware", "method"),
     cases(["modernbert", "llama"], ["ddp", "fsdp"], METHODS, default=["llama fsdp lora"]),
 )
-def test_a_term_head_trains_and_keeps_its_best_as_alone(launch, alone, flags, tmp_path, architecture, hardware, method):
+def test_a_taught_term_head_trains_and_keeps_its_best_as_alone(
+    launch, alone, flags, teacher_file, tmp_path, architecture, hardware, method
+):
     settings = STEPS | METHODS[method] | {"head": "terms", "loss": "asymmetric", "term_learning_rate": 5e-3}
     # Eleven reports do not divide among the ranks. The highest loss is the first, so that is the one to go back to.
     settings |= {"max_eval_samples": 11, "per_device_eval_batch_size": 2, "eval_steps": 2, "bf16": True}
-    settings |= {"metric_for_best_model": "loss", "greater_is_better": True}
+    settings |= {"metric_for_best_model": "loss", "greater_is_better": True, "teacher": teacher_file}
     launch(hardware, "disc", flags("disc", architecture, tmp_path, **settings)).succeeded()
     run = Run(tmp_path)
     expected = alone("disc", architecture, **settings)
