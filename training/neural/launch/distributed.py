@@ -12,6 +12,7 @@ import torch
 from accelerate import FullyShardedDataParallelPlugin
 from transformers import TrainingArguments
 from transformers.integrations import is_deepspeed_zero3_enabled
+from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 from transformers.modeling_layers import GradientCheckpointingLayer
 from transformers.modeling_utils import set_zero3_state
 
@@ -71,6 +72,13 @@ def adapt_to_launch(model_settings: "ModelConfig", training: TrainingArguments) 
         # Every rank loads the whole checkpoint. In its own dtype that is a map of the files, which a node's ranks
         # share. Accelerate then makes the weights that train float32.
         model_settings.dtype = "auto"
+
+
+def leave_sharded_mode() -> None:
+    """Under FSDP or ZeRO-3, `from_pretrained` gives most ranks empty weights. Prediction needs whole ones."""
+    unset_hf_deepspeed_config()
+    for name in ("ACCELERATE_USE_FSDP", "FSDP_CPU_RAM_EFFICIENT_LOADING"):
+        os.environ.pop(name, None)
 
 
 def transformer_layers(model: torch.nn.Module) -> list[torch.nn.Module]:

@@ -4,7 +4,6 @@ A run's weights are read from safetensors only. A pretrained model may instead h
 which Transformers reads with PyTorch's `weights_only`: that builds tensors, and runs no code from the file.
 """
 
-import os
 import pickle
 import re
 import threading
@@ -347,15 +346,6 @@ def _weight_bytes(auto_class: AutoClass, folder: Path, dtype: torch.dtype) -> in
     with without_weights():
         count = auto_class.from_config(config).num_parameters()
     return count * 6 // 10 if getattr(config, "quantization_config", None) else count * dtype.itemsize
-
-
-def leave_sharded_mode() -> None:
-    """Under FSDP or ZeRO-3, `from_pretrained` gives most ranks empty weights. Prediction needs whole ones."""
-    from transformers.integrations.deepspeed import unset_hf_deepspeed_config
-
-    unset_hf_deepspeed_config()
-    for name in ("ACCELERATE_USE_FSDP", "FSDP_CPU_RAM_EFFICIENT_LOADING"):
-        os.environ.pop(name, None)
 
 
 def _keep_states_with_inputs(model: PreTrainedModel) -> None:

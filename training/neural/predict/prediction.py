@@ -19,8 +19,9 @@ from made_runs.writer import RunOutputs, classifier_outputs, finish_run, generat
 from made_training.options.prediction import ClassifierSettings, stored_settings
 from made_training.options.ranks import RANKS_LOCK, Ranks
 
+from ..launch.distributed import leave_sharded_mode
 from ..launch.hardware import Placement, device_type, memory_advice, prediction_dtype, tune_cpu
-from ..models.pretrained import leave_sharded_mode, load_trained, placement_of
+from ..models.pretrained import load_trained, placement_of
 from .model import DEFAULT_BATCH_SIZE, Generator, ScoringModel, auto_class_of, predictor_of
 
 PART_SIZE = 128
