@@ -10,6 +10,7 @@ theme:
     - content.code.copy
     - navigation.footer
     - navigation.sections
+    - navigation.tabs
     - navigation.top
     - toc.follow
   palette:
@@ -54,37 +55,62 @@ plugins:
             docstring_options: {warn_missing_types: false, warn_missing_params: false}
 
 nav:
-  - Start: index.md
-  - Code reports:
+  - Home: index.md
+  - For analysts:
       - start_analyst.md
       - coding.md
+      - reviewing.md
+      - own_history.md
+      - trends.md
+      - evidence.md
       - review_rules.md
-  - Research:
+  - For researchers:
       - start_researcher.md
-      - scoring.md
-      - models.md
-      - research.md
-      - decisions.md
-      - cpu_model.md
-      - training.md
-      - hardware.md
-      - prompting.md
-      - grids.md
-  - Maintain the benchmark:
+      - Measure:
+          - loading.md
+          - scoring.md
+          - comparing.md
+          - report_page.md
+      - Train:
+          - cpu_model.md
+          - training.md
+          - gpus.md
+          - hardware.md
+          - prompting.md
+          - servers.md
+          - distillation.md
+          - grids.md
+      - Improve a run:
+          - signals.md
+          - calibration.md
+          - decisions.md
+          - ensembles.md
+          - using_runs.md
+      - Do research:
+          - models.md
+          - own_methods.md
+          - research.md
+  - For maintainers:
       - start_maintainer.md
       - building.md
       - maintaining.md
       - leaderboard.md
-  - Look up:
+      - leaderboard_entries.md
+  - Reference:
       - commands.md
       - scripts.md
+      - api.md
       - metrics.md
+      - The card of made_metric: made_metric.md
+      - The card of made_uq: made_uq_metric.md
+      - inputs.md
+      - coded_sheets.md
+      - formats.md
+      - limits.md
       - glossary.md
+  - About:
       - results.md
       - paper.md
-      - Accuracy metrics: made_metric.md
-      - Uncertainty metrics: made_uq_metric.md
-      - formats.md
-      - api.md
+      - cpu_model_method.md
       - development.md
       - changelog.md

@@ -9,6 +9,7 @@ from tests.helpers import ROOT
 MANUAL = sorted(ROOT.glob("docs/*.md"))
 PAGES = [ROOT / "README.md", *MANUAL, *sorted(ROOT.glob("made_*/README.md"))]
 NO_GUIDES = {"api", "commands", "scripts", "formats", "limits", "glossary", "results", "paper", "development"}
+NO_GUIDES |= {"cpu_model_method"}
 GUIDES = [page for page in MANUAL if page.stem not in NO_GUIDES]
 ANALYSTS = [page for page in MANUAL if page.stem in ("coding", "reviewing", "own_history", "trends", "evidence")]
 # These install, or run the tests themselves. The wheel's test does what they do.
