@@ -1,4 +1,6 @@
-"""What each group of the CPU model's features adds on validation. The test split is not read.
+"""What each group of the CPU model's features adds on validation. The test split is not read for that.
+
+With --without-phrases it trains the whole model with an empty phrase book instead, as a run for `made compare`.
 
 Example: python benchmarks/cpu_model_parts.py --dataset work/slice --seeds 1
 """
@@ -9,9 +11,11 @@ from statistics import fmean
 from unittest.mock import patch
 
 import made_dataset
+from made_dataset.phrases import book
 from made_runs import score_predictions
 from made_runs.evaluation import Gold, flat, metric_of
 from made_training.cpu import ridge
+from made_training.cpu.baseline import train_baseline
 from made_training.cpu.stack import vectors
 from made_training.cpu.stack.folds import held_out_reports, out_of_fold_features, training_examples
 from made_training.cpu.stack.label_sets import HeldOut, NewDeviceRule, cross_fitted_label_sets
@@ -56,8 +60,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dataset", default="made")
     parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--without-phrases", metavar="RUN", help="the folder for that run")
     options = parser.parse_args()
     release = made_dataset.load(options.dataset)
+    if options.without_phrases:
+        with patch.object(book, "shipped_phrases", dict):
+            train_baseline(release, options.without_phrases)
+        return
     trial = Trial(release, options.seeds)
     print("Features", *METRICS, sep=" | ")
     for number, part in enumerate(PARTS):

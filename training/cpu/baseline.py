@@ -220,10 +220,12 @@ def coding_summary(run: Run, release: Release) -> str:
     if rows := run.validation_rows():
         keys = set(release.metadata.decided_keys)
         decided = [row for row in rows if row.idx in keys]
-        line = f"Each predicted without its own fold, {len(rows):,} of the newest have a Jaccard of "
-        line += f"{_mean_jaccard(rows):.2f}"
+        lines.append(
+            f"Tried on {len(rows):,} of the newest reports as if it had not met them, it has a Jaccard of "
+            f"{_mean_jaccard(rows):.2f}, where 1 means that every code is right."
+        )
         if 0 < len(decided) < len(rows):
-            line += f", and the {len(decided):,} decided ones among them {_mean_jaccard(decided):.2f}"
-        lines += [f"{line}.", "The review threshold is set on these predictions."]
-    lines.append(f"The run is in {run.folder}. Type next: made predict {run.folder} FILE --out coded.xlsx")
+            lines.append(f"On the {len(decided):,} decided ones among them, it has {_mean_jaccard(decided):.2f}.")
+    lines.append(f"The run is in {run.folder}.")
+    lines.append(f"To code a file of reports, type: made predict {run.folder} FILE --out coded.xlsx")
     return "\n".join(lines)

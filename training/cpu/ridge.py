@@ -1,6 +1,5 @@
 """Ridge regression for many labels at once, on sparse features. scikit-learn solves one label at a time."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -14,9 +13,7 @@ from made_core.progress import progress
 
 MAX_EXACT = 8_000  # reports. The exact way takes their square in memory, and their cube in time.
 BLOCK = 32  # labels solved together: one pass over the features serves them all
-# Reports multiplied at a time, stored by feature. Their block of scores then stays in the processor's cache while the
-# weights are read in order, which takes half the time or less.
-CHUNK = 16_384
+CHUNK = 4_096  # rows of a product that are computed at a time, so that they stay in the processor's cache
 MAX_STEPS = 12
 TOLERANCE = 1e-3
 STEPS_FROM_A_START = 4
@@ -36,37 +33,45 @@ def _dot(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->j", left, right)
 
 
-def _conjugate_gradients(
-    chunks: Sequence[sparse.csc_array],
-    diagonal: np.ndarray,
-    moments: np.ndarray,
-    penalty: float,
-    weights: np.ndarray,
-    enough: np.ndarray,
-) -> np.ndarray:
-    """Conjugate gradients on (X'X + penalty I) w = X'y, until a step takes less than `enough` off the error."""
+class _Chunked:
+    """A sparse matrix for quick products. Each chunk of its rows is stored by column, and reads its factor in order."""
 
-    def times(matrix: np.ndarray) -> np.ndarray:
-        product = penalty * matrix
-        for chunk in chunks:
-            product += chunk.T @ (chunk @ matrix)
-        return product
+    def __init__(self, matrix: sparse.csr_array | sparse.csc_array) -> None:
+        self._chunks = [matrix[start : start + CHUNK].tocsc() for start in range(0, matrix.shape[0], CHUNK)]
 
-    residual = moments - times(weights) if weights.any() else moments
-    direction = residual / diagonal
-    size = _dot(residual, direction)
-    for _ in range(STEPS_FROM_A_START if weights.any() else MAX_STEPS):
-        image = times(direction)
-        step = size / np.maximum(_dot(direction, image), 1e-30)
-        weights += step * direction
-        if np.mean(step * size / enough) < 1:
-            break
-        residual -= step * image
-        scaled = residual / diagonal
-        previous_size = size
-        size = _dot(residual, scaled)
-        direction = scaled + size / np.maximum(previous_size, 1e-30) * direction
-    return weights
+    def __matmul__(self, dense: np.ndarray) -> np.ndarray:
+        return np.concatenate([chunk @ dense for chunk in self._chunks])
+
+
+class _NormalEquations:
+    """(X'X + penalty I) w = X'y, for the features X of some reports."""
+
+    def __init__(self, features: sparse.csr_array, penalty: float) -> None:
+        self._penalty = penalty
+        self._diagonal = features.power(2).sum(axis=0)[:, None] + np.float32(penalty)
+        self._features = _Chunked(features)
+        self._transposed = _Chunked(features.T)
+
+    def solve(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Improves `weights` by conjugate gradients, until a step takes little off the error."""
+        enough = TOLERANCE * np.maximum(targets.sum(axis=0), 1)
+        has_start = weights.any()
+        errors = targets - self._features @ weights if has_start else targets
+        residual = self._transposed @ errors - self._penalty * weights
+        direction = residual / self._diagonal
+        size = _dot(residual, direction)
+        for steps_left in reversed(range(STEPS_FROM_A_START if has_start else MAX_STEPS)):
+            scores = self._features @ direction
+            step = size / np.maximum(_dot(scores, scores) + self._penalty * _dot(direction, direction), 1e-30)
+            weights += step * direction
+            if not steps_left or np.mean(step * size / enough) < 1:
+                break
+            residual -= step * (self._transposed @ scores + self._penalty * direction)
+            scaled = residual / self._diagonal
+            previous_size = size
+            size = _dot(residual, scaled)
+            direction = scaled + size / np.maximum(previous_size, 1e-30) * direction
+        return weights
 
 
 class Ridge:
@@ -99,12 +104,9 @@ class Ridge:
             factor = linalg.cho_factor(system.T, overwrite_a=True, check_finite=False)
             return self.features[rows].T @ linalg.cho_solve(factor, self.targets[rows].toarray(), check_finite=False)
 
-        parts = np.array_split(rows, len(rows) // CHUNK + 1)
-        chunks = [self.features[part].tocsc() for part in parts]
-        targets = self.targets
+        equations = _NormalEquations(self.features[rows], self.penalty)
+        targets = self.targets[rows]
         weights = np.zeros((self.features.shape[1], targets.shape[1]), np.float32) if start is None else start
-        diagonal = np.sum([chunk.power(2).sum(axis=0) for chunk in chunks], axis=0)[:, None] + np.float32(self.penalty)
-        enough = TOLERANCE * np.maximum(targets[rows].sum(axis=0), 1)
 
         def solve(first: int) -> None:
             block = slice(first, first + BLOCK)
@@ -112,13 +114,7 @@ class Ridge:
             if path and path.exists():
                 weights[:, block] = np.load(path, allow_pickle=False)
                 return
-            wanted = targets[:, block]
-            moments = np.zeros_like(weights[:, block], order="C")
-            for part, chunk in zip(parts, chunks, strict=True):
-                moments += chunk.T @ wanted[part].toarray()
-            weights[:, block] = _conjugate_gradients(
-                chunks, diagonal, moments, self.penalty, weights[:, block].copy(), enough[block]
-            )
+            weights[:, block] = equations.solve(targets[:, block].toarray(), weights[:, block].copy())
             if path:
                 write_array(path, weights[:, block])
 

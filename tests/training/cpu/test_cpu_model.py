@@ -8,7 +8,6 @@ from sklearn.linear_model import Ridge as PeerRidge
 
 import made_dataset
 from made_dataset import InputError
-from made_dataset.sample import write_sample
 from made_dataset.text.multi_hot import multi_hot
 from made_runs import score
 from made_training.cpu import ridge
@@ -74,14 +73,7 @@ def test_a_label_with_one_example_is_found_by_its_term(tmp_path, terminology):
     assert "E120203" not in found["linear"]["predictions"]
 
 
-@pytest.fixture(scope="module")
-def small(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("small")
-    reports, terminology = write_sample(folder, reports=150)
-    return made_dataset.build(reports, folder / "made", terminology=terminology)
-
-
-def test_nothing_is_learned_from_test_labels_and_no_dates_mean_random_folds(made, small):
+def test_nothing_is_learned_from_test_labels_and_no_dates_mean_random_folds(made, small, one_epoch):
     made("export", "--dataset", small.dataset, "--out", "layout")
     made("build", "layout", "--out", "one")
     rows = [row | {"labels": ["A24"]} for row in read_lines("layout/test.jsonl")]
@@ -145,14 +137,17 @@ def test_bad_settings_and_a_damaged_model_are_named(made, release, cpu_run, tmp_
 
 @pytest.mark.parametrize("limit", [0, 1000])
 def test_ridge_agrees_with_scikit_learn(monkeypatch, limit):
-    for name, value in {"MAX_EXACT": limit, "CHUNK": 50, "BLOCK": 2, "TOLERANCE": 1e-9, "MAX_STEPS": 60}.items():
+    steps = {"MAX_STEPS": 60, "STEPS_FROM_A_START": 60}
+    for name, value in {"MAX_EXACT": limit, "CHUNK": 16, "BLOCK": 2, "TOLERANCE": 1e-9, **steps}.items():
         monkeypatch.setattr(ridge, name, value)
     features, targets = (
         sparse.random_array((200, width), density=0.3, dtype="f4", rng=width).tocsr() for width in (40, 5)
     )
     rows = np.arange(30, 200)
     peer = PeerRidge(0.7, fit_intercept=False).fit(features[rows].toarray(), targets[rows].toarray())
-    assert ridge.Ridge(features, targets, 0.7).weights(rows) == pytest.approx(peer.coef_.T, abs=1e-3)
+    fitted = ridge.Ridge(features, targets, 0.7)
+    assert fitted.weights(rows) == pytest.approx(peer.coef_.T, abs=1e-3)
+    assert fitted.weights(rows, start=fitted.weights(rows[20:])) == pytest.approx(peer.coef_.T, abs=1e-3)
 
 
 def test_the_search_finds_the_nearest_report(cpu_run, release):

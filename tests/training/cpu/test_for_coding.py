@@ -148,7 +148,7 @@ def test_it_never_passes_as_a_benchmark_result(made, reviewed, runs):
 
 
 @pytest.mark.parametrize("model", ["stack", "linear"])
-def test_three_decisions_are_enough_to_train(made, terminology, model):
+def test_three_decisions_are_enough_to_train(made, terminology, model, one_epoch):
     with open_log("log.csv") as log:
         log.append([Decision(text=text, decided_codes=("A0401",)) for text in ("it broke", "it snapped", "tip broke")])
     assert made("build", "log.csv", "--terminology", terminology).status == 0

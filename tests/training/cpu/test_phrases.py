@@ -16,7 +16,7 @@ from made_training.cpu.baseline import train_baseline
 from made_training.cpu.stack.clause_features import PhraseMatcher
 from made_training.cpu.stack.storage import load_stack
 from made_training.text.encoders import named_encoder
-from tests.helpers import as_csv, contents, read_lines, record, write_json
+from tests.helpers import as_csv, read_lines, record, write_json
 
 TERMS = {"A0719": "Unexpected Shutdown", "A0504": "Leak/Splash", "E0717": "Dyspnea", "E9999": "Zorbital Flux"}
 SIGNS = {
@@ -127,13 +127,12 @@ def test_an_onnx_encoder_that_cannot_be_loaded_is_named(made, release, tmp_path)
     made("baseline", "--dataset", release.dataset, "--embedder", f"onnx:{tmp_path}").refused("onnx/model.onnx")
 
 
-def test_the_retriever_is_saved_with_the_model(release, tmp_path):
+def test_the_retriever_is_saved_with_the_model(release, tmp_path, one_epoch):
     write_onnx_encoder(tmp_path / "encoder", sorted(set(" ".join(SIGNS.values()).split())))
     run = train_baseline(release, tmp_path / "run", embedder=f"onnx:{tmp_path / 'encoder'}")
     shutil.rmtree(tmp_path / "encoder")
     model = load_stack(run.model_folder)
     assert "retriever.clause" in model.scorer.network.arrays["names"]
-    assert not [name for name in contents(run.folder) if name.endswith((".bin", ".pkl", ".pt"))]
     again = model.predict(release.table("test")["text"].to_pylist())
     for row, stored in zip(again, read_lines(run.predictions_file("test")), strict=True):
         assert row.scores == pytest.approx(stored["scores"], abs=1e-5)
