@@ -33,7 +33,7 @@ def grid(
         print(*commands(planned), sep="\n")
         return
     outcome = run_grid(planned, bootstrap=bootstrap)
-    print(outcome.tables)
+    print(outcome.summary)
     print(f"{len(outcome.made)} run(s) made, {len(outcome.skipped)} finished before, {len(outcome.failed)} failed.")
     for cell, cause in outcome.failed:
         print(f"  {cell.folder.name}: {cause}")

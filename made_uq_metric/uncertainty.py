@@ -30,10 +30,10 @@ def _running_mean(values: np.ndarray) -> np.ndarray:
     return np.cumsum(values) / np.arange(1, len(values) + 1)
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=128)
 def _shuffle(size: int) -> np.ndarray:
     """The paper's random order is one shuffle with this seed."""
-    return np.random.RandomState(42).permutation(size)
+    return np.random.RandomState(42).permutation(size).astype(np.min_scalar_type(size))
 
 
 def prr_of_ranks(ranks: np.ndarray, quality: np.ndarray) -> float | None:

@@ -278,6 +278,8 @@ def evidence_of(run: StrPath, *, log: StrPath | None = None, dataset: StrPath | 
 
     rules = Rules(taxonomy, ())
     judged = [_judge(report, rules) for report in history]
+    if not any(one.recorded for one in judged):
+        raise InputError(f"{run} learned from labels that are no IMDRF codes of Annex A or E, so it has no evidence.")
     with_signs = [one for one in judged if clinical_signs(one.report.codes)]
     return Evidence(
         run=model,

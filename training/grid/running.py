@@ -35,14 +35,28 @@ _PROGRAMS = {"made": ["-m", "made_cli"], "accelerate": ["-m", "accelerate.comman
 
 @dataclass
 class Outcome:
-    """What became of a grid's runs, and what it wrote."""
+    """What became of a grid's runs, and what it wrote.
+
+    Attributes:
+        skipped: The runs that were finished already.
+        made: The runs that were made now.
+        failed: The others, each with the cause.
+        tables: Every table, as Markdown.
+        files: Where the tables and the page are.
+        chosen: Each sweep's chosen values, by its name.
+    """
 
     skipped: list[Cell] = field(default_factory=list)
     made: list[Cell] = field(default_factory=list)
     failed: list[tuple[Cell, str]] = field(default_factory=list)
-    tables: str = ""  # as Markdown
+    tables: str = ""
     files: list[Path] = field(default_factory=list)
-    chosen: dict[str, Flags] = field(default_factory=dict)  # each sweep's chosen values, by its name
+    chosen: dict[str, Flags] = field(default_factory=dict)
+
+    @property
+    def summary(self) -> str:
+        """The release's name and the first table, which has each model's main results."""
+        return "\n## ".join(self.tables.split("\n## ")[:2])
 
 
 def _plain(value: object) -> object:

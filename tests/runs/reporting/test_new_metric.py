@@ -83,3 +83,17 @@ def test_an_earlier_entry_still_verifies_and_gets_it_by_rescoring(run, release, 
     assert (found.n_sound, found.n_outdated, found.problems) == (1, 1, [])
     assert rescore_board(tmp_path, release.dataset).n_rescored == 1
     assert "exact_match" in read_board(tmp_path).releases[0].entries[0].results.scores.intervals
+
+
+def test_a_samples_matrices_are_those_of_its_drawn_reports(run, monkeypatch):
+    def recall(sample):
+        return sample.predicted.multiply(sample.true).sum() / sample.true.sum()
+
+    def brier(sample):
+        return ((sample.scores - sample.true.toarray()) ** 2).mean()
+
+    for key, function in (("recall", recall), ("brier", brier)):
+        monkeypatch.setitem(METRICS, f"my_{key}", Metric(f"my_{key}", key, function))
+    intervals = score(run.folder, bootstrap=20)["intervals"]
+    assert intervals["my_recall"] == pytest.approx(intervals["recall"])
+    assert intervals["my_brier"] == pytest.approx(intervals["brier"])
