@@ -34,9 +34,10 @@ def fingerprint_of(run: Run) -> str:
 
 
 def _is_trained_from_nothing(run: Run) -> bool:
-    """Whether all that the model knows comes from its release. A pretrained one may have read later reports."""
+    """Whether the model knows only its release. Embeddings or one's own phrases may stem from later reports."""
     return all(
-        held.metadata.kind in ("linear", "stack", "ensemble") and not held.metadata.settings.get("embedder")
+        held.metadata.kind in ("linear", "stack", "ensemble")
+        and not any(map(held.metadata.settings.get, ("embedder", "phrases")))
         for held in run.with_members()
     )
 

@@ -16,6 +16,7 @@ from ..options.recipe_files import require_baseline_settings
 class _BaselineFlags(msgspec.Struct, forbid_unknown_fields=True):
     model: str
     embedder: str | None = None
+    phrases: str | None = None
     max_eval_samples: int | None = None
     max_validation_samples: int | None = None
 
