@@ -21,7 +21,7 @@ FALSE_DISCOVERY_RATE = 0.05
 _LEVEL = 0.8 * FALSE_DISCOVERY_RATE  # the procedure spends nearly all that it is given, so this leaves a margin
 BASELINE = 24  # periods, at most
 # Each window's length in periods, and its weight. A rise that has lasted has more reports, and needs less weight.
-WINDOWS = {"month": {1: 0.9, 3: 0.06, 6: 0.03, 12: 0.01}, "quarter": {1: 0.9, 2: 0.07, 4: 0.03}}
+WINDOWS = {"month": {1: 0.9, 3: 0.06, 6: 0.03, 12: 0.01}, "quarter": {1: 0.9, 2: 0.04, 3: 0.04, 4: 0.02}}
 _UNEVEN = 0.01  # the p-value below which a baseline counts as more uneven than chance would make it
 _TELLING = 10  # reports in a baseline, from which it says something about batches
 _ALIKE = 4  # about so many series share a report, and so do not count as evidence of their own
