@@ -17,7 +17,7 @@ import made_dataset
 from made_core.files import write_json
 from made_dataset.readers.authors_layout import LABELS, PATHS, SPLIT_FILES, TERMS
 from made_dataset.report import Report, description_of
-from made_dataset.vocabulary import multi_hot
+from made_dataset.text.multi_hot import multi_hot
 from made_training.cpu.stack.storage import load_stack
 
 TOKENS, INVENTED_TOKENS = 370, 90  # a report, and of those the ones that are not from real sentences
