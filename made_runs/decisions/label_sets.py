@@ -120,6 +120,8 @@ def _fit_bucket(scores: np.ndarray, gold: np.ndarray, recall: float) -> tuple[fl
     if threshold is not None:
         return np.inf, f"for that recall, reports would need over half of its labels{supported}"
     has_label = gold.any(axis=1)
+    if not has_label.any():
+        return np.inf, "no validation report has one of its labels"
     estimate = recall_threshold(scores[has_label], gold[has_label], recall)
     cause = f"only {has_label.sum():,} validation report(s) have one of its labels{supported}"
     return (estimate if _is_telling(scores, estimate) else np.inf), cause

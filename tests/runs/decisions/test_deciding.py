@@ -73,7 +73,7 @@ def test_a_bucket_that_validation_cannot_support_is_refused_wherever_the_run_is_
     task.buckets = {"head": rare[1:], "tail": rare[:1]}
     task.save(run.model_folder)
     run.update(finished=True)
-    refusal = "no guarantee for the tail bucket: only"
+    refusal = "no guarantee for the tail bucket: "
     assert refusal in made("decide", "run", "--for", "bucket-recall=0.8", "--out", "wide").out
     assert score("wide")["recall"] > 0.8
     made("publish", "me/m", "--run", "wide", "--dry-run", "--out", "up")
