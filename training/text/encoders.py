@@ -16,6 +16,7 @@ _ONNX_MODEL = "onnx/model.onnx"
 _TOKENIZER = "tokenizer.json"
 _MAX_TOKENS = 128  # more than any clause has
 _BATCH = 64
+_MOST_REMEMBERED = 100_000  # texts. Training meets most clauses in more than one fold.
 
 
 class Encoder(Protocol):
@@ -57,6 +58,7 @@ class OnnxEncoder:
             ) from None
         self._tokenizer.enable_truncation(_MAX_TOKENS)
         self._tokenizer.enable_padding()
+        self._remembered: dict[str, np.ndarray] = {}
 
     def _encode(self, texts: Sequence[str]) -> np.ndarray:
         encoded = self._tokenizer.encode_batch(texts)
@@ -68,10 +70,14 @@ class OnnxEncoder:
         return sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-9)
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
-        distinct = sorted(set(texts), key=lambda text: (len(text), text))  # like lengths need little padding
-        batches = [self._encode(distinct[start : start + _BATCH]) for start in range(0, len(distinct), _BATCH)]
-        rows = {text: row for row, text in enumerate(distinct)}
-        return np.concatenate(batches)[[rows[text] for text in texts]]
+        found = {text: self._remembered[text] for text in texts if text in self._remembered}
+        new = sorted(set(texts) - found.keys(), key=lambda text: (len(text), text))  # like lengths need little padding
+        for start in range(0, len(new), _BATCH):
+            batch = new[start : start + _BATCH]
+            found.update(zip(batch, self._encode(batch), strict=True))
+        if len(self._remembered) < _MOST_REMEMBERED:
+            self._remembered.update(found)
+        return np.array([found[text] for text in texts])
 
     def save(self, folder: Path) -> None:
         for file, source in self._files.items():
