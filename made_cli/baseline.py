@@ -21,7 +21,7 @@ def baseline(
         str | None,
         Option(
             metavar="MODEL",
-            help="Also compare each clause with the codes by meaning, which helps on new devices. Name a "
+            help="Also compare each clause with the codes by meaning, which is far slower. Name a "
             "sentence-transformers model, or write `onnx:` before the name of an ONNX one, which needs no PyTorch.",
         ),
     ] = None,
