@@ -43,6 +43,7 @@ plugins:
       handlers:
         python:
           options:
+            preload_modules: [made_core]
             heading_level: 3
             show_root_heading: true
             show_source: false

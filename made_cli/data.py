@@ -218,7 +218,7 @@ def link(
 ) -> None:
     """Make load_dataset("made"), evaluate.load("made_uq") and the training scripts work in this folder.
 
-    Example: made link --dataset ~/data/made
+    Example: made link --dataset ../benchmark/made
     """
     linked = made_dataset.link(dataset)
     print('evaluate.load("made_metric") and evaluate.load("made_uq") work in this folder.')

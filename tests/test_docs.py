@@ -145,3 +145,12 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings], anchor
+
+
+def test_the_worked_example_of_the_metrics_has_the_very_numbers_that_were_worked_out_by_hand(capsys):
+    page = ROOT / "docs" / "metrics.md"
+    [example] = examples(page)
+    exec(example.code, {})
+    assert capsys.readouterr().out == example.output
+    in_prose = re.findall(r"\*\*−?(0\.\d{3})\*\*", page.read_text(encoding="utf-8"))
+    assert sorted(in_prose) == sorted(re.findall(r"0\.\d{3}", example.output))

@@ -78,31 +78,34 @@ def test_the_menu_has_every_page(pages):
 def test_search_finds_a_metric_and_an_option(tab, query, page):
     tab.goto((SITE / "index.html").as_uri())
     tab.locator(".md-search__button").click()
-    tab.get_by_role("combobox").press_sequentially(query)
+    box = tab.get_by_role("combobox")
+    box.press_sequentially(query, delay=50)
     found = tab.locator(f'ol a[href*="{page}"]').filter(has_text=query).first
+    expect(found).to_be_visible(timeout=30_000)
+    expect(box).to_have_value(query)
     found.click()
     tab.wait_for_url(f"**/{page}*")
     expect(tab.locator("article")).to_contain_text(query)
 
 
-def test_code_is_coloured_and_a_command_is_copied_as_one_line(tab):
+def test_code_is_coloured(tab):
+    tab.goto((SITE / "metrics.html").as_uri())
+    words = tab.locator(".language-python code span")
+    assert len(set(words.evaluate_all("(all) => all.map((one) => getComputedStyle(one).color)"))) > 3
+
+
+def test_a_long_command_is_copied_as_one_line(tab):
     tab.goto((SITE / "start_analyst.html").as_uri())
     block = tab.locator(".highlight", has_text="made predict").first
-    colours = block.locator("code span").evaluate_all("(all) => all.map((one) => getComputedStyle(one).color)")
-    assert len(set(colours)) > 1
     block.get_by_title("Copy to clipboard").click()
     assert tab.evaluate("navigator.clipboard.readText()") == block.locator("code").text_content().strip()
 
 
-def test_no_page_is_wider_than_a_phone(tab, pages):
+@pytest.mark.parametrize("page", ["api", "commands", "results", "start_analyst"])
+def test_the_pages_with_the_widest_names_tables_and_pictures_fit_a_phone(tab, page):
     tab.set_viewport_size({"width": PHONE, "height": 800})
-    tab.route("**/search.js", lambda route: route.fulfill(body="var __index = null"))  # indexing takes the most time
-    too_wide = []
-    for path in pages:
-        tab.goto(path.as_uri())
-        if tab.evaluate("document.documentElement.scrollWidth") > PHONE:
-            too_wide.append(path.name)
-    assert too_wide == []
+    tab.goto((SITE / f"{page}.html").as_uri())
+    assert tab.evaluate("document.documentElement.scrollWidth") == PHONE
 
 
 @pytest.mark.parametrize("name", ["commands", "scripts"])

@@ -52,7 +52,7 @@ def test_help_lists_each_command_once_under_who_needs_it(made):
         for title, *lines in sections
     }
     assert list(listed) == ["For everyone", "For analysts", "For researchers", "For maintainers"]
-    assert listed["For analysts"] == ["predict", "review"]
+    assert listed["For analysts"] == ["predict", "review", "trends"]
     assert listed["For maintainers"][-1] == "leaderboard"
     assert sorted(name for names in listed.values() for name in names) == sorted(get_command(app).commands)
 

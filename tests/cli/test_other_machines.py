@@ -47,7 +47,7 @@ def test_without_links_or_forks_and_with_a_cp1252_console(tmp_path, sample):
     run = machine(tmp_path, LIKE_WINDOWS + WITHOUT_EXTRAS, **narrow)
     run("-m", "made_cli", "demo")
     columns = ("--text-column", "Description", "--label-column", "Codes")
-    inputs = (sample[0], "sample-*.csv", *columns, "--date-column", "Received")
+    inputs = (sample[0], "sample-c*.csv", *columns, "--date-column", "Received")
     run("-m", "made_cli", "build", *inputs, "--terminology", sample[1], "--workers", 2, "--out", "other")
     assert load(tmp_path / "other").manifest["records"] == 900
     # Worded like the demo's reports: on a mere fragment, the code turns on how the processor rounds.

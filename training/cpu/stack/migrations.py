@@ -7,9 +7,11 @@ file of their own. Both have features that are no longer trained, which `retired
 from collections.abc import Mapping
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from made_core.errors import InputError
+from made_core.stored import as_typed
 from made_training.text.encoders import saved_encoder
 
 from .features import FeatureSet, KnownReports, Matcher
@@ -30,6 +32,14 @@ _FIRST_BOUNDS = {
 _THIRD_BOUNDS = _FIRST_BOUNDS | {"priors.event_rate": 0.08, "strict.rarity": 2, "strict.below": 4}
 
 
+class _EarlierInfo(msgspec.Struct):
+    """What is still read of `stack.json` in formats 1 and 3."""
+
+    decider: dict[str, object]
+    has_embedder: bool
+    unseen_codes: list[str] = []
+
+
 def upgraded_info(stored: Mapping[str, object], path: Path) -> Mapping[str, object]:
     """Returns the content of `stack.json` at `path` in today's form. Its `format_version` stays."""
     version = stored["format_version"]
@@ -37,18 +47,16 @@ def upgraded_info(stored: Mapping[str, object], path: Path) -> Mapping[str, obje
         raise InputError(f"{path} is from a MADE that was never released. Train the model again.")
     if version not in (1, 3):
         return stored
-    selector = stored["decider"]
-    if not isinstance(selector, dict):
-        raise TypeError("its decider is no object")
+    earlier = as_typed(stored, _EarlierInfo, path)
     matchers = ["term_details", "strict"] if version == 3 else ["term_details"]
     bounds = _THIRD_BOUNDS if version == 3 else _FIRST_BOUNDS
-    if stored["has_embedder"]:
+    if earlier.has_embedder:
         matchers.append("embeddings")
         bounds = bounds | {"embeddings.unusual": 2.5}
     return {
         "format_version": version,
-        "selector": selector | {"new_devices": selector.get("far")},
-        "unseen_codes": stored.get("unseen_codes", []),
+        "selector": earlier.decider | {"new_devices": earlier.decider.get("far")},
+        "unseen_codes": earlier.unseen_codes,
         "matchers": matchers,
         "candidate_bounds": bounds,
         "unseen_ignore_negated": version == 3,
