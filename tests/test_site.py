@@ -105,7 +105,7 @@ def test_a_long_command_is_copied_as_one_line(tab):
 def test_the_pages_with_the_widest_names_tables_and_pictures_fit_a_phone(tab, page):
     tab.set_viewport_size({"width": PHONE, "height": 800})
     tab.goto((SITE / f"{page}.html").as_uri())
-    assert tab.evaluate("document.documentElement.scrollWidth") == PHONE
+    assert tab.evaluate("document.documentElement.scrollWidth") <= PHONE
 
 
 @pytest.mark.parametrize("name", ["commands", "scripts"])

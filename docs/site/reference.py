@@ -77,19 +77,20 @@ def commands_of(group: TyperGroup, words: str) -> Iterator[tuple[str, TyperComma
     for name, command in group.commands.items():
         if isinstance(command, TyperGroup):
             yield from commands_of(command, f"{words} {name}")
-        else:
+        elif isinstance(command, TyperCommand):
             yield f"{words} {name}", command
 
 
 def command_section(name: str, command: TyperCommand) -> str:
     summary, _, example = (command.help or "").replace("\b\n", "").partition("Example: ")
-    rows = [parameter_row(parameter) for parameter in command.params if not parameter.hidden]
+    parameters = [one for one in command.params if isinstance(one, TyperArgument | TyperOption)]
+    rows = [parameter_row(parameter) for parameter in parameters if not parameter.hidden]
     parts = [f"## {name}", as_markdown(summary), f"```bash\n{example.strip()}\n```"]
     return "\n\n".join([*parts, "\n".join(["| Argument or option | Meaning |", "|---|---|", *rows])])
 
 
 def commands_page() -> str:
-    commands = dict(commands_of(typer.main.get_command(app), "made"))
+    commands = dict(commands_of(typer.main.get_group(app), "made"))
     overview = ["| Command | What it does |", "|---|---|"]
     for name, command in commands.items():
         overview.append(f"| [`{name}`](#{name.replace(' ', '-')}) | {as_markdown(command.short_help or '')} |")
