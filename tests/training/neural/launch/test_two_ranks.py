@@ -189,7 +189,9 @@ def test_a_taught_term_head_trains_and_keeps_its_best_as_alone(
     settings = STEPS | METHODS[method] | {"head": "terms", "loss": "asymmetric", "term_learning_rate": 5e-3}
     # Eleven reports do not divide among the ranks. The highest loss is the first, so that is the one to go back to.
     settings |= {"max_eval_samples": 11, "per_device_eval_batch_size": 2, "eval_steps": 2, "bf16": True}
-    settings |= {"metric_for_best_model": "loss", "greater_is_better": True, "teacher": teacher_file}
+    settings |= {"metric_for_best_model": "loss", "greater_is_better": True}
+    if method == "lora":  # taught in full, the model's loss on the labels rises, and the first is not the highest
+        settings["teacher"] = teacher_file
     launch(hardware, "disc", flags("disc", architecture, tmp_path, **settings)).succeeded()
     run = Run(tmp_path)
     expected = alone("disc", architecture, **settings)
