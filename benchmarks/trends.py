@@ -8,7 +8,7 @@ import csv
 import random
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -22,7 +22,8 @@ from made_dataset.reviews.final_table import FORMAT_VERSION, FinalRecord
 from made_runs.coding.review.final_files import write_final_table
 from made_runs.coding.review.final_rows import FinalReport
 from made_runs.coding.trends import trends
-from made_runs.coding.trends.exact_test import WINDOWS, binomial_tail, rising
+from made_runs.coding.trends.batches import mark_events
+from made_runs.coding.trends.exact_test import WINDOWS, rising, usable_windows
 from made_runs.coding.workbook.book import Book
 from made_runs.coding.workbook.cells import Column
 
@@ -31,6 +32,32 @@ LEAVES = 16 * 4 * 3
 CODES = 2 * (16 + 16 * 4 + LEAVES) + 1  # the last stands for all reports
 WATCHED = LEAVES - 1  # the code that triples, in the first product. It shares its parents with others.
 WATCHED_REPORTS = 10  # a period
+DAYS = {"month": 21, "quarter": 63}  # on which reports are entered
+
+
+@dataclass
+class Batches:
+    """How many reports an event gives: `sizes`, with these `chances`."""
+
+    name: str
+    sizes: np.ndarray
+    chances: np.ndarray
+
+    @classmethod
+    def geometric(cls, mean: float) -> "Batches":
+        sizes = np.arange(1, 41)
+        chances = (1 - 1 / mean) ** (sizes - 1)
+        return cls(f"in batches of {mean:g} on average", sizes, chances / chances.sum())
+
+    @property
+    def mean(self) -> float:
+        return float(self.sizes @ self.chances)
+
+
+SINGLY = Batches("one by one", np.array([1]), np.array([1.0]))
+BOXES = Batches("one event in 50 a box of 10", np.array([1, 10]), np.array([0.98, 0.02]))
+_SIZES = np.arange(1, 41)
+HEAVY = Batches("in batches of up to 40", _SIZES, _SIZES**-2.2 / (_SIZES**-2.2).sum())  # about as the real sutures' are
 
 
 @dataclass
@@ -39,19 +66,35 @@ class Scenario:
     reports: int  # a period, beside the watched code's
     periods: int
     period: str = "month"
-    in_batches: bool = False  # each event gives 2 reports on average, and not 1
+    batches: Batches = field(default_factory=lambda: SINGLY)
+    only_in: int | None = None  # the one product that has the batches
+    scattered: bool = False  # a batch's reports come on any days of its period, and not on one
+    swing: float = 0  # the coefficient of variation of a factor on each period's reports
 
     def __str__(self) -> str:
-        batches = ", in batches" * self.in_batches
-        return f"{self.products} product(s), {self.reports:,} reports a {self.period}, {self.periods} periods{batches}"
+        parts = [f"{self.products} product(s)", f"{self.reports:,} reports a {self.period}", f"{self.periods} periods"]
+        parts.append(self.batches.name + " in one product" * (self.only_in is not None))
+        if self.scattered:
+            parts.append("each scattered over its period")
+        if self.swing:
+            parts.append(f"periods that swing by {self.swing:.0%}")
+        return ", ".join(parts)
 
 
 SCENARIOS = [
     Scenario(1, 50, 13),
     Scenario(5, 200, 24),
     Scenario(5, 200, 8, "quarter"),
-    Scenario(5, 200, 24, in_batches=True),
     Scenario(20, 1_000, 24),
+    Scenario(5, 200, 24, batches=Batches.geometric(2)),
+    Scenario(5, 200, 24, batches=Batches.geometric(1.1)),
+    Scenario(5, 200, 8, "quarter", Batches.geometric(2)),
+    Scenario(1, 50, 13, batches=Batches.geometric(2)),
+    Scenario(5, 200, 24, batches=Batches.geometric(2), only_in=2),
+    Scenario(5, 200, 24, batches=BOXES),
+    Scenario(5, 200, 24, swing=0.2),
+    Scenario(5, 200, 24, batches=Batches.geometric(2), scattered=True),
+    Scenario(5, 200, 24, batches=HEAVY),
 ]
 
 
@@ -71,25 +114,40 @@ def _workbook(scenario: Scenario, tripled: int, rng: np.random.Generator) -> tup
     Returns whether anything was flagged, whether that code was, and how many series were tested.
     """
     periods = np.arange(scenario.periods)
-    batch = 2 if scenario.in_batches else 1
+    batches = scenario.batches
+    events = np.full(len(periods), 1 / batches.mean if scenario.only_in is None else 1.0)  # for each report
+    if scenario.swing:
+        events *= rng.gamma(scenario.swing**-2, scenario.swing**2, len(periods))
     means = WATCHED_REPORTS * np.where(periods >= scenario.periods - tripled, 3, 1)
-    watched = np.repeat(periods, rng.poisson(means / batch))
-    others = np.repeat(periods, rng.poisson(scenario.reports / batch, len(periods)))
+    watched = np.repeat(periods, rng.poisson(means * events))
+    others = np.repeat(periods, rng.poisson(scenario.reports * events))
     period = np.concatenate([watched, others])
     product = np.concatenate([0 * watched, _long_tail(scenario.products, len(others), 1, rng)])
     problem = np.concatenate([0 * watched + WATCHED, _long_tail(WATCHED, len(others), 1.1, rng)])
     sign = _long_tail(LEAVES, len(period), 1.5, rng)
-    reports = rng.geometric(1 / batch, len(period))
+    reports = rng.choice(batches.sizes, len(period), p=batches.chances)
+    if scenario.only_in is not None:
+        reports[product != scenario.only_in] = 1
+
+    days = DAYS[scenario.period]
+    day = period * days + rng.integers(days, size=len(period))
+    period, day, product, problem, sign = np.repeat([period, day, product, problem, sign], reports, axis=1)
+    if scenario.scattered:
+        day = period * days + rng.integers(days, size=len(period))
+    windows = usable_windows(WINDOWS[scenario.period], len(periods))
+    kinds = (product * LEAVES + problem) * LEAVES + sign
+    is_event = mark_events(kinds, period, day, len(periods) - max(windows))
 
     codes = np.stack([*_with_parents(problem, 0), *_with_parents(sign, 1), np.full(len(period), CODES - 1)])
     series = np.concatenate([product * CODES + codes, scenario.products * CODES + codes])  # and of all products
     size = (scenario.products + 1) * CODES
-    cells = (series * len(periods) + period).ravel()
-    table = np.bincount(cells, np.tile(reports, len(series)), size * len(periods)).reshape(size, -1)
+    cells = (series * len(periods) + period)[:, is_event].ravel()
+    table = np.bincount(cells, minlength=size * len(periods)).reshape(size, -1)
     # As in `find_rises`, series that have the very same reports are tested once.
     fingerprints = np.bincount(series.ravel(), np.tile(rng.integers(1 << 32, size=len(period)), len(series)), size)
     tested = np.unique(fingerprints, return_index=True)[1][1:]
-    found = tested[list(rising(table[tested], [np.ones((len(tested), len(periods)))], WINDOWS[scenario.period]))]
+    exposure = np.ones((len(tested), len(periods)))
+    found = tested[list(rising(table[tested], [exposure], tested // CODES, windows))]
     return len(found) > 0, WATCHED in found, len(tested)
 
 
@@ -100,13 +158,6 @@ def _share(hits: int, trials: int) -> str:
 
 def simulate(workbooks: int, seed: int) -> None:
     rng = np.random.default_rng(seed)
-    recent, earlier = rng.integers(0, 200, (2, 300)) + np.array([[1], [0]])
-    shares = rng.uniform(0.02, 0.6, 300)
-    theirs = [
-        binomtest(*test, alternative="greater").pvalue for test in zip(recent, recent + earlier, shares, strict=True)
-    ]
-    difference = abs(binomial_tail(recent, earlier, shares) / theirs - 1).max()
-    print(f"Largest relative difference from SciPy's binomtest: {difference:.0e}")
     for scenario in SCENARIOS:
         steady = [_workbook(scenario, 0, rng) for _ in range(workbooks)]
         print(f"{scenario}; {np.mean([series for _, _, series in steady]):,.0f} series")

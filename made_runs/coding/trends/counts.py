@@ -13,7 +13,9 @@ from made_core.errors import InputError
 from made_dataset.taxonomy import Taxonomy
 from made_dataset.text.multi_hot import multi_hot
 
+from .batches import mark_events
 from .complaints import Complaint
+from .exact_test import WINDOWS, usable_windows
 from .periods import Calendar, PeriodName, calendar_of, is_busy
 
 ALL_PRODUCTS = "All products"
@@ -64,13 +66,19 @@ class Products:
         return np.array([number(complaint.product) for complaint in complaints], np.int64)
 
 
+def _code_sets(complaints: Sequence[Complaint]) -> tuple[list[tuple[str, ...]], np.ndarray]:
+    """Returns the distinct sets of codes, and the number of each report's."""
+    sets: dict[tuple[str, ...], int] = {}
+    numbers = [sets.setdefault(complaint.codes, len(sets)) for complaint in complaints]
+    return list(sets), np.array(numbers, np.intp)
+
+
 def code_matrix(complaints: Sequence[Complaint], taxonomy: Taxonomy) -> tuple[list[str], sparse.csr_array]:
     """Returns `ANY_CODE` and the codes that occur, each below its parent, and those that each report counts under."""
-    sets: dict[tuple[str, ...], int] = {}
-    set_numbers = [sets.setdefault(complaint.codes, len(sets)) for complaint in complaints]
+    sets, set_numbers = _code_sets(complaints)
     rolled_up = [[ANY_CODE, *taxonomy.propagate(codes)] for codes in sets]
     codes = sorted({code for own in rolled_up for code in own}, key=lambda code: min(taxonomy.paths(code)))
-    return codes, multi_hot(rolled_up, codes)[np.array(set_numbers, np.intp)]
+    return codes, multi_hot(rolled_up, codes)[set_numbers]
 
 
 def _reason_not_to_count(complaint: Complaint, first: date | None, last: date | None) -> str | None:
@@ -126,6 +134,9 @@ class Counts:
         self.product_of, self.code_of = np.divmod(distinct, len(self.codes))
         cells = series * shape[1] + self.period_of_report[reports]
         self.table = np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
+        self.is_event = self._mark_events()
+        # As `table`, but a batch of reports counts once.
+        self.events = np.bincount(cells[self.is_event[reports]], minlength=self.table.size).reshape(shape)
         # Equal for two series that have the very same reports.
         weights = np.random.default_rng(0).integers(1 << 32, size=len(self.complaints))
         self.fingerprints = np.bincount(series, weights[reports])
@@ -133,6 +144,14 @@ class Counts:
     def _periods(self, complaints: Sequence[Complaint]) -> np.ndarray:
         index = cache(self.calendar.index)
         return np.array([index(complaint.received) for complaint in complaints], np.int64)
+
+    def _mark_events(self) -> np.ndarray:
+        sets, set_numbers = _code_sets(self.complaints)
+        kinds = self.product_of_report * len(sets) + set_numbers
+        days = np.array([(complaint.received or date.min).toordinal() for complaint in self.complaints])
+        periods = len(self.calendar)
+        longest = max(usable_windows(WINDOWS[self.calendar.period], periods), default=1)
+        return mark_events(kinds, self.period_of_report, days, periods - longest)
 
     def by_product(self, complaints: Sequence[Complaint]) -> np.ndarray:
         """Counts any reports of the calendar by product and period."""

@@ -1,9 +1,10 @@
 """Finds the series whose latest counts are too high for chance. Plain arithmetic, with no notion of codes.
 
-If reports come independently and at a steady rate, then given their number in a recent window and in the baseline
+If events come independently and at a steady rate, then given their number in a recent window and in the baseline
 before it, the number in the window is binomial, with the window's share of the exposure as its probability. That is
-the exact test for two Poisson rates. Each series is tested in windows of several lengths, which share its error by
-fixed weights.
+the exact test for two Poisson rates. Where the baseline is more uneven than that, the counts are taken to be negative
+binomial, and the number in the window is beta-binomial. Each series is tested in windows of several lengths, which
+share its error by fixed weights.
 
 False discoveries are controlled over all series by a step-down form of the Benjamini-Hochberg procedure. In place of
 "tests times p", it adds up each test's true chance of a p-value so small. Most codes are too rare ever to give one, and
@@ -15,16 +16,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betainc, chdtrc
+from scipy.special import betaln, xlog1py, xlogy
+
+from .dispersion import dispersions
 
 FALSE_DISCOVERY_RATE = 0.05
 _LEVEL = 0.8 * FALSE_DISCOVERY_RATE  # the procedure spends nearly all that it is given, so this leaves a margin
+_ROUNDING = 1e-4  # two sums for the same p-value differ by less
 BASELINE = 24  # periods, at most
 # Each window's length in periods, and its weight. A rise that has lasted has more reports, and needs less weight.
 WINDOWS = {"month": {1: 0.9, 3: 0.06, 6: 0.03, 12: 0.01}, "quarter": {1: 0.9, 2: 0.04, 3: 0.04, 4: 0.02}}
-_UNEVEN = 0.01  # the p-value below which a baseline counts as more uneven than chance would make it
-_TELLING = 10  # reports in a baseline, from which it says something about batches
-_ALIKE = 4  # about so many series share a report, and so do not count as evidence of their own
 
 
 @dataclass
@@ -50,29 +51,41 @@ class Window:
     p_value: np.ndarray
 
 
-def binomial_tail(recent: np.ndarray, earlier: np.ndarray, share: np.ndarray) -> np.ndarray:
-    """Returns the chance that `recent` or more of `recent + earlier` reports fall into this share of the exposure."""
-    return np.where(recent > 0, betainc(np.where(recent > 0, recent, 1), earlier + 1, share), 1.0)
+def _runs(lowest: np.ndarray, highest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns all whole numbers from each `lowest` to its `highest`, in one array, and the run that each is in."""
+    sizes = np.maximum(highest - lowest + 1, 0).astype(np.intp)
+    run = np.repeat(np.arange(len(sizes)), sizes)
+    return lowest[run] + np.arange(len(run)) - (sizes.cumsum() - sizes)[run], run
 
 
-def _dispersion(counts: np.ndarray, exposure: np.ndarray) -> np.ndarray:
-    """Pearson's statistic over its degrees of freedom, which is large where reports come in batches.
+def _highest(start: np.ndarray, reports: np.ndarray, dispersion: np.ndarray) -> np.ndarray:
+    """Returns a count beyond which chance adds nothing to a tail that begins at `start`, or at the mean."""
+    return np.minimum(reports, np.ceil(start + 8 * np.sqrt(start * dispersion) + 16 * dispersion))
 
-    A rare code has too few reports to show that by itself, so each series gets at least the median of all.
+
+def _chances(recent: np.ndarray, reports: np.ndarray, share: np.ndarray, dispersion: np.ndarray) -> np.ndarray:
+    """Returns the chance that exactly `recent` of the reports fall into this share of the exposure."""
+    earlier = reports - recent
+    ways = -betaln(recent + 1, earlier + 1) - np.log1p(reports)
+    logs = xlogy(recent, share) + xlog1py(earlier, -share)
+    batched = dispersion > 1
+    concentration = reports[batched] / (dispersion[batched] - 1)
+    inside = concentration * share[batched]
+    outside = concentration - inside
+    logs[batched] = betaln(recent[batched] + inside, earlier[batched] + outside) - betaln(inside, outside)
+    return np.exp(ways + logs)
+
+
+def upper_tail(recent: np.ndarray, earlier: np.ndarray, share: np.ndarray, dispersion: np.ndarray) -> np.ndarray:
+    """Returns the chance that `recent` or more of `recent + earlier` reports fall into this share of the exposure.
+
+    It is 1 for a count that is no higher than expected, which nobody asks about.
     """
-    total = counts.sum(axis=1)
-    expected = exposure * (total / np.maximum(exposure.sum(axis=1), 1e-300))[:, None]
-    statistic = np.divide((counts - expected) ** 2, expected, np.zeros(counts.shape), where=expected > 0).sum(axis=1)
-    periods = np.count_nonzero(exposure, axis=1)
-    freedom = np.maximum(periods - 1, 1)
-    own = np.where(chdtrc(freedom, statistic) < _UNEVEN, statistic / freedom, 1.0)
-    is_telling = (total >= _TELLING) & (periods > 2)
-    if not is_telling.any():
-        return own
-    by_chance = freedom * (1 - 2 / (9 * freedom)) ** 3  # the statistic's median
-    usual = np.median((statistic / by_chance)[is_telling])
-    evidence = freedom[is_telling].sum() / _ALIKE
-    return np.maximum(own, usual) if chdtrc(evidence, usual * evidence) < _UNEVEN else own
+    reports = recent + earlier
+    rose = recent > reports * share
+    counts, run = _runs(recent, np.where(rose, _highest(recent, reports, dispersion), -1))
+    chances = _chances(counts, reports[run], share[run], dispersion[run])
+    return np.where(rose, np.bincount(run, chances, len(recent)), 1.0)
 
 
 def _share(exposure: np.ndarray, length: int) -> np.ndarray:
@@ -82,33 +95,29 @@ def _share(exposure: np.ndarray, length: int) -> np.ndarray:
     return np.divide(recent, whole, np.ones(len(whole)), where=recent > 0)
 
 
-def _test_window(counts: np.ndarray, exposures: Sequence[np.ndarray], length: int, weight: float) -> Window:
+def _test_window(
+    counts: np.ndarray, exposures: Sequence[np.ndarray], products: np.ndarray, length: int, weight: float
+) -> Window:
     used = slice(-(length + BASELINE), None)
     exposure = exposures[0][:, used]
     counts = np.where(exposure > 0, counts[:, used], 0)
     recent = counts[:, -length:].sum(axis=1)
     earlier = counts[:, :-length].sum(axis=1)
     share = np.max([_share(own[:, used], length) for own in exposures], axis=0)
-    dispersion = _dispersion(counts[:, :-length], exposure[:, :-length])
-    # Reports that come in batches count for as many fewer. That only ever raises a p-value, so the test stays valid.
-    batched = binomial_tail(recent / dispersion, earlier / dispersion, share)
-    p_value = np.maximum(binomial_tail(recent, earlier, share), batched)
-    return Window(length, weight, recent, earlier, share, dispersion, p_value)
+    dispersion = dispersions(counts[:, :-length], exposure[:, :-length], products)
+    return Window(length, weight, recent, earlier, share, dispersion, upper_tail(recent, earlier, share, dispersion))
 
 
 def _attainable(window: Window) -> tuple[np.ndarray, np.ndarray]:
     """Returns each weighted p-value that a window's tests could give, and how many of them chance would give it."""
-    pairs, tests = np.unique(np.stack([window.recent + window.earlier, window.share]), axis=1, return_counts=True)
-    reports, share = pairs
+    cases = np.stack([window.recent + window.earlier, window.share, window.dispersion])
+    (reports, share, dispersion), tests = np.unique(cases, axis=1, return_counts=True)
     mean = reports * share
-    lowest = np.floor(mean) + 1
-    highest = np.minimum(reports, np.ceil(mean + 8 * np.sqrt(mean) + 16))  # beyond which chance gives nothing
-    sizes = np.maximum(highest - lowest + 1, 0).astype(np.intp)
-    pair = np.repeat(np.arange(len(sizes)), sizes)
-    recent = lowest[pair] + np.arange(len(pair)) - np.repeat(sizes.cumsum() - sizes, sizes)
-    tail = binomial_tail(recent, reports[pair] - recent, share[pair])
-    beyond = np.where(recent < highest[pair], np.roll(tail, -1), 0)
-    return tail / window.weight, (tail - beyond) * tests[pair]
+    counts, run = _runs(np.floor(mean) + 1, _highest(mean, reports, dispersion))
+    chances = _chances(counts, reports[run], share[run], dispersion[run])
+    to_the_end = np.append(chances[::-1].cumsum()[::-1], 0)
+    tails = to_the_end[:-1] - to_the_end[np.searchsorted(run, run, "right")]
+    return tails / window.weight, chances * tests[run]
 
 
 def _discoveries(windows: Sequence[Window]) -> np.ndarray:
@@ -119,24 +128,30 @@ def _discoveries(windows: Sequence[Window]) -> np.ndarray:
     candidates = np.flatnonzero(weighted <= _LEVEL)
     candidates = candidates[np.argsort(weighted[candidates], kind="stable")]
     smallest = weighted[candidates]
-    expected = by_chance[np.searchsorted(values[order], smallest * (1 + 1e-9), "right")] / (1 - smallest)
+    expected = by_chance[np.searchsorted(values[order], smallest * (1 + _ROUNDING), "right")] / (1 - smallest)
     passes = expected <= _LEVEL * np.arange(1, len(candidates) + 1)
     return candidates[np.logical_and.accumulate(passes)]
 
 
-def rising(counts: np.ndarray, exposures: Sequence[np.ndarray], lengths: Mapping[int, float]) -> dict[int, Window]:
+def usable_windows(lengths: Mapping[int, float], periods: int) -> dict[int, float]:
+    """Returns those of a value of `WINDOWS` whose baseline can be as long, with weights that add up to 1."""
+    usable = {length: weight for length, weight in lengths.items() if 2 * length <= periods}
+    total = sum(usable.values())
+    return {length: weight / total for length, weight in usable.items()}
+
+
+def rising(
+    counts: np.ndarray, exposures: Sequence[np.ndarray], products: np.ndarray, lengths: Mapping[int, float]
+) -> dict[int, Window]:
     """Returns the series that rose, the surest first, each with the window that shows it best.
 
     Args:
         counts: Reports, by series and period.
         exposures: Days or units, by series and period; 0 leaves a period out. Where it is in doubt which of several
             is right, a rise must hold under all of them.
-        lengths: A value of `WINDOWS`. A window is used only if the baseline can be as long.
+        products: A number for each series' product.
+        lengths: From `usable_windows`.
     """
-    usable = {length: weight for length, weight in lengths.items() if 2 * length <= counts.shape[1]}
-    total = sum(usable.values())
-    windows = [_test_window(counts, exposures, length, weight / total) for length, weight in usable.items()]
-    if not windows:
-        return {}
+    windows = [_test_window(counts, exposures, products, length, weight) for length, weight in lengths.items()]
     found = _discoveries(windows).tolist()
     return {series: min(windows, key=lambda window: window.p_value[series]) for series in found}

@@ -64,16 +64,22 @@ def method(trends: Trends, inputs: Sequence[Path]) -> Notes:
             "Rises",
             f"For each product and code, the latest {', '.join(map(str, shorter))} and {longest} {period}s are each "
             f"compared with up to {BASELINE} {period}s before them. The comparison is by units where the sales give "
-            "them, and otherwise by days. It is the exact binomial test for two rates. Where the earlier reports came "
-            f"in batches, the test is made stricter. If less than half of the last {period} is covered, it is tested "
-            "together with the one before.",
+            "them, and otherwise by days. It is the exact binomial test for two rates. Where the earlier counts are "
+            "still more uneven than chance would make them, it is the beta-binomial one. If less than half of the "
+            f"last {period} is covered, it is tested together with the one before.",
+        ),
+        (
+            "Batches",
+            "The test counts events. Reports with the same product and codes are one event if more of them came on "
+            f"one day than the other days of that {period} explain. A batch counts in full if it is over twice as "
+            "large as any before the periods that are tested. Every other figure counts each report.",
         ),
         (
             "False alarms",
             "With many codes, some will rise by chance. So the false discovery rate is held to "
             f"{FALSE_DISCOVERY_RATE:.0%} over the whole workbook, by a form of the Benjamini-Hochberg procedure for "
-            "counts. If nothing has changed, and reports come independently of each other, at most 1 workbook in 20 "
-            "lists any rise. The p-value that is shown is that of the one test, before this correction.",
+            "counts. If nothing has changed, at most 1 workbook in 20 lists any rise. The p-value that is shown is "
+            "that of the one test, before this correction.",
         ),
         (
             "What a rise means",

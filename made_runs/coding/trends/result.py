@@ -12,6 +12,8 @@ from .rises import Rise
 from .sales import Sales
 
 PER_UNITS = 1_000  # a rate is one of reports for so many units
+_LATE = 2  # periods, of which the last may have barely begun
+_LARGE_BATCH = 5  # reports
 _NAMED = 3  # rises, products or terms in a sentence
 
 
@@ -174,6 +176,27 @@ class Trends:
             )
         return warnings
 
+    def _batch_warnings(self) -> list[str]:
+        """The test takes a batch for one event, so a large one of late is named here."""
+        counts = self.counts
+        is_late = counts.period_of_report >= len(counts.calendar) - _LATE
+        kinds = [
+            (counts.complaints[row].received, counts.product_of_report[row], counts.complaints[row].codes)
+            for row in np.flatnonzero(is_late).tolist()
+        ]
+        batched = {kind for kind, is_event in zip(kinds, counts.is_event[is_late], strict=True) if not is_event}
+        large = [
+            f"{reports:,} on {day} ({self.products[product]}, {' and '.join(codes)})"
+            for (day, product, codes), reports in Counter(kind for kind in kinds if kind in batched).most_common()
+            if reports >= _LARGE_BATCH
+        ]
+        if not large:
+            return []
+        return [
+            "Reports with the same product and codes came in batches, as they did before, and the test for rises takes "
+            f"each batch for one event. Read the largest of late: {some(large)}."
+        ]
+
     def _sales_warnings(self, sales: Sales) -> list[str]:
         counts = self.counts
         warnings = []
@@ -193,4 +216,4 @@ class Trends:
     def warnings(self) -> list[str]:
         """Returns what a reader must know before relying on the figures."""
         of_sales = self._sales_warnings(self.sales) if self.sales else []
-        return [*self._coding_warnings(), *self._calendar_warnings(), *of_sales]
+        return [*self._coding_warnings(), *self._calendar_warnings(), *self._batch_warnings(), *of_sales]

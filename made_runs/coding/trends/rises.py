@@ -9,7 +9,7 @@ import numpy as np
 from made_dataset.taxonomy import level
 
 from .counts import ANY_CODE, Counts
-from .exact_test import BASELINE, WINDOWS, Window, rising
+from .exact_test import BASELINE, WINDOWS, Window, rising, usable_windows
 
 _OWN_PERIOD = 0.5  # the share of the last period that must have passed for it to be tested by itself
 _NOTABLY_UNEVEN = 1.5
@@ -32,7 +32,7 @@ class Rise:
         basis: Whether the rate is one for the "units" sold, or for the "days" that passed.
         share: Its share of the product's reports in the latest periods.
         earlier_share: Its share of them in the earlier periods.
-        p_value: The chance of so many reports or more, had the rate not changed.
+        p_value: The chance of so many events or more, had the rate not changed.
         notes: What else may explain it.
         is_echo: Whether it mostly repeats the rise of a narrower code, or that of one product.
         series: Its row in the table of counts.
@@ -120,8 +120,8 @@ class _Search:
         reports = counts.totals + counts.uncoded
         coded_share = np.divide(counts.totals, reports, np.ones(reports.shape), where=reports > 0)
         exposures = [self.slots.summed(own)[products] for own in (self.exposure, self.exposure * coded_share)]
-        table = self.slots.summed(np.where(self.exposure[products] > 0, counts.table[tested], 0))
-        found = rising(table, exposures, WINDOWS[counts.calendar.period])
+        events = self.slots.summed(np.where(self.exposure[products] > 0, counts.events[tested], 0))
+        found = rising(events, exposures, products, usable_windows(WINDOWS[counts.calendar.period], len(self.slots)))
         rises = [self._rise(int(tested[row]), row, window) for row, window in found.items()]
         _mark_echoes(rises, counts)
         return rises
@@ -134,6 +134,9 @@ class _Search:
         earlier = slice(self.slots.first_period(-window.length - BASELINE), first)
         totals = np.where(self.exposure[product] > 0, counts.totals[product], 0)
         earlier_total = int(totals[earlier].sum())
+        own = np.where(self.exposure[product] > 0, counts.table[series], 0)
+        reports = int(own[first:].sum())
+        earlier_reports = int(own[earlier].sum())
         notes = []
         if not counts.totals[product, :first].any():
             notes.append("The product has no earlier reports, so it may be new.")
@@ -143,6 +146,8 @@ class _Search:
                 f"{lacking:.0%} of the earlier reports have a term without a code and no code of this annex, so the "
                 "coding may have changed."
             )
+        if (events := int(window.recent[row])) < reports:
+            notes.append(f"Some came in batches, so the test counts these {reports:,} reports as {events:,} events.")
         if window.dispersion[row] > _NOTABLY_UNEVEN:
             notes.append("The earlier reports came unevenly, and the test allows for that.")
         return Rise(
@@ -150,13 +155,13 @@ class _Search:
             code=counts.code(series),
             term=counts.term(counts.code(series)),
             periods=calendar.span(first, int(self.slots.periods[-1])),
-            reports=int(window.recent[row]),
-            expected=float(window.earlier[row] * window.share[row] / (1 - window.share[row])),
+            reports=reports,
+            expected=float(earlier_reports * window.share[row] / (1 - window.share[row])),
             earlier_periods=calendar.span(earlier.start, first - 1),
-            earlier_reports=int(window.earlier[row]),
+            earlier_reports=earlier_reports,
             basis="units" if self.by_units[product] else "days",
-            share=float(window.recent[row] / totals[first:].sum()),
-            earlier_share=float(window.earlier[row] / earlier_total) if earlier_total else None,
+            share=float(reports / totals[first:].sum()),
+            earlier_share=earlier_reports / earlier_total if earlier_total else None,
             p_value=float(window.p_value[row]),
             notes=notes,
             is_echo=False,
