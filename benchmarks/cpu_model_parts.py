@@ -64,7 +64,7 @@ def main() -> None:
     options = parser.parse_args()
     release = made_dataset.load(options.dataset)
     if options.without_phrases:
-        with patch.object(book, "shipped_phrases", dict):
+        with patch.object(book, "shipped_entries", dict):
             train_baseline(release, options.without_phrases)
         return
     trial = Trial(release, options.seeds)

@@ -1,12 +1,14 @@
 """The phrase book: how people put each code of Annexes A and E in everyday words.
 
-A language model wrote the shipped phrases from the codes' terms. They have no report's wording and none of IMDRF's
-definitions. A line of their files is a code, a tab, and its phrases between bars.
+A language model wrote the shipped phrases from what the codes mean. They have no report's wording and none of IMDRF's
+definitions. It also rated each code's usage, from general knowledge and without any counts: from 0 for a code that is
+hardly ever filed to 4 for an everyday one. A line of the files has a code, its usage, and its phrases between bars.
 """
 
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -24,24 +26,34 @@ MAX_OWN_PHRASES = 20_000
 FORMAT_VERSION = 1
 STORED_NAME = "phrases.json"  # a user's own, in a model's folder
 _FILES = ("annex-a.tsv", "annex-e.tsv")
+_SELDOM = 1  # the usage of a code that is newer than the book
+_REGULARLY = 2  # the least usage of a code for which a user has written phrases
+
+
+class Entry(NamedTuple):
+    """What the phrase book has on one code."""
+
+    phrases: Sequence[str] = ()
+    usage: int = _SELDOM
 
 
 @cache
-def shipped_phrases() -> Phrases:
-    """Returns the phrases that come with MADE, by code."""
-    phrases = {}
+def shipped_entries() -> Mapping[str, Entry]:
+    """Returns the entries that come with MADE, by code."""
+    entries = {}
     for name in _FILES:
         for line in Path(__file__).with_name(name).read_text(encoding="utf-8").splitlines():
-            code, listed = line.split("\t")
-            phrases[code] = tuple(listed.split(" | "))
-    return phrases
+            code, usage, listed = line.split("\t")
+            entries[code] = Entry(tuple(listed.split(" | ")), int(usage))
+    return entries
 
 
-def phrase_book(codes: Sequence[str], own: Phrases | None = None) -> dict[str, list[str]]:
-    """Returns the phrases of each of `codes`: the shipped ones, and then one's `own`. A code may have none."""
-    shipped = shipped_phrases()
-    own = own or {}
-    return {code: list(dict.fromkeys([*shipped.get(code, ()), *own.get(code, ())])) for code in codes}
+def entry_of(code: str, own: Phrases | None = None) -> Entry:
+    """Returns a code's entry, with the shipped phrases and then one's `own`. It may have none."""
+    shipped = shipped_entries().get(code, Entry())
+    if not own or code not in own:
+        return shipped
+    return Entry(tuple(dict.fromkeys([*shipped.phrases, *own[code]])), max(shipped.usage, _REGULARLY))
 
 
 def _codes_in(cell: str, taxonomy: Taxonomy, place: str) -> list[str]:

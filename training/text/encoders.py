@@ -1,6 +1,7 @@
 """Sentence encoders for the clause retriever: a sentence-transformers model, or its ONNX export without PyTorch."""
 
 import shutil
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
@@ -9,6 +10,7 @@ import numpy as np
 
 from made_core.errors import InputError
 from made_core.extras import require_extra
+from made_core.parallel import cores
 from made_dataset.text.embedding import SentenceEmbedder
 
 ONNX_PREFIX = "onnx:"
@@ -16,7 +18,7 @@ _ONNX_MODEL = "onnx/model.onnx"
 _TOKENIZER = "tokenizer.json"
 _MAX_TOKENS = 128  # more than any clause has
 _BATCH = 64
-_MOST_REMEMBERED = 100_000  # texts. Training meets most clauses in more than one fold.
+_MOST_REMEMBERED = 100_000  # texts
 
 
 class Encoder(Protocol):
@@ -45,7 +47,8 @@ class OnnxEncoder:
 
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # batches of reports already run side by side
+        options.intra_op_num_threads = cores()
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # other threads have work to do
         try:
             self._files = {file: _onnx_file(name, file) for file in (_ONNX_MODEL, _TOKENIZER)}
             self._tokenizer = Tokenizer.from_file(str(self._files[_TOKENIZER]))
@@ -58,7 +61,6 @@ class OnnxEncoder:
             ) from None
         self._tokenizer.enable_truncation(_MAX_TOKENS)
         self._tokenizer.enable_padding()
-        self._remembered: dict[str, np.ndarray] = {}
 
     def _encode(self, texts: Sequence[str]) -> np.ndarray:
         encoded = self._tokenizer.encode_batch(texts)
@@ -70,14 +72,9 @@ class OnnxEncoder:
         return sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-9)
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
-        found = {text: self._remembered[text] for text in texts if text in self._remembered}
-        new = sorted(set(texts) - found.keys(), key=lambda text: (len(text), text))  # like lengths need little padding
-        for start in range(0, len(new), _BATCH):
-            batch = new[start : start + _BATCH]
-            found.update(zip(batch, self._encode(batch), strict=True))
-        if len(self._remembered) < _MOST_REMEMBERED:
-            self._remembered.update(found)
-        return np.array([found[text] for text in texts])
+        order = np.argsort(list(map(len, texts)), kind="stable")  # like lengths need little padding
+        batches = np.split(order, range(_BATCH, len(order), _BATCH))
+        return np.concatenate([self._encode([texts[row] for row in rows]) for rows in batches])[np.argsort(order)]
 
     def save(self, folder: Path) -> None:
         for file, source in self._files.items():
@@ -85,11 +82,34 @@ class OnnxEncoder:
             shutil.copyfile(source, folder / file)
 
 
+class Remembering:
+    """Keeps an encoder's vectors in memory, since training meets most clauses in every fold."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self._encoder = encoder
+        self._remembered: dict[str, np.ndarray] = {}
+        self._lock = threading.Lock()  # folds run side by side, and would each embed the same clauses
+
+    def __call__(self, texts: Sequence[str]) -> np.ndarray:
+        with self._lock:
+            found = {text: self._remembered[text] for text in texts if text in self._remembered}
+            if new := sorted(set(texts) - found.keys()):
+                found.update(zip(new, self._encoder(new), strict=True))
+            if len(self._remembered) < _MOST_REMEMBERED:
+                self._remembered.update(found)
+        return np.array([found[text] for text in texts])
+
+    def save(self, folder: Path) -> None:
+        self._encoder.save(folder)
+
+
 def named_encoder(name: str) -> Encoder:
     """Returns the encoder that `--embedder` names."""
-    return OnnxEncoder(name.removeprefix(ONNX_PREFIX)) if name.startswith(ONNX_PREFIX) else SentenceEmbedder(name)
+    is_onnx = name.startswith(ONNX_PREFIX)
+    return Remembering(OnnxEncoder(name.removeprefix(ONNX_PREFIX)) if is_onnx else SentenceEmbedder(name))
 
 
 def saved_encoder(folder: Path) -> Encoder:
-    """Returns the encoder that a run has saved. It has no cache, which would keep a trace of each coded text."""
-    return OnnxEncoder(str(folder)) if (folder / _ONNX_MODEL).exists() else SentenceEmbedder(str(folder), cached=False)
+    """Returns the encoder that a run has saved. It has no cache on disk, which would keep a trace of coded texts."""
+    is_onnx = (folder / _ONNX_MODEL).exists()
+    return Remembering(OnnxEncoder(str(folder)) if is_onnx else SentenceEmbedder(str(folder), cached=False))

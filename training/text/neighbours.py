@@ -26,8 +26,9 @@ def weighted_mean(rows: np.ndarray, weights: np.ndarray, n_known: int) -> sparse
     """Returns the matrix, texts by known reports, that averages each text's neighbours `rows` by their `weights`."""
     shares = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-30)
     n_texts, n_neighbours = rows.shape
-    starts = np.arange(n_texts + 1) * n_neighbours
-    return sparse.csr_array((shares.ravel(), rows.ravel(), starts), (n_texts, n_known))
+    # With wider indices, SciPy would copy those of all the known reports for each product.
+    starts = np.arange(n_texts + 1, dtype=np.int32) * n_neighbours
+    return sparse.csr_array((shares.ravel(), rows.ravel().astype(np.int32), starts), (n_texts, n_known))
 
 
 class Index:

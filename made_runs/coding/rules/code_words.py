@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, filterfalse
 
-from made_dataset.phrases.book import Phrases, phrase_book
+from made_dataset.phrases.book import Phrases, entry_of
 from made_dataset.phrases.clauses import split_clauses
 from made_dataset.taxonomy import NO_INFORMATION, PATIENT, Taxonomy
 from made_runs.screening.harm import denies_harm
@@ -155,7 +155,7 @@ class CodeWords:
     def phrases(self, code: str) -> list[_Phrase]:
         """Returns the everyday phrases for a code."""
         if code not in self._phrases:
-            found = map(_Phrase.of, phrase_book([code], self._own_phrases)[code])
+            found = map(_Phrase.of, entry_of(code, self._own_phrases).phrases)
             self._phrases[code] = [phrase for phrase in found if phrase.stems]
         return self._phrases[code]
 

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from made_dataset import InputError, read_terminology
-from made_dataset.phrases.book import phrase_book, read_phrases, shipped_phrases
+from made_dataset.phrases.book import Entry, entry_of, read_phrases, shipped_entries
 from made_dataset.taxonomy import Taxonomy, Term
 
 TAXONOMY = Taxonomy({"A0401": Term("Break"), "E2330": Term("Pain"), "E9999": Term("A Later Code")})
@@ -16,7 +16,8 @@ def runs_of_words(text, length):
 
 def test_every_code_has_phrases_and_none_copies_a_definition(annexes):
     taxonomy = read_terminology(annexes)
-    book = shipped_phrases()
+    book = {code: entry.phrases for code, entry in shipped_entries().items()}
+    assert {entry.usage for entry in shipped_entries().values()} == {0, 1, 2, 3, 4}
     assert set(book) == set(taxonomy)
     assert min(map(len, book.values())) >= 4
 
@@ -27,9 +28,10 @@ def test_every_code_has_phrases_and_none_copies_a_definition(annexes):
 
 
 def test_own_phrases_follow_the_shipped_ones_and_a_code_may_have_none():
-    book = phrase_book(list(TAXONOMY), {"E2330": ["ouch", "it hurt"]})
-    assert book["E2330"] == [*shipped_phrases()["E2330"], "ouch"]
-    assert book["E9999"] == []
+    own = {"E2330": ["ouch", "it hurt"], "E9998": ["zorbital"]}
+    assert entry_of("E2330", own) == Entry((*shipped_entries()["E2330"].phrases, "ouch"), 4)
+    assert entry_of("E9998", own) == Entry(("zorbital",), 2)
+    assert entry_of("E9999", own) == Entry((), 1)
 
 
 @pytest.mark.parametrize(("separator", "encoding"), [(",", "utf-8"), (";", "utf-8-sig"), ("\t", "utf-16")])

@@ -2,13 +2,14 @@ import pytest
 
 from made_dataset import build
 from made_dataset.sample import write_sample
-from made_training.cpu.stack import network
+from made_training.cpu.stack import network, retriever_training
 
 
 @pytest.fixture
 def one_epoch(monkeypatch):
     """For tests that need a trained model, but not a good one."""
     monkeypatch.setattr(network, "EPOCHS", 1)
+    monkeypatch.setattr(retriever_training, "STEPS", 5)
 
 
 @pytest.fixture(scope="session")

@@ -8,12 +8,12 @@ import pytest
 
 import made_dataset
 from made_dataset import Columns
-from made_dataset.phrases.book import phrase_book
+from made_dataset.phrases.book import Entry, entry_of
 from made_dataset.taxonomy import Taxonomy, Term
 from made_runs.task import Task
 from made_training import code_reports
 from made_training.cpu.baseline import train_baseline
-from made_training.cpu.stack.clause_features import PhraseMatcher
+from made_training.cpu.stack.phrase_matcher import PhraseMatcher
 from made_training.cpu.stack.storage import load_stack
 from made_training.text.encoders import named_encoder
 from tests.helpers import as_csv, read_lines, record, write_json
@@ -34,7 +34,7 @@ SIGNS = {
 def clause_scores(*texts):
     taxonomy = Taxonomy({code: Term(term) for code, term in TERMS.items()})
     task = Task(list(TERMS), {}, taxonomy, [0] * len(TERMS), 1)
-    matcher = PhraseMatcher.fit(task, phrase_book(task.labels), ["the pump was returned"])
+    matcher = PhraseMatcher.fit(task, list(map(entry_of, task.labels)), ["the pump was returned"])
     return [dict(zip(TERMS, row, strict=True)) for row in matcher.features(texts, None)["phrases.clause"]]
 
 
@@ -56,6 +56,14 @@ def test_a_negated_word_does_not_match_an_affirmed_one():
     assert affirmed["E9999"] > 0
     assert negated["E9999"] == 0
     assert not any(empty.values())
+
+
+def test_of_two_codes_that_fit_alike_the_more_used_has_the_better_chance():
+    codes = ["A01", "A02", "E01"]
+    task = Task(codes, {}, Taxonomy(dict.fromkeys(codes, Term("Zorbital Flux"))), [0] * 3, 1)
+    matcher = PhraseMatcher.fit(task, [Entry(usage=1), Entry(usage=3), Entry(usage=0)], ["the pump was returned"])
+    [chances] = matcher.features(["zorbital flux"], None)["phrases.chance"]
+    assert chances == pytest.approx([1 / (1 + np.e**2), 1 / (1 + np.e**-2), 1], abs=1e-6)
 
 
 @pytest.fixture(scope="module")

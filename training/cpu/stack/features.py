@@ -3,10 +3,10 @@
 A feature's name starts with its group, so that a group can be left out to see what it adds.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -28,14 +28,18 @@ BATCH = 256  # reports whose features are computed at a time
 Features = dict[str, np.ndarray]  # each is reports by labels, one column of reports, or a flat array of labels
 
 
-class Matcher(Protocol):
-    """A group of features that compares texts with the labels, and so is the same in every fold."""
+class Matcher(ABC):
+    """A group of features that compares texts with the labels."""
 
     arrays: dict[str, np.ndarray]  # what is stored of it
 
+    @abstractmethod
     def features(self, texts: Sequence[str], words: Words) -> Features:
         """Returns the features of texts that are in the template. `words` are those of their descriptions."""
-        ...
+
+    def trained_on(self, texts: Sequence[str], gold: sparse.csr_array) -> "Matcher":
+        """Returns the matcher that knows these reports and no others. Most learn nothing from reports."""
+        return self
 
 
 @dataclass
@@ -49,6 +53,10 @@ class FeatureSet:
     candidate_bounds: Mapping[str, float]
     # A label with training reports learns from them what a negated mention is worth. For the others it is nothing.
     unseen_ignore_negated: bool = True
+
+    def trained_on(self, texts: Sequence[str], gold: sparse.csr_array) -> "FeatureSet":
+        """Returns the same, with matchers that know these reports and no others."""
+        return replace(self, matchers={name: one.trained_on(texts, gold) for name, one in self.matchers.items()})
 
     def ignoring_negated(self, gold: sparse.csr_array) -> np.ndarray:
         """Marks the labels for which a negated mention is no evidence, given the known reports' labels."""

@@ -43,7 +43,8 @@ _EASY_BELOW = {
     "hierarchy.named_below": 0.05,
     "phrases.share": 0.5,
     "phrases.share_below": 0.6,
-    "retriever.share": 0.6,
+    "phrases.chance": 0.03,
+    "retriever.chance": 0.03,
 }
 
 
@@ -69,13 +70,15 @@ class Corpus:
     def extractor_without(self, held_out: np.ndarray, start: np.ndarray | None = None) -> FeatureExtractor:
         """Returns the extractor that knows all reports but these. A large ridge improves the weights `start`."""
         rows = np.setdiff1d(self.rows, held_out)
-        return FeatureExtractor(self.feature_set, self.known[rows], self.ridge.weights(rows, start, self.work))
+        known = self.known[rows]
+        feature_set = self.feature_set.trained_on([self.reports.texts[row] for row in rows.tolist()], known.gold)
+        return FeatureExtractor(feature_set, known, self.ridge.weights(rows, start, self.work))
 
     def final_extractor(self, start: np.ndarray | None = None) -> FeatureExtractor:
         """Returns the extractor that knows all the reports, with its weights rounded as they are saved."""
         weights = self.ridge.weights(self.rows, start, self.work)
         weights[:] = weights.astype(np.float16)
-        return FeatureExtractor(self.feature_set, self.known, weights)
+        return FeatureExtractor(self.feature_set.trained_on(self.reports.texts, self.known.gold), self.known, weights)
 
     def start_without(self, held_out: np.ndarray) -> np.ndarray | None:
         """Returns weights that have met none of these reports, where it saves time to go on from such."""

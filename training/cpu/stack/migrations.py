@@ -1,7 +1,8 @@
 """Brings a stored CPU model to today's form as it is loaded, so that it predicts as it did when it was trained.
 
 Format 1 has no unseen codes, device families or rule for new devices. Format 3 has those, and its ridge weights in a
-file of their own. Both have features that are no longer trained, which `retired_features` computes.
+file of their own. Both have features that are no longer trained, which `retired_features` computes. Format 4
+lacks the codes' usage.
 """
 
 from collections.abc import Mapping
@@ -43,7 +44,7 @@ class _EarlierInfo(msgspec.Struct):
 def upgraded_info(stored: Mapping[str, object], path: Path) -> Mapping[str, object]:
     """Returns the content of `stack.json` at `path` in today's form. Its `format_version` stays."""
     version = stored["format_version"]
-    if version == 2:
+    if version == 2 or (version == 4 and stored.get("matchers") == ["phrases", "retriever"]):
         raise InputError(f"{path} is from a MADE that was never released. Train the model again.")
     if version not in (1, 3):
         return stored
@@ -67,6 +68,8 @@ def upgrade_arrays(groups: Groups, version: int) -> None:
     """Adds the arrays that an earlier format lacks."""
     if version < 4:
         groups["network"]["leaf_weight"] = np.array(0.0)  # it has no output for leaves
+    if version == 4:
+        groups["phrases"]["usage"] = np.zeros_like(groups["phrases"]["usual"])  # its network does not take it
     if version == 1:
         # Its network takes no feature that comes from these.
         unknown = np.full(groups["gold"]["shape"][0], -1)

@@ -15,6 +15,7 @@ from made_core.progress import progress
 MEMBERS = 2
 HIDDEN = (64, 32)
 EPOCHS = 8
+PENALTY = 0.2  # on the squared weights. With less, it learns the training devices' ways, and does worse on new ones.
 AVERAGED = 4  # the weights after the last few epochs are averaged, which steadies them
 MIN_EXAMPLES = 10  # of each kind
 _CHUNK = 512  # rows at a time, which then stay in the processor's cache
@@ -65,7 +66,7 @@ class Network:
             model = MLPClassifier(
                 HIDDEN,
                 batch_size=min(int(np.clip(len(rows) // 100, 32, 512)), len(rows)),
-                alpha=0.02,
+                alpha=PENALTY,
                 learning_rate_init=0.002,
                 random_state=np.random.RandomState([seed, member]),
             )

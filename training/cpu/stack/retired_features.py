@@ -13,7 +13,7 @@ from made_training.text.label_match import LabelWords, negative_terms
 from made_training.text.names import Names, Phrases, indicator, normalized
 from made_training.text.words import Words, column_index, long_stem, tokens
 
-from .features import Features
+from .features import Features, Matcher
 
 
 def _names_of(term: str) -> list[list[str]]:
@@ -24,7 +24,7 @@ def _names_of(term: str) -> list[list[str]]:
     return [list(filter(None, map(long_stem, re.findall("[a-z]+", name)))) for name in dict.fromkeys(names)]
 
 
-class TermDetails:
+class TermDetails(Matcher):
     """How often a term occurs, whether it occurs as it is spelled, and the cosine with the definition.
 
     The labels that `ignores_negated` marks are matched only with the words that are not negated.
@@ -52,7 +52,7 @@ class TermDetails:
         return {name: np.where(self._ignores_negated, of_affirmed[name], of_all[name]) for name in of_all}
 
 
-class StrictTerms:
+class StrictTerms(Matcher):
     """Matches texts with the labels' terms by long stems. Negated words count only for a term that is negative."""
 
     def __init__(self, task: Task, arrays: Mapping[str, np.ndarray]) -> None:
@@ -84,7 +84,7 @@ class StrictTerms:
         return features | {"strict.below": self._hierarchy.of_descendants(features["strict.rarity"])}
 
 
-class TextEmbeddings:
+class TextEmbeddings(Matcher):
     """Ridge on the embedding of the whole text, and its cosine with each term. `known` has the training reports'."""
 
     def __init__(self, task: Task, encoder: Encoder, known: np.ndarray, gold: sparse.csr_array) -> None:

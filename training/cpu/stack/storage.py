@@ -20,16 +20,17 @@ from made_training.text.encoders import saved_encoder
 from made_training.text.label_match import LabelWords
 
 from ..excerpts import read_excerpts
-from .clause_features import ClauseRetriever, PhraseMatcher
 from .features import FeatureExtractor, FeatureSet, KnownReports, Matcher
 from .label_sets import LabelSelector
 from .migrations import Groups, retired_matcher, upgrade_arrays, upgraded_info
 from .model import Scorer, StackModel
 from .network import Network
+from .phrase_matcher import PhraseMatcher
+from .retriever import ClauseRetriever
 from .training_set import with_unseen_codes
 from .vectors import Vectorizer, Vocabulary
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 INFO = "stack.json"
 ARRAYS = "stack.npz"
 RIDGE = "ridge.npy"

@@ -7,19 +7,20 @@ import numpy as np
 
 from made_core.progress import log
 from made_dataset.building.coding_release import CodingRelease
-from made_dataset.phrases.book import Phrases, phrase_book
+from made_dataset.phrases.book import Phrases, entry_of
 from made_dataset.storage.release import Release
 from made_runs.metadata import AskedSplits
 from made_runs.task import Task
 from made_training.text.encoders import Encoder
 from made_training.text.label_match import LabelWords
 
-from .clause_features import ClauseRetriever, PhraseMatcher
 from .features import FeatureSet, Matcher
 from .folds import Corpus, held_out_reports, out_of_fold_features, training_examples
 from .label_sets import HeldOut, LabelSelector, NewDeviceRule
 from .model import RawScores, Scorer, StackModel
 from .network import Network
+from .phrase_matcher import PhraseMatcher
+from .retriever import ClauseRetriever
 from .training_set import TrainingSet, whole_gold
 from .vectors import Vectorizer, Vocabulary, fitting_sample
 
@@ -35,8 +36,9 @@ CANDIDATE_BOUNDS = {
     "priors.event_rate": 0.08,
     "phrases.share": 0.3,
     "phrases.share_below": 0.4,
+    "phrases.chance": 0.005,
 }
-RETRIEVER_BOUNDS = {"retriever.share": 0.4, "retriever.share_below": 0.5}
+RETRIEVER_BOUNDS = {"retriever.chance": 0.005, "retriever.chance_below": 0.02}
 
 
 @dataclass
@@ -69,11 +71,11 @@ def corpus_of(release: Release, settings: StackSettings) -> Corpus:
     task = reports.task
     sample = fitting_sample(reports.texts)
     vectorizer = Vectorizer(Vocabulary.fit(reports.texts), LabelWords(task.labels, task.taxonomy, sample))
-    phrases = phrase_book(task.labels, settings.own_phrases)
-    matchers: dict[str, Matcher] = {"phrases": PhraseMatcher.fit(task, phrases, sample)}
+    entries = [entry_of(label, settings.own_phrases) for label in task.labels]
+    matchers: dict[str, Matcher] = {"phrases": PhraseMatcher.fit(task, entries, sample)}
     bounds = CANDIDATE_BOUNDS
     if settings.encoder:
-        matchers["retriever"] = ClauseRetriever.fit(task, phrases, sample, settings.encoder)
+        matchers["retriever"] = ClauseRetriever.untrained(task, entries, settings.encoder)
         bounds = bounds | RETRIEVER_BOUNDS
     return Corpus(reports, FeatureSet(task, vectorizer, matchers, bounds), settings.work)
 
