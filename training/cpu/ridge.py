@@ -14,7 +14,7 @@ from made_core.progress import progress
 MAX_EXACT = 8_000  # reports. The exact way takes their square in memory, and their cube in time.
 BLOCK = 32  # labels solved together: one pass over the features serves them all
 CHUNK = 4_096  # rows of a product that are computed at a time, so that they stay in the processor's cache
-MAX_STEPS = 12
+MAX_STEPS = 9  # on real reports, more gain next to nothing once the final fit has gone on from these
 TOLERANCE = 1e-3
 STEPS_FROM_A_START = 4
 
