@@ -2,12 +2,14 @@
 
 A miscode is taken to be one code in place of another. The evidence for it is the odds of the likeliest code that the
 report lacks, over the odds of the recorded one. That is divided by how often the model overlooks the recorded code in
-the other reports that have it, since doubt about a code that it seldom finds says little.
+the other reports that have it, since doubt about a code that it seldom finds says little. It is also divided by the
+root of the number of reports with the very same doubt, since what recurs is more often a way of coding than a slip.
 """
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from operator import attrgetter
 
 from made_dataset.taxonomy import Taxonomy
 
@@ -86,8 +88,12 @@ class _Doubts:
 def likely_miscodes(history: Sequence[CrossFittedReport], taxonomy: Taxonomy) -> list[Miscode]:
     """Returns the most doubtful code of each report that has one, the likeliest miscode first."""
     doubts = _Doubts(history, taxonomy)
-    found = []
-    for report in history:
-        if of_report := list(doubts.of(report)):
-            found.append(max(of_report, key=lambda miscode: miscode.suspicion))
-    return sorted(found, key=lambda miscode: -miscode.suspicion)
+    by_report = [list(doubts.of(report)) for report in history]
+    alike = Counter((miscode.code, miscode.likelier) for of_report in by_report for miscode in of_report)
+
+    def discounted(miscode: Miscode) -> Miscode:
+        return replace(miscode, suspicion=miscode.suspicion / alike[miscode.code, miscode.likelier] ** 0.5)
+
+    suspicion = attrgetter("suspicion")
+    found = [max(map(discounted, of_report), key=suspicion) for of_report in by_report if of_report]
+    return sorted(found, key=suspicion, reverse=True)

@@ -106,6 +106,13 @@ def test_doubt_about_a_code_that_the_model_seldom_finds_counts_for_less(taxonomy
     assert (miscodes[0].code, miscodes[0].likelier) == ("A0401", "A0404")
 
 
+def test_a_doubt_that_recurs_stands_below_a_single_one(taxonomy):
+    found = [report(taxonomy, key, [code], {code: 0.9}) for key, code in enumerate(["A0401", "A1409"] * 20)]
+    habit = [report(taxonomy, key, ["A1409"], {"A1409": 0.3, "A0404": 0.9}) for key in range(40, 49)]
+    slip = report(taxonomy, 49, ["A0401"], {"A0401": 0.3, "A0404": 0.85})
+    assert likely_miscodes([*found, *habit, slip], taxonomy)[0].report.key == 49
+
+
 def test_the_command_finds_the_miscode_and_quotes_no_report(made, model):
     outcome = made("report", model.folder, "--per-report", "miscodes.csv")
     assert f"On {N_REPORTS} reports" in outcome.out
