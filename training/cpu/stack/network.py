@@ -19,7 +19,7 @@ PENALTY = 0.2  # on the squared weights. With less, it learns the training devic
 AVERAGED = 4  # the weights after the last few epochs are averaged, which steadies them
 MIN_EXAMPLES = 10  # of each kind
 _CHUNK = 512  # rows at a time, which then stay in the processor's cache
-LEAF_WEIGHT = 0.5  # in a label's probability, of what the leaves at and below it imply
+LEAF_WEIGHT = 0.75  # in a label's probability, of what the leaves at and below it imply
 
 
 @dataclass
