@@ -11,7 +11,7 @@ from scipy import sparse
 from made_core.errors import InputError
 
 from .complaints import Complaint
-from .counts import ANY_CODE, Counts, code_matrix
+from .counts import ANY_CODE, CodeSets, Counts
 
 _Z = 1.959964  # for 95%
 _COMMON = 0.01  # a code with this share of FDA's reports is listed for a product that has none
@@ -90,7 +90,7 @@ def _with_annex(codes: Sequence[str], matrix: sparse.csr_array) -> dict[str, np.
 
 
 def _rows(counts: Counts, fdas: Sequence[Complaint]) -> Iterator[Comparison]:
-    fda_codes, fda_matrix = code_matrix(fdas, counts.taxonomy)
+    fda_codes, fda_matrix = CodeSets(fdas, counts.taxonomy).matrix()
     fda_counts = dict(zip(fda_codes, fda_matrix.sum(axis=0).tolist(), strict=True))
     fda_of = {annex: int(marks.sum()) for annex, marks in _with_annex(fda_codes, fda_matrix).items()}
     common = {code for code in fda_codes if code and fda_counts[code] >= _COMMON * fda_of[code[0]]}

@@ -66,19 +66,25 @@ class Products:
         return np.array([number(complaint.product) for complaint in complaints], np.int64)
 
 
-def _code_sets(complaints: Sequence[Complaint]) -> tuple[list[tuple[str, ...]], np.ndarray]:
-    """Returns the distinct sets of codes, and the number of each report's."""
-    sets: dict[tuple[str, ...], int] = {}
-    numbers = [sets.setdefault(complaint.codes, len(sets)) for complaint in complaints]
-    return list(sets), np.array(numbers, np.intp)
+class CodeSets:
+    """The sets of codes that some reports have.
 
+    Attributes:
+        numbers: For each report, the number of its set.
+        rolled_up: For each set, its codes and all above them.
+    """
 
-def code_matrix(complaints: Sequence[Complaint], taxonomy: Taxonomy) -> tuple[list[str], sparse.csr_array]:
-    """Returns `ANY_CODE` and the codes that occur, each below its parent, and those that each report counts under."""
-    sets, set_numbers = _code_sets(complaints)
-    rolled_up = [[ANY_CODE, *taxonomy.propagate(codes)] for codes in sets]
-    codes = sorted({code for own in rolled_up for code in own}, key=lambda code: min(taxonomy.paths(code)))
-    return codes, multi_hot(rolled_up, codes)[set_numbers]
+    def __init__(self, complaints: Sequence[Complaint], taxonomy: Taxonomy) -> None:
+        sets: dict[tuple[str, ...], int] = {}
+        self._taxonomy = taxonomy
+        self.numbers = np.array([sets.setdefault(complaint.codes, len(sets)) for complaint in complaints], np.intp)
+        self.rolled_up = list(map(taxonomy.propagate, sets))
+
+    def matrix(self) -> tuple[list[str], sparse.csr_array]:
+        """Returns `ANY_CODE` and the codes that occur, each below its parent, and which each report counts under."""
+        counted = [[ANY_CODE, *codes] for codes in self.rolled_up]
+        codes = sorted({code for own in counted for code in own}, key=lambda code: min(self._taxonomy.paths(code)))
+        return codes, multi_hot(counted, codes)[self.numbers]
 
 
 def _reason_not_to_count(complaint: Complaint, first: date | None, last: date | None) -> str | None:
@@ -117,7 +123,8 @@ class Counts:
     def __post_init__(self) -> None:
         self.product_of_report = self.products.numbers(self.complaints)
         self.period_of_report = self._periods(self.complaints)
-        self.codes, self.matrix = code_matrix(self.complaints, self.taxonomy)
+        self.code_sets = CodeSets(self.complaints, self.taxonomy)
+        self.codes, self.matrix = self.code_sets.matrix()
         reports, codes = self.matrix.nonzero()
         keys = self.product_of_report[reports] * len(self.codes) + codes
         if self.products.are_several:
@@ -146,8 +153,7 @@ class Counts:
         return np.array([index(complaint.received) for complaint in complaints], np.int64)
 
     def _mark_events(self) -> np.ndarray:
-        sets, set_numbers = _code_sets(self.complaints)
-        kinds = self.product_of_report * len(sets) + set_numbers
+        kinds = self.code_sets.numbers * len(self.products) + self.product_of_report
         days = np.array([(complaint.received or date.min).toordinal() for complaint in self.complaints])
         periods = len(self.calendar)
         longest = max(usable_windows(WINDOWS[self.calendar.period], periods), default=1)

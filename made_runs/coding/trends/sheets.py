@@ -1,7 +1,6 @@
 """Writes the workbook of trends."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -235,10 +234,9 @@ class _Writer:
         products = [counts.products.names[number] for number in counts.product_of_report.tolist()]
         periods = [self.periods[index] for index in counts.period_of_report.tolist()]
 
-        @cache
-        def code_cells(codes: tuple[str, ...]) -> tuple[str, str]:
-            # Each ends in a semicolon, so that a filter for "E17;" does not find E1707, which is under E23.
-            return "; ".join(codes), " ".join(f"{code};" for code in counts.taxonomy.propagate(codes))
+        # Each ends in a semicolon, so that a filter for "E17;" does not find E1707, which is under E23.
+        of_sets = ["; ".join(codes) + ";" for codes in counts.code_sets.rolled_up]
+        counted_under = [of_sets[number] for number in counts.code_sets.numbers.tolist()]
 
         def row(index: int) -> list[Value]:
             position = len(products) - 1 - index
@@ -248,7 +246,8 @@ class _Writer:
                 own.received,
                 periods[position],
                 products[position],
-                *code_cells(own.codes),
+                "; ".join(own.codes),
+                counted_under[position],
                 own.status,
                 own.file,
                 own.row,

@@ -5,12 +5,13 @@ only the frame that surrounds the cells.
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from functools import cache, lru_cache, partial
 from itertools import chain
 from math import ceil, isfinite
+from operator import call
 from typing import IO
 
 from xlsxwriter.utility import quote_sheetname, xl_col_to_name
@@ -95,7 +96,7 @@ def _quoted_name(sheet: str) -> str:
     return escaped(quote_sheetname(sheet)).replace('"', "&quot;")
 
 
-def _row_xml(number: int, lines: int, cells: Sequence[str]) -> str:
+def _row_xml(number: int, lines: int, cells: Iterable[str]) -> str:
     height = min(_LINE_HEIGHT * lines + 3, _MAX_HEIGHT)
     return f'<row r="{number}" ht="{height}" customHeight="1">{"".join(cells)}</row>'
 
@@ -174,6 +175,11 @@ class PageWriter:
 
     def _unplaced(self, column: Column, value: Value) -> str:
         """Returns a cell without its place, which makes it the one after the cell before it."""
+        # Ids and row numbers never repeat, and so take most of a long list's time.
+        if type(value) is str and 0 < len(value) <= SURELY_FITS:
+            return f'<c s="{self._styles["cell"]}" t="inlineStr"><is>{plain_string(value)}</is></c>'
+        if type(value) is int and column.number_format is None:
+            return f'<c s="{self._styles["cell"]}"><v>{value}</v></c>'
         cell = None if isinstance(value, str) else self._value("", value, column)
         return (cell or self._text("", shown_text(value), "cell")).replace(' r=""', "", 1)
 
@@ -186,7 +192,7 @@ class PageWriter:
         ]
 
         def row(number: int, values: Sequence[Value]) -> str:
-            return _row_xml(number, 1, [cell(value) for cell, value in zip(cells, values, strict=True)])
+            return _row_xml(number, 1, map(call, cells, values))
 
         return row
 
