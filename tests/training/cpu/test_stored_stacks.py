@@ -49,6 +49,11 @@ def test_a_model_of_the_fourth_format_predicts_as_it_did_and_has_its_phrases_and
     assert all(set(report.codes) <= set(report.labels) for report in history)
 
 
+def test_a_model_of_the_fifth_format_predicts_as_it_did_with_its_trained_retriever():
+    pytest.importorskip("onnxruntime")
+    assert_predicts_as_expected(STORED / "stack-v5", 1e-4)
+
+
 def test_a_model_with_embeddings_of_whole_texts_predicts_as_it_did():
     pytest.importorskip("sentence_transformers")
     assert_predicts_as_expected(STORED / "stack-v3-embedder", 2e-3)
@@ -63,9 +68,9 @@ def test_its_sentence_transformers_model_also_serves_a_new_retriever(small, tmp_
         assert row.scores == pytest.approx(stored["scores"], abs=2e-3)
 
 
-@pytest.mark.parametrize(("version", "advice"), [(2, "Train the model again"), (99, "Upgrade MADE")])
+@pytest.mark.parametrize(("version", "advice"), [(2, "never released"), (4, "never released"), (99, "Upgrade MADE")])
 def test_a_format_that_cannot_be_read_is_named(tmp_path, version, advice):
-    path = shutil.copytree(STORED / "stack-v3", tmp_path / "model") / "stack.json"
+    path = shutil.copytree(STORED / "stack-v5", tmp_path / "model") / "stack.json"
     write_json(path, json.loads(path.read_text()) | {"format_version": version})
     with pytest.raises(InputError, match=advice):
         load_stack(path.parent)
