@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -185,7 +186,9 @@ class MadeTrainer(Trainer):
 
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
         """`_internal_call` is true for a checkpoint."""
-        if _internal_call:
+        if _internal_call and output_dir:
+            # The trainer takes a checkpoint for the best only if its folder is there now. Shards are written later.
+            Path(output_dir).mkdir(parents=True, exist_ok=True)
             # DeepSpeed resumes from its shards, so a gathered copy would only keep all ranks waiting.
             if not self.is_deepspeed_enabled or self.args.save_only_model:
                 super().save_model(output_dir, _internal_call)

@@ -201,6 +201,15 @@ def test_a_taught_term_head_trains_and_keeps_its_best_as_alone(
     assert run.metadata.validations[0]["brier"] == pytest.approx(expected.metadata.validations[0]["brier"], rel=0.02)
 
 
+@pytest.mark.parametrize(("script", "hardware"), cases(["disc"], HARDWARE, default=["disc fsdp"]))
+def test_the_last_step_is_kept_where_it_is_the_best(launch, alone, flags, tmp_path, script, hardware):
+    settings = STEPS | {"eval_steps": 1, "metric_for_best_model": "loss"}
+    launch(hardware, script, flags(script, "llama", tmp_path, **settings), precision="no").succeeded()
+    run = Run(tmp_path)
+    assert run.metadata.best.step == 5
+    assert_trained_alike(run, alone(script, "llama", **settings), tolerance=1e-4)
+
+
 @pytest.mark.parametrize(
     ("script", "hardware"),
     cases(["disc"], HARDWARE, default=[]) + cases(["gen"], ["ddp"], default=["gen ddp"]),
