@@ -50,7 +50,7 @@ class ClauseRetriever(Matcher):
         """Embeds each label's term and phrases."""
         terms = (task.taxonomy[label].term.lower() for label in task.labels)
         described = [[term, *entry.phrases] for term, entry in zip(terms, entries, strict=True)]
-        arrays = {
+        arrays: dict[str, np.ndarray] = {
             "phrases": _embedded([text for of_label in described for text in of_label], encoder).astype(np.float16),
             "labels": np.repeat(np.arange(len(described)), list(map(len, described))),
             "usage": np.array([entry.usage for entry in entries], np.float32),
