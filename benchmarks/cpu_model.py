@@ -18,6 +18,7 @@ from made_core.files import write_json
 from made_dataset.readers.authors_layout import LABELS, PATHS, SPLIT_FILES, TERMS
 from made_dataset.report import Report, description_of
 from made_dataset.text.multi_hot import multi_hot
+from made_runs import Run
 from made_training.cpu.stack.storage import load_stack
 
 TOKENS, INVENTED_TOKENS = 370, 90  # a report, and of those the ones that are not from real sentences
@@ -87,15 +88,15 @@ def at_scale(work: Path, real: made_dataset.Release, n_train: int) -> None:
     release = made_dataset.load(dataset)
     print(release, f"{len(release.labels):,} labels", flush=True)
     training = measure(*MADE, "baseline", "--dataset", dataset, "--out", out, "--overwrite")
-    print(f"made baseline: {training}, and {training.cpu_seconds:.0f} s of CPU.", flush=True)
+    print(f"made baseline: {training}, and {training.cpu_seconds:.0f} s of CPU: {Run(out).info['timings']}", flush=True)
 
     texts = release.table("test")["text"].to_pylist()
-    started = time.process_time()
+    started = time.perf_counter()
     model = load_stack(out / "model")
-    loaded = time.process_time()
-    model.label_sets(model.scorer(texts))
-    rate = len(texts) / (time.process_time() - loaded)
-    print(f"In CPU time, it loads in {loaded - started:.1f} s, and predicts {rate:.0f} reports a second.")
+    loaded = time.perf_counter()
+    model.predict(texts)
+    rate = len(texts) / (time.perf_counter() - loaded)
+    print(f"It loads in {loaded - started:.1f} s, and predicts {rate:.0f} reports a second.")
 
 
 def main() -> None:

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, count, islice
 
@@ -136,8 +136,8 @@ def _sheet_table(name: str, sheet: Sheet, is_header: IsHeader) -> Table | None:
     return Table(name, sheet.rows, index, merges=sheet.merges, groups=groups)
 
 
-def _workbook_tables(source: Source, is_header: IsHeader, only: str | None) -> Iterator[Table]:
-    workbook = Workbook(source)
+def _workbook_tables(source: Source, is_header: IsHeader, only: str | None, unread: Collection[str]) -> Iterator[Table]:
+    workbook = Workbook(source, unread)
     names = [name for name in workbook.sheet_names if only in (None, name)]
     for name in names or [name for name in workbook.sheet_names if column_name(name) == column_name(only)]:
         sheet = workbook.sheet(name)
@@ -216,10 +216,15 @@ def _text_tables(source: Source, is_header: IsHeader) -> Iterator[Table]:
         yield table
 
 
-def read_tables(source: Source, is_header: IsHeader, sheet: str | None = None) -> list[Table]:
-    """Each sheet, or the one text table, in which `is_header` accepts the column names of some row."""
+def read_tables(
+    source: Source, is_header: IsHeader, sheet: str | None = None, unread: Collection[str] = ()
+) -> list[Table]:
+    """Each sheet, or the one text table, in which `is_header` accepts the column names of some row.
+
+    Only the named `sheet` is read, if there is one, and none of the `unread` sheets.
+    """
     in_workbook = is_workbook(next(source.chunks(), b""))
-    return list(_workbook_tables(source, is_header, sheet) if in_workbook else _text_tables(source, is_header))
+    return list(_workbook_tables(source, is_header, sheet, unread) if in_workbook else _text_tables(source, is_header))
 
 
 def without_hidden(tables: Sequence[Table], advice: str) -> list[Table]:

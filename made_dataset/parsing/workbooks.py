@@ -3,7 +3,7 @@
 import io
 import zipfile
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date, time, timedelta
@@ -123,17 +123,20 @@ def _read_sheet(sheet: CalamineSheet, layout: xlsx.Layout) -> Sheet:
 
 
 class Workbook:
-    """A merged cell's value is in each cell that it covers, and an id keeps the zeros that its format shows."""
+    """A merged cell's value is in each cell that it covers, and an id keeps the zeros that its format shows.
 
-    def __init__(self, source: Source) -> None:
+    It acts as if the `unread` sheets were not there, which saves their time and memory.
+    """
+
+    def __init__(self, source: Source, unread: Collection[str] = ()) -> None:
         self.name = source.name
         self._layouts: dict[str, xlsx.Layout] = {}
         data = _read_within_limits(source)
         with _opening(self.name):
             if data.startswith(ZIP):
-                data, self._layouts = xlsx.prepare(data, self.name)
+                data, self._layouts = xlsx.prepare(data, self.name, unread)
             self._book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        self.sheet_names = self._book.sheet_names
+        self.sheet_names = [name for name in self._book.sheet_names if name not in unread]
         self.hidden = {sheet.name for sheet in self._book.sheets_metadata if sheet.visible != SheetVisibleEnum.Visible}
 
     def sheet(self, name: str) -> Sheet:

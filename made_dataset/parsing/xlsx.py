@@ -3,6 +3,7 @@
 import io
 import re
 import zipfile
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import PurePosixPath
@@ -145,8 +146,11 @@ def _compacted(xml: bytes, layout: Layout, place: str) -> bytes | None:
     return _REFERENCE.sub(moved, xml)
 
 
-def prepare(data: bytes, name: str) -> tuple[bytes, dict[str, Layout]]:
-    """Returns a workbook that is safe to hand to the library, and each sheet's layout. Other zips pass unchanged."""
+def prepare(data: bytes, name: str, unread: Collection[str]) -> tuple[bytes, dict[str, Layout]]:
+    """Returns a workbook that is safe to hand to the library, and each sheet's layout. Other zips pass unchanged.
+
+    The `unread` sheets are not looked into, and so must not be asked of the library.
+    """
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if "xl/workbook.xml" not in archive.namelist():
             return data, {}
@@ -154,6 +158,8 @@ def prepare(data: bytes, name: str) -> tuple[bytes, dict[str, Layout]]:
         layouts = {}
         replaced = {}
         for sheet, member in _sheet_members(archive).items():
+            if sheet in unread:
+                continue
             xml = archive.read(member)
             layout = layouts[sheet] = Layout()
             for cell in re.finditer(_STYLED_NUMBER % b"|".join(styles), xml) if styles else ():

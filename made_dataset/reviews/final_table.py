@@ -29,6 +29,7 @@ from .row_record import joined_text, read_versioned_cell
 from .states import ReportStatus
 
 FORMAT_VERSION = 1
+BY_CODE_SHEET = "By code"  # only repeats the table, and is larger
 STATUS = "status"
 FINAL_TERMS = "final_terms"
 FINAL_NUMBERS = "final_fda_numbers"
@@ -166,7 +167,11 @@ def read_final_table(source: Source) -> FinalTable | None:
     """
     if not is_workbook(next(source.chunks(), b"")) and not _NAMED.search(source.head()):
         return None
-    tables = read_tables(source, lambda names: column_name(FINAL_RECORD) in names or is_code_list(names))
+
+    def is_header(names: set[str]) -> bool:
+        return column_name(FINAL_RECORD) in names or is_code_list(names)
+
+    tables = read_tables(source, is_header, unread=[BY_CODE_SHEET])
     finals = [table for table in tables if is_final(table.titles)]
     if len(finals) > 1:
         raise InputError(f"{finals[0].name} and {finals[1].name} are both final tables. Keep one in each file.")

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 from scipy import sparse
 
+from made_core.parallel import streamed_in_threads
 from made_core.progress import progress
 
 from .features import COLUMNS, NEAR_COPY, document_frequencies, hashed_counts, idf_of, pair_products
@@ -136,19 +137,21 @@ def likeness_to_training(
         return likeness
     with progress(None, "Comparing with the training texts (two passes)", total=2 * n_training, unit="text") as bar:
         texts_with = np.zeros(COLUMNS, np.int64)
-        for batch in training(_MAX_BATCH):
-            np.add.at(texts_with, hashed_counts(batch).indices, 1)
-            bar.update(len(batch))
+        for counts in streamed_in_threads(hashed_counts, training(_MAX_BATCH)):
+            np.add.at(texts_with, counts.indices, 1)
+            bar.update(counts.shape[0])
         idf = _whole(idf_of(texts_with, n_training))
         vectors = _vectors(hashed_counts(list(texts)), idf)
         by_feature = _weightiest(vectors, texts_with, MATCHES).T.tocsr()
 
-        best_proposal = np.ones(len(texts), np.int64)
-        for batch in training(_batch_size(len(texts), n_training)):
+        def propose(batch: list[str]) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
             others = _vectors(hashed_counts(batch), idf)
-            proposal, nearest = _proposals((others @ by_feature).tocoo())
+            return others, *_proposals((others @ by_feature).tocoo())
+
+        best_proposal = np.ones(len(texts), np.int64)
+        for others, proposal, nearest in streamed_in_threads(propose, training(_batch_size(len(texts), n_training))):
             best_proposal = np.maximum(best_proposal, proposal)
             rows = np.flatnonzero(proposal >= _PROMISING * best_proposal)
             likeness[rows] = np.maximum(likeness[rows], _cosines(vectors, rows, others, nearest[rows]))
-            bar.update(len(batch))
+            bar.update(others.shape[0])
     return np.minimum(likeness.round(4), 1)

@@ -10,7 +10,7 @@ from made_core.outputs import OutputKind
 from made_dataset.parsing.tables import distinct_titles
 from made_dataset.reviews.code_list import pack_terms
 from made_dataset.reviews.columns import COMMENT, FINAL_CODES, FINAL_RECORD, REVIEWER, TERMS, titles_beside
-from made_dataset.reviews.final_table import COLUMNS, FINAL_NUMBERS, FINAL_TERMS, NOTE, STATUS
+from made_dataset.reviews.final_table import BY_CODE_SHEET, COLUMNS, FINAL_NUMBERS, FINAL_TERMS, NOTE, STATUS
 from made_dataset.reviews.states import ReportStatus
 from made_dataset.taxonomy import Taxonomy, Term
 
@@ -23,7 +23,6 @@ from .final_rows import FinalReport
 
 FINAL_TABLE = OutputKind("final table")
 REPORTS_SHEET = "Final codes"
-BY_CODE_SHEET = "By code"
 MEANINGS: dict[ReportStatus, str] = {
     "decided": "A person gave the codes, or agreed with the model's.",
     "accepted": "The codes are the model's, and nobody has checked them. No rule asked for a review.",

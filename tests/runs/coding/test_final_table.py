@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import zipfile
 from datetime import date, datetime
 from pathlib import Path
 
@@ -253,6 +254,15 @@ def test_a_final_table_may_be_corrected_and_saved_in_another_way(made, separator
     header, *rows = read_csv("final.csv")
     write_csv("saved.csv", [["March"], map(str.upper, header), *rows, ["Total", "5"]], separator, encoding)
     assert [row.codes for row in final_rows("saved.csv")] == [("A0404", "E2330"), *(codes for *_, codes in FINAL[1:])]
+
+
+def test_the_large_sheet_by_code_is_never_opened(tmp_path):
+    stored = DATA / "stored" / "final-v1" / "final.xlsx"
+    with zipfile.ZipFile(stored) as whole, zipfile.ZipFile(tmp_path / "final.xlsx", "w") as copy:
+        for name in whole.namelist():
+            copy.writestr(name, b"<sheetData><row" if name.endswith("sheet2.xml") else whole.read(name))
+    table = read_final_table(Source(tmp_path / "final.xlsx"))
+    assert [(row.report_id, row.status, row.codes) for row in table.rows()] == FINAL
 
 
 def test_any_other_file_is_no_final_table():

@@ -304,6 +304,5 @@ class FeatureExtractor:
 
         bounds = self.feature_set.candidate_bounds
         reports, labels = np.nonzero(np.any([features[name] > bound for name, bound in bounds.items()], axis=0))
-        columns = [_at(values, reports, labels) for values in features.values()]
-        inputs = np.stack(columns, axis=1, dtype=np.float32)
+        inputs = np.stack([_at(values, reports, labels) for values in features.values()], dtype=np.float32).T
         return CandidateFeatures(list(features), inputs, reports, labels, found, self.lineages)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logit
 
+from made_core.parallel import in_threads
 from made_runs.decisions.hierarchy import Hierarchy
 from made_runs.decisions.label_sets import balanced_sets, scaled_by_doubt
 from made_runs.decisions.regression import Logistic, error_features, jaccard_errors
@@ -24,7 +25,7 @@ MAX_NEW_DEVICE_REPORTS = 1_600
 NO_CANDIDATE = 2e-4  # the score of a label that is no candidate: about the share of right ones among those
 DEFAULT_FLAT_THRESHOLD = 0.4
 _FLAT_THRESHOLDS = np.arange(0.25, 0.6, 0.05)
-_BATCH = 2_000
+_BATCH = 500
 
 
 @dataclass
@@ -160,13 +161,16 @@ class LabelSelector:
         shape = probabilities.shape
         sets = LabelSets(np.zeros(shape, np.float32), np.zeros(shape, bool), np.zeros(shape[0]))
         hierarchy = Hierarchy(task.labels, task.taxonomy)
-        for start in range(0, len(nearest), _BATCH):
+
+        def decide(start: int) -> None:
             batch = slice(start, start + _BATCH)
             scores = _scores(probabilities[batch], self.curve, hierarchy)
             chosen = balanced_sets(scores, self._thresholds_at(nearest[batch]), task, hierarchy)
             sets.scores[batch] = scores
             sets.chosen[batch] = chosen
             sets.errors[batch] = self._errors(scores, chosen, nearest[batch])
+
+        list(in_threads(decide, range(0, len(nearest), _BATCH)))
         return sets
 
 

@@ -71,7 +71,9 @@ class _HashedWords:
 
     def present(self, hashes: np.ndarray) -> sparse.csr_array:
         """Returns texts by the sorted `hashes`, with 1 where a text has one."""
-        columns = np.searchsorted(hashes, self.hashes).clip(max=len(hashes) - 1)
+        order = np.argsort(self.hashes)  # a search in order stays in the processor's cache
+        columns = np.empty_like(order)
+        columns[order] = np.searchsorted(hashes, self.hashes[order]).clip(max=len(hashes) - 1)
         known = hashes[columns] == self.hashes
         cells = self.rows[known].astype(np.int32), columns[known].astype(np.int32)
         return sparse.csr_array((np.ones(known.sum(), np.float32), cells), (self.n_texts, len(hashes))).sign()
